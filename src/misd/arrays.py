@@ -1,0 +1,52 @@
+"""Array types, and the few operations on rows that every part shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Each row at length 1, in float64."""
+    vectors = np.asarray(vectors, np.float64)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+def sigmoid(x: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+def logsumexp(logits: Floats) -> Floats:
+    """Over the last axis. SciPy's takes several times as long, and this sits in inner loops."""
+    top = logits.max(-1, keepdims=True)
+    return np.log(np.exp(logits - top).sum(-1)) + top[..., 0]
+
+
+def log_softmax(logits: Floats) -> Floats:
+    return logits - logsumexp(logits)[..., None]
+
+
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def pick(matrix: Floats, columns: Ints) -> Floats:
+    """One entry of each row."""
+    return matrix[np.arange(len(matrix)), columns]
+
+
+def without(matrix: Floats, columns: Ints) -> Floats:
+    """A float64 copy in which one entry of each row is minus infinity."""
+    rest = np.array(matrix, np.float64)
+    rest[np.arange(len(rest)), columns] = -np.inf
+    return rest
+
+
+def log_odds(logits: Floats, classes: Ints) -> Floats:
+    """ln(p / (1 - p)) of one class a row. It keeps apart probabilities that round to 1."""
+    return pick(logits, classes) - logsumexp(without(logits, classes))

@@ -1,0 +1,26 @@
+"""The error and the warning that misd raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MisdError(ValueError):
+    """A mistake that the user can mend. The message is one line: the cause and the way out."""
+
+
+class MisdWarning(UserWarning):
+    """The result is usable, but the user should know how it came about."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> MisdError:
+    """The error for a name that is not among the valid ones."""
+    valid = [str(choice) for choice in choices]
+    close = get_close_matches(str(name), valid, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return MisdError(f"unknown {kind} {name!r}{hint}; choose from: {', '.join(valid)}")
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= 200 else text[:197] + "..."

@@ -1,0 +1,69 @@
+"""Writes that either happen whole or not at all, and where the cache lives."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from misd.errors import MisdError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("MISD_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "misd"
+
+
+def local_copy(name: str) -> Path | None:
+    """The user's own copy of a dataset or of a model's weights, if there is one."""
+    folder = Path(os.environ.get("MISD_LOCAL_COPIES", "local_copies"))
+    return next((path for path in (folder / name, folder / f"{name}.npz") if path.exists()), None)
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block ends without an error."""
+    target = Path(path)
+    scratch = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise MisdError(f"cannot write {target}: {error.strerror}") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: PathLike, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def inert(value: object) -> object:
+    """Keep a spreadsheet from running a name such as `=cmd()` as a formula."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value
+
+
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
+    text = table.select_dtypes(exclude=["number", "bool"]).columns
+    safe = table.assign(**{column: table[column].map(inert) for column in text})
+    write_text(path, safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
