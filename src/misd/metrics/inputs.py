@@ -1,0 +1,32 @@
+"""The checks that every metric applies to what it is given."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from misd.arrays import Flags, Floats
+from misd.errors import MisdError
+
+
+def scored(score: ArrayLike, correct: ArrayLike) -> tuple[Floats, Flags]:
+    scores, outcomes = np.asarray(score, np.float64), np.asarray(correct)
+    if scores.ndim != 1 or scores.shape != outcomes.shape:
+        raise MisdError(
+            f"scores of shape {scores.shape} and outcomes of shape {outcomes.shape} must be two "
+            "lists of one length"
+        )
+    if not len(scores):
+        raise MisdError("there are no scores")
+    if np.isnan(scores).any():
+        raise MisdError(f"score {np.isnan(scores).argmax()} is NaN")
+    if outcomes.dtype != bool and not np.isin(outcomes, (0, 1)).all():
+        raise MisdError("`correct` must hold only 0 and 1, or False and True")
+    return scores, outcomes.astype(bool, copy=False)
+
+
+def probabilities(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Flags]:
+    """Sorted, so that sums over them do not depend on the order of the rows."""
+    values, outcomes = scored(confidence, correct)
+    if values.min() < 0 or values.max() > 1:
+        raise MisdError("calibration needs probabilities from 0 to 1; recalibrate other scores")
+    order = np.lexsort((outcomes, values))
+    return values[order], outcomes[order]

@@ -1,0 +1,15 @@
+"""What the metrics are called in tables, and which way is better."""
+
+METRIC_TITLES = {
+    "accuracy": "Accuracy",
+    "auroc": "AUROC",
+    "aupr_success": "AUPR-Success",
+    "aupr_error": "AUPR-Error",
+    "fpr90_success": "FPR90-Success",
+    "fpr90_error": "FPR90-Error",
+    "aurc": "AURC",
+    "augrc": "AUGRC",
+    "ece": "ECE",
+    "nll": "NLL",
+}
+LOWER_IS_BETTER = frozenset({"fpr90_success", "fpr90_error", "aurc", "augrc", "ece", "nll"})

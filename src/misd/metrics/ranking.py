@@ -1,0 +1,137 @@
+"""How well a score ranks right predictions above wrong ones. Ties always enter as one group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from misd.arrays import Floats, Ints
+from misd.metrics.inputs import scored
+
+
+@dataclass(frozen=True, eq=False)
+class TieGroups:
+    """The right and wrong predictions at each distinct score, from the highest score down.
+
+    The groups lie along the last axis. Leading axes, such as bootstrap resamples, broadcast.
+    """
+
+    score: Floats
+    right: Floats
+    wrong: Floats
+
+    @cached_property
+    def right_accepted(self) -> Floats:
+        return self.right.cumsum(-1)
+
+    @cached_property
+    def wrong_accepted(self) -> Floats:
+        return self.wrong.cumsum(-1)
+
+    @cached_property
+    def accepted(self) -> Floats:
+        return self.right_accepted + self.wrong_accepted
+
+    @property
+    def right_total(self) -> Floats:
+        return self.right_accepted[..., -1]
+
+    @property
+    def wrong_total(self) -> Floats:
+        return self.wrong_accepted[..., -1]
+
+    @cached_property
+    def mirrored(self) -> "TieGroups":
+        """The same scores as a detector of errors: lowest first, and wrong ones as positives."""
+        return TieGroups(-self.score[::-1], self.wrong[..., ::-1], self.right[..., ::-1])
+
+
+def sort_into_groups(score: Floats) -> tuple[Ints, Ints]:
+    """The order from the highest score down, and where each tie group starts in it."""
+    order = np.argsort(score)[::-1]
+    ordered = score[order]
+    return order, np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+
+
+def tie_groups(score: ArrayLike, correct: ArrayLike) -> TieGroups:
+    score, correct = scored(score, correct)
+    order, starts = sort_into_groups(score)
+    right = np.add.reduceat(correct[order].astype(np.float64), starts)
+    return TieGroups(score[order[starts]], right, np.diff(starts, append=len(score)) - right)
+
+
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...g,...g->...", a, b)
+
+
+def _needs_both_outcomes(groups: TieGroups, value: Floats) -> Floats:
+    return np.where((groups.right_total > 0) & (groups.wrong_total > 0), value, np.nan)
+
+
+def accuracy(groups: TieGroups) -> Floats:
+    return _ratio(groups.right_total, groups.right_total + groups.wrong_total)
+
+
+def auroc(groups: TieGroups) -> Floats:
+    """The chance that a right prediction outranks a wrong one, ties counting half."""
+    pairs = _dot(groups.wrong, groups.right_accepted) - _dot(groups.wrong, groups.right) / 2
+    return _ratio(pairs, groups.right_total * groups.wrong_total)
+
+
+def aupr_success(groups: TieGroups) -> Floats:
+    """Step-wise average precision, with right predictions as positives."""
+    precision = groups.right_accepted / np.maximum(groups.accepted, 1)
+    return _needs_both_outcomes(groups, _ratio(_dot(groups.right, precision), groups.right_total))
+
+
+def aupr_error(groups: TieGroups) -> Floats:
+    return aupr_success(groups.mirrored)
+
+
+def fpr_success(groups: TieGroups, percent: int = 90) -> Floats:
+    """The share of wrong predictions accepted once `percent` of the right ones are."""
+    needed = np.ceil(percent * groups.right_total / 100)
+    first = (groups.right_accepted >= needed[..., None]).argmax(-1)
+    accepted = np.take_along_axis(groups.wrong_accepted, first[..., None], -1)[..., 0]
+    return _needs_both_outcomes(groups, _ratio(accepted, groups.wrong_total))
+
+
+def fpr_error(groups: TieGroups, percent: int = 90) -> Floats:
+    """The share of right predictions rejected once `percent` of the wrong ones are."""
+    return fpr_success(groups.mirrored, percent)
+
+
+def aurc(groups: TieGroups) -> Floats:
+    """The trapezoid area under risk against coverage; at coverage 0 stands the top group's risk."""
+    risk = groups.wrong_accepted / np.maximum(groups.accepted, 1)
+    before = np.where(groups.accepted > groups.right + groups.wrong, np.roll(risk, 1, -1), risk)
+    return _ratio(_dot(groups.right + groups.wrong, risk + before) / 2, groups.accepted[..., -1])
+
+
+def augrc(groups: TieGroups) -> Floats:
+    """The same area under accepted errors as a share of all predictions, from (0, 0)."""
+    area = _dot(groups.right + groups.wrong, groups.wrong_accepted - groups.wrong / 2)
+    return _ratio(area, groups.accepted[..., -1] ** 2)
+
+
+RANKING_METRICS = {
+    "accuracy": accuracy,
+    "auroc": auroc,
+    "aupr_success": aupr_success,
+    "aupr_error": aupr_error,
+    "fpr90_success": fpr_success,
+    "fpr90_error": fpr_error,
+    "aurc": aurc,
+    "augrc": augrc,
+}
+
+
+def ranking_metrics(score: ArrayLike, correct: ArrayLike) -> dict[str, float]:
+    """Every ranking metric from one sort. With one outcome only, those that need both are NaN."""
+    groups = tie_groups(score, correct)
+    return {name: float(metric(groups)) for name, metric in RANKING_METRICS.items()}

@@ -1,0 +1,171 @@
+"""Risk against coverage, and three ways to choose where to cut. Accepted means score >= value."""
+
+import warnings
+from dataclasses import dataclass
+from math import ceil, inf, log, log1p, nan
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import bdtr
+
+from misd.arrays import Floats
+from misd.errors import MisdError, MisdWarning
+from misd.metrics.ranking import TieGroups, tie_groups
+
+NEXT_TO_NOTHING = 0.01
+_START_SPACING, _STEPS = 3, 100
+
+
+@dataclass(frozen=True, eq=False)
+class RiskCoverage:
+    """One point for each distinct score, from the highest down."""
+
+    threshold: Floats
+    coverage: Floats
+    risk: Floats
+
+    def coverage_at_risk(self, risk: float) -> float:
+        """The most that could be accepted, in hindsight, at no more than this error rate."""
+        return float(self.coverage[self.risk <= risk].max(initial=0))
+
+    def risk_at_coverage(self, coverage: float) -> float:
+        """The error rate once at least this share is accepted."""
+        _check_share("coverage", coverage, closed=True)
+        return float(self.risk[np.searchsorted(self.coverage, coverage - 1e-12)])
+
+
+@dataclass(frozen=True)
+class Threshold:
+    value: float
+    coverage: float
+    """The share accepted, and `risk` their error rate, among the rows that it was chosen on."""
+    risk: float
+    guaranteed: bool
+    explanation: str
+    rows_needed: int | None = None
+    """Where a target could not be certified: how many held-out rows that would take."""
+
+
+def risk_coverage(score: ArrayLike, correct: ArrayLike) -> RiskCoverage:
+    groups = tie_groups(score, correct)
+    accepted = groups.accepted
+    return RiskCoverage(groups.score, accepted / accepted[-1], groups.wrong_accepted / accepted)
+
+
+def fewest_rows(target: float, delta: float) -> int:
+    """How many accepted rows it takes to certify the target, if not one of them is wrong."""
+    return ceil(log(delta) / log1p(-target))
+
+
+def threshold_for_risk(
+    score: ArrayLike, correct: ArrayLike, target: float, delta: float = 0.1
+) -> Threshold:
+    """With probability 1 - delta, at most `target` of what this accepts is wrong.
+
+    The rows must be drawn like future ones and unused in fitting the score. This is Learn-then-Test
+    (Angelopoulos et al., 2021): several walks go from strict to lenient, share delta, and each stop
+    at the first exact binomial test that fails. Where none passes, nothing is accepted.
+    """
+    _check_share("the target error rate", target)
+    _check_share("delta", delta)
+    groups = tie_groups(score, correct)
+    total = int(groups.accepted[-1])
+    starts = _walk_starts(total, target, delta)
+    counts = np.union1d(starts, np.ceil(np.linspace(0, total, _STEPS + 1)[1:]))
+    steps = np.searchsorted(groups.accepted, counts)
+    chance = bdtr(groups.wrong_accepted[steps], groups.accepted[steps].astype(int), target)
+    fails = np.r_[chance > delta / max(len(starts), 1), True]
+    firsts = np.searchsorted(counts, starts)
+    ends = [first + fails[first:].argmax() - 1 for first in firsts if not fails[first]]
+    if not ends:
+        return _uncertified(groups, target, delta)
+    promise = (
+        f"with {1 - delta:.0%} confidence, at most {100 * target:g}% of the accepted predictions "
+        f"are wrong, for images drawn like these {total} held-out rows"
+    )
+    return _cut(groups, steps[max(ends)], promise, guaranteed=True)
+
+
+def threshold_for_budget(score: ArrayLike, correct: ArrayLike, review_share: float) -> Threshold:
+    """Send at most this share, the lowest scores, to review."""
+    _check_share("the review budget", review_share, closed=True)
+    groups = tie_groups(score, correct)
+    wanted = (1 - review_share) * groups.accepted[-1] - 1e-9
+    last = int(np.searchsorted(groups.accepted, wanted)) if wanted > 0 else -1
+    note = f"about {100 * review_share:g}% go to review; the error rate of the rest is an estimate"
+    return _cut(groups, last, note)
+
+
+def threshold_for_costs(
+    score: ArrayLike, correct: ArrayLike, error_cost: float, review_cost: float
+) -> Threshold:
+    """The cut with the lowest cost on these rows: accepted errors plus reviews."""
+    if not (0 < error_cost < inf and 0 < review_cost < inf):
+        raise MisdError("the costs of an error and of a review must both be above 0")
+    groups = tie_groups(score, correct)
+    change = np.r_[0, error_cost * groups.wrong_accepted - review_cost * groups.accepted]
+    return _cut(groups, int(change.argmin()) - 1, "the cheapest cut on these rows; no guarantee")
+
+
+def accepts(score: ArrayLike, threshold: float) -> np.ndarray:
+    """Apply a threshold, with a warning if it has gone out of the scores' reach."""
+    accepted = np.asarray(score, float) >= threshold
+    warn_if_unreachable(int(accepted.sum()), accepted.size, threshold)
+    return accepted
+
+
+def warn_if_unreachable(accepted: int, total: int, threshold: float) -> None:
+    if total >= 20 and accepted < NEXT_TO_NOTHING * total:
+        warnings.warn(
+            f"the threshold {threshold:.4g} accepts {accepted} of {total} predictions, next to "
+            "nothing; if the model or the images have changed, choose it again",
+            MisdWarning,
+            stacklevel=3,
+        )
+
+
+def _walk_starts(total: int, target: float, delta: float) -> list[int]:
+    """Accepted counts that grow threefold from the least that can pass. They ignore the labels."""
+    starts: list[int] = []
+    while True:
+        walks = len(starts) + 1
+        longer = [fewest_rows(target, delta / walks) * _START_SPACING**k for k in range(walks)]
+        if longer[-1] > total:
+            return starts
+        starts = longer
+
+
+def _cut(groups: TieGroups, last: int, explanation: str, guaranteed: bool = False) -> Threshold:
+    """Accept the groups up to `last`.
+
+    The value lies just above the first rejected score, so that the accepted rows are a plain
+    sample of everything that it accepts.
+    """
+    if last < 0:
+        return Threshold(inf, 0.0, nan, guaranteed, explanation)
+    value = np.nextafter(groups.score[last + 1], inf) if last + 1 < len(groups.score) else -inf
+    accepted = groups.accepted[last]
+    coverage, risk = accepted / groups.accepted[-1], groups.wrong_accepted[last] / accepted
+    return Threshold(float(value), float(coverage), float(risk), guaranteed, explanation)
+
+
+def _uncertified(groups: TieGroups, target: float, delta: float) -> Threshold:
+    """Scale these rows up, errors included, until a walk could pass."""
+    total, least = int(groups.accepted[-1]), fewest_rows(target, delta)
+    said = f"{total} held-out rows cannot certify an error rate of {100 * target:g}%"
+    for factor in np.geomspace(1.1, 1000, 72):
+        rows = ceil(total * factor)
+        starts = _walk_starts(rows, target, delta)
+        counts = np.array(starts, int)
+        at = np.searchsorted(groups.accepted * rows / total, counts - 1e-9)
+        errors = np.ceil(groups.wrong_accepted[at] / groups.accepted[at] * counts)
+        if (bdtr(errors, counts, target) <= delta / max(len(starts), 1)).any():
+            said += f"; about {rows} like them are needed, and at least {least} must be accepted"
+            return Threshold(inf, 0.0, nan, False, said, rows)
+    said += f"; at least {least} accepted rows are needed, but even the top scores err too often"
+    return Threshold(inf, 0.0, nan, False, said)
+
+
+def _check_share(name: str, value: float, closed: bool = False) -> None:
+    if not (0 <= value <= 1 if closed else 0 < value < 1):
+        raise MisdError(f"{name} is {value:g}; give a fraction between 0 and 1, such as 0.05")
