@@ -1,0 +1,36 @@
+"""From folder names to words, and from words to prompts."""
+
+import re
+import unicodedata
+
+from misd.errors import MisdError
+
+PLAIN_TEMPLATE = "a photo of a {}"
+
+
+def to_words(name: str) -> str:
+    """`AnnualCrop`, `sea_ice` and `001.Black_footed_Albatross` as a prompt wants them."""
+    text = unicodedata.normalize("NFC", name).strip()
+    # A number is an index when a dot follows or a zero leads; `7 up` and `3d_printer` keep theirs.
+    text = re.sub(r"^(\d+\.|0\d+[_\- ])[_\- ]*(?=[^\W\d])", "", text)
+    spaced = [
+        f" {letter}" if letter.isupper() and text[:at][-2:].isalpha() and before.islower() and at > 1
+        else letter
+        for at, (before, letter) in enumerate(zip(f" {text}", text, strict=False))
+    ]
+    return " ".join("".join(spaced).replace("_", " ").split()).lower() or name
+
+
+def match_key(name: str) -> str:
+    """Equal for two spellings of one class name."""
+    return "".join(filter(str.isalnum, to_words(name)))
+
+
+def check_template(template: str) -> str:
+    if "{}" not in template:
+        raise MisdError(f"the prompt {template!r} needs {{}} where the class name goes")
+    return template
+
+
+def fill(template: str, class_name: str) -> str:
+    return check_template(template).replace("{}", class_name)
