@@ -1,0 +1,173 @@
+"""Images and texts in, vectors out. Each is encoded once, and the model loads only if needed."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+from PIL import Image
+
+from misd.backbones import hardware
+from misd.backbones.cache import Vector, VectorCache
+from misd.backbones.weights import find_weights
+from misd.data.images import PIXEL_VERSION, decode, to_rgb
+from misd.data.names import fill
+from misd.errors import MisdError, one_line, unknown
+from misd.files import PathLike, cache_dir
+from misd.progress import progress
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from misd.backbones.encoder import Encoder
+
+Picture = bytes | Image.Image | MisdError
+"""An image file's content, a decoded image, or the reason why it could not be read."""
+
+
+class Embedder:
+    def __init__(
+        self,
+        backbone: str = "siglip-b16",
+        weights: PathLike | None = None,
+        precision: hardware.Precision = "auto",
+    ) -> None:
+        if precision not in get_args(hardware.Precision):
+            raise unknown("precision", precision, get_args(hardware.Precision))
+        self.backbone = backbone
+        self.weights = find_weights(backbone, weights)
+        self.digest = self.weights.digest
+        self.device = "cpu" if precision == "int16" else hardware.best_device()
+        self.precision = hardware.best_precision(self.device) if precision == "auto" else precision
+        # On a CPU a small batch keeps the activations in the processor's cache.
+        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, 2 if precision == "int16" else 8)
+        self.images_encoded = 0
+        name = f"{self.digest[:24]}-{self.precision}-{PIXEL_VERSION}.sqlite"
+        self.cache = VectorCache(cache_dir() / "embeddings" / name)
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        hardware.keep_freed_memory()
+        encoder: Encoder
+        try:
+            if self.weights.spec.library == "open_clip":
+                from misd.backbones.open_clip_encoder import OpenClipEncoder
+
+                encoder = OpenClipEncoder(self.weights)
+            else:
+                from misd.backbones.transformers_encoder import TransformersEncoder
+
+                encoder = TransformersEncoder(self.weights.path)
+        except MisdError:
+            raise
+        except Exception as error:  # each file format fails in its own way
+            raise MisdError(
+                f"cannot load {self.backbone} from {self.weights.path}: {one_line(error)}"
+            ) from error
+        encoder.place(self.device, self.precision)
+        return encoder
+
+    def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
+        """One result a picture, in order. A killed run loses only the chunk that it was in."""
+        remaining = iter(pictures)
+        while chunk := list(islice(remaining, max(32, self.batch_size))):
+            keys = [_content_key(picture) for picture in chunk]
+            results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
+            new = {key: p for key, p in zip(keys, chunk, strict=True) if key not in results}
+            if new:
+                results |= self._encode(new)
+            yield from (results[key] for key in keys)
+
+    def images(self, pictures: Iterable[Picture], count: int, name: str) -> Vector:
+        """A matrix of all the pictures, each of which must be readable."""
+        vectors = []
+        with progress(count, f"{self.backbone} on {name}", "images") as bar:
+            for row, result in enumerate(self.stream(pictures)):
+                if isinstance(result, MisdError):
+                    raise MisdError(f"{name}, image {row}: {result}")
+                vectors.append(result)
+                bar.update()
+        return np.stack(vectors)
+
+    def texts(self, texts: Sequence[str]) -> Vector:
+        keys = {text: hashlib.sha256(b"text:" + text.encode()).digest() for text in texts}
+        known = self.cache.get(keys.values())
+        new = [text for text, key in keys.items() if key not in known]
+        for start in range(0, len(new), 16):
+            batch = new[start : start + 16]
+            vectors = self.encoder.encode_tokens(self.encoder.tokenize(batch)).cpu().numpy()
+            made = dict(zip((keys[text] for text in batch), vectors, strict=True))
+            self.cache.put(made)
+            known |= made
+        return np.stack([known[keys[text]] for text in texts])
+
+    def classes(self, class_names: Sequence[str], templates: Sequence[str]) -> Vector:
+        """The mean direction of each class's prompts, at their mean length."""
+        prompts = np.stack([self.texts([fill(t, name) for name in class_names]) for t in templates])
+        lengths = np.linalg.norm(prompts, axis=-1, keepdims=True)
+        mean = (prompts / lengths).mean(0)
+        return np.asarray(mean / np.linalg.norm(mean, axis=-1, keepdims=True) * lengths.mean(0))
+
+    def logit_scale_and_bias(self) -> tuple[float, float]:
+        stored = self.cache.get([b"logits"]).get(b"logits")
+        if stored is None:
+            stored = np.array([self.encoder.logit_scale, self.encoder.logit_bias], np.float32)
+            self.cache.put({b"logits": stored})
+        return float(stored[0]), float(stored[1])
+
+    def _encode(self, pictures: dict[bytes, Picture]) -> dict[bytes, Vector | MisdError]:
+        import torch
+
+        encoder = self.encoder
+
+        def prepare(picture: Picture) -> "Tensor | MisdError":
+            if isinstance(picture, MisdError):
+                return picture
+            try:
+                image = decode(picture) if isinstance(picture, bytes) else to_rgb(picture)
+            except MisdError as error:
+                return error
+            return encoder.preprocess(image)
+
+        # A GPU waits for decoding; on a CPU the model already keeps every core busy.
+        if self.device == "cpu":
+            prepared = dict(zip(pictures, map(prepare, pictures.values()), strict=True))
+        else:
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                prepared = dict(zip(pictures, pool.map(prepare, pictures.values()), strict=True))
+        failed = {key: p for key, p in prepared.items() if isinstance(p, MisdError)}
+        pixels = {key: p for key, p in prepared.items() if not isinstance(p, MisdError)}
+        made = dict(zip(pixels, self._forward(list(pixels.values())), strict=True))
+        self.cache.put(made)
+        self.images_encoded += len(made)
+        return {**failed, **made}
+
+    def _forward(self, pixels: "list[Tensor]") -> list[Vector]:
+        import torch
+
+        vectors: list[Vector] = []
+        while batch := pixels[len(vectors) :][: self.batch_size]:
+            try:
+                with torch.inference_mode():
+                    features = self.encoder.encode_images(torch.stack(batch)).cpu().numpy()
+            except torch.OutOfMemoryError as error:
+                if self.batch_size == 1:
+                    raise MisdError(f"{self.backbone} does not fit the device's memory") from error
+                self.batch_size //= 2
+                continue
+            if not np.isfinite(features).all():
+                raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
+            vectors.extend(features)
+        return vectors
+
+
+def _content_key(picture: Picture) -> bytes:
+    if isinstance(picture, MisdError):
+        return f"unreadable: {picture}".encode(errors="replace")
+    if isinstance(picture, bytes):
+        return hashlib.sha256(picture).digest()
+    image = to_rgb(picture)
+    return hashlib.sha256(b"pixels %d %d:" % image.size + image.tobytes()).digest()

@@ -1,0 +1,65 @@
+"""What every encoder offers, whichever library holds its weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from misd.backbones import int16
+from misd.backbones.hardware import Precision
+
+
+class Encoder(ABC):
+    """A frozen model. Features come out raw, not at unit length, and in float32."""
+
+    logit_scale: float
+    logit_bias: float
+    model: nn.Module
+    image_tower: nn.Module
+    device = "cpu"
+    image_dtype = torch.float32
+
+    @abstractmethod
+    def preprocess(self, image: Image.Image) -> Tensor:
+        """An RGB image as this model was trained to see it."""
+
+    @abstractmethod
+    def tokenize(self, texts: Sequence[str]) -> Tensor: ...
+
+    @abstractmethod
+    def _image_features(self, pixels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _text_features(self, tokens: Tensor) -> Tensor: ...
+
+    @property
+    @abstractmethod
+    def token_embedding(self) -> nn.Embedding:
+        """Where a text prompt's vectors enter."""
+
+    @property
+    @abstractmethod
+    def patch_entry(self) -> nn.Module:
+        """The first layer to see the patch tokens with their positions: a visual prompt joins here."""
+
+    def place(self, device: str, precision: Precision) -> None:
+        """Text stays in float32: it is little work, and its error would touch every image."""
+        self.device = device
+        self.image_dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(
+            precision, torch.float32
+        )
+        self.model.eval().requires_grad_(False).to(device)
+        self.image_tower.to(self.image_dtype)
+        if precision == "int16":
+            int16.convert(self.model)
+
+    def encode_images(self, pixels: Tensor) -> Tensor:
+        if self.device == "cuda":
+            pixels = pixels.pin_memory()
+        pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
+        return self._image_features(pixels.to(self.image_dtype)).float()
+
+    def encode_tokens(self, tokens: Tensor) -> Tensor:
+        return self._text_features(tokens.to(self.device)).float()

@@ -1,0 +1,56 @@
+"""CLIP and its relatives as open_clip holds them."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import open_clip
+from PIL import Image
+from torch import Tensor, nn
+
+from misd.backbones.encoder import Encoder
+from misd.backbones.weights import Weights
+
+
+class OpenClipEncoder(Encoder):
+    model: Any
+
+    def __init__(self, weights: Weights) -> None:
+        name = weights.spec.architecture or f"local-dir:{weights.path}"
+        options: dict[str, Any] = {}
+        if weights.spec.architecture:
+            # Given a file, open_clip forgets what the tag knows: the activation and the resizing.
+            known = open_clip.get_pretrained_cfg(name, weights.spec.tag)
+            options = {
+                f"image_{key}": known.get(key)
+                for key in ("mean", "std", "interpolation", "resize_mode")
+            }
+            options["force_quick_gelu"] = known.get("quick_gelu", False)
+            options["pretrained"] = str(weights.path)
+        self.model, _, self.transform = open_clip.create_model_and_transforms(
+            name, require_pretrained=True, **options
+        )
+        self.tokenizer = open_clip.get_tokenizer(name)
+        self.image_tower = self.model.visual
+        self.logit_scale = float(self.model.logit_scale.detach().exp())
+        bias = self.model.logit_bias
+        self.logit_bias = 0.0 if bias is None else float(bias.detach())
+
+    def preprocess(self, image: Image.Image) -> Tensor:
+        return cast(Tensor, self.transform(image))
+
+    def tokenize(self, texts: Sequence[str]) -> Tensor:
+        return cast(Tensor, self.tokenizer(list(texts)))
+
+    def _image_features(self, pixels: Tensor) -> Tensor:
+        return cast(Tensor, self.model.encode_image(pixels))
+
+    def _text_features(self, tokens: Tensor) -> Tensor:
+        return cast(Tensor, self.model.encode_text(tokens))
+
+    @property
+    def token_embedding(self) -> nn.Embedding:
+        return cast(nn.Embedding, getattr(self.model, "text", self.model).token_embedding)
+
+    @property
+    def patch_entry(self) -> nn.Module:
+        return cast(nn.Module, self.model.visual.ln_pre)
