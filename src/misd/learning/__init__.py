@@ -1,0 +1,1 @@
+"""Models and losses that several methods share."""

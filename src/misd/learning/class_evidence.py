@@ -1,0 +1,113 @@
+"""What the shots say about an image's class, also with one shot left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from misd.arrays import Floats, Ints, unit
+
+SHARPNESS = 15
+"""A neighbour at cosine c weighs exp(SHARPNESS * c)."""
+_PAIRS_A_BLOCK = 4_000_000
+
+
+def whitener(scatter: Floats, freedom: float) -> Floats:
+    """W with W W' the inverse of the shrunk scatter, which shrinks more the fewer rows it has."""
+    width = len(scatter)
+    ridge = np.sqrt(width / max(freedom, 1)) * np.trace(scatter) / width
+    shrunk = scatter + (ridge if ridge > 1e-9 else 1.0) * np.eye(width)
+    return solve_triangular(cholesky(shrunk, lower=True), np.eye(width), lower=True).T
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    gaussian: Floats
+    """N x classes with shots: how much nearer the class mean is than the mean of all shots."""
+    neighbours: Floats
+    """N x classes with shots: a soft maximum of the cosines to the class's shots."""
+    text: Floats
+    """N x all classes: agreement with the class's text embedding, in the Gaussian's metric."""
+    distance: Floats
+    """N: the squared distance from the mean of all shots, in that metric."""
+
+    @property
+    def strangeness(self) -> Floats:
+        """The log squared distance to the nearest class mean."""
+        return np.log(np.maximum(self.distance - self.gaussian.max(1), self.distance / 100 + 1e-12))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    """Class means with one shrunk covariance, and the shots themselves, sorted by class."""
+
+    classes: Ints
+    counts: Ints
+    centre: Floats
+    whitener: Floats
+    means: Floats
+    text: Floats
+    directions: Floats
+    noise: float
+    """A new image's expected squared distance from its true class mean.
+
+    A mean of n shots seems noise / n further away than it is. Taking that off keeps the odds even
+    between classes of different sizes, a class with one shot left out among them.
+    """
+
+    @classmethod
+    def fit(cls, x: Floats, labels: Ints, text: Floats) -> "ClassModel":
+        """`x` and `text` have unit rows, and `labels` are sorted."""
+        classes, starts, counts = np.unique(labels, return_index=True, return_counts=True)
+        centre = x.mean(0)
+        means = np.add.reduceat(x, starts) / counts[:, None]
+        residuals = x - means.repeat(counts, 0)
+        w = whitener(residuals.T @ residuals, len(x) - len(classes))
+        directions = unit(x - centre).astype(np.float32)
+        sizes = counts.repeat(counts)
+        sample = np.flatnonzero(sizes > 1)[:: len(x) // 256 + 1]
+        leverage = sizes[sample] / (sizes[sample] - 1) * ((residuals[sample] @ w) ** 2).sum(1)
+        noise = float((leverage / (1 - leverage)).sum() / max(len(sample), 1))
+        white_means, white_text = (means - centre) @ w, (text - text.mean(0)) @ w
+        return cls(classes, counts, centre, w, white_means, white_text, directions, noise)
+
+    def evidence(self, x: Floats) -> Evidence:
+        white = (x - self.centre) @ self.whitener
+        distance = (white**2).sum(1)
+        return Evidence(self._nearness(white), self._neighbours(x), white @ self.text.T, distance)
+
+    def left_out(self, x: Floats, rows: Ints) -> Evidence:
+        """For the shots at `rows`, each as if it had not been fitted. Their classes need two.
+
+        Removing a shot moves its class's mean and takes one rank from the scatter, so the
+        Sherman-Morrison formula gives the new metric without a refit. The centre and the ridge,
+        which one shot hardly moves, stay.
+        """
+        own, every = np.repeat(np.arange(len(self.counts)), self.counts)[rows], np.arange(len(rows))
+        white = (x - self.centre) @ self.whitener
+        residual = white - self.means[own]
+        growth = self.counts[own] / (self.counts[own] - 1)
+        leverage, along = (residual**2).sum(1), (residual * white).sum(1)
+        gain = growth / (1 - growth * leverage)
+        offsets = along[:, None] - residual @ self.means.T
+        gaussian = self._nearness(white) + gain[:, None] * (along[:, None] ** 2 - offsets**2)
+        distance = (white**2).sum(1) + gain * along**2
+        gaussian[every, own] = distance - gain * growth * leverage + self.noise / (self.counts[own] - 1)
+        text = (white + (gain * along)[:, None] * residual) @ self.text.T
+        return Evidence(gaussian, self._neighbours(x, rows, own), text, distance)
+
+    def _nearness(self, white: Floats) -> Floats:
+        return 2 * white @ self.means.T - (self.means**2).sum(1) + self.noise / self.counts
+
+    def _neighbours(self, x: Floats, rows: Ints | None = None, own: Ints | None = None) -> Floats:
+        queries = (SHARPNESS * unit(x - self.centre)).astype(np.float32)
+        starts, sums = self.counts.cumsum() - self.counts, np.empty((len(x), len(self.counts)))
+        step = max(1, _PAIRS_A_BLOCK // len(self.directions))
+        for first in range(0, len(x), step):
+            block = slice(first, first + step)
+            weights = np.exp(queries[block] @ self.directions.T)
+            if rows is not None:
+                weights[np.arange(len(weights)), rows[block]] = 0
+            sums[block] = np.add.reduceat(weights, starts, 1)
+        itself = 0 if own is None else own[:, None] == np.arange(len(self.counts))
+        return np.log(sums / (self.counts - itself))

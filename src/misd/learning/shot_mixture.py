@@ -1,0 +1,129 @@
+"""The zero-shot logits and the shots' evidence, mixed into a better posterior over the classes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from misd.arrays import Floats, Ints
+from misd.classifier import Images
+from misd.learning.class_evidence import ClassModel, Evidence
+from misd.learning.opinion_pool import fit_weights
+from misd.method import Task
+
+# Each term's weight before any shot is seen, which is all there is with one shot a class. Terms are
+# in units of their spread over the classes, but the first weight is a share of the model's logits.
+_PRIOR = {"zero-shot": 0.6, "text": 0.0, "gaussian": 0.8, "neighbours": 0.5}
+# What a class without shots gets on top. The last three tell how unlike all shots the image is.
+_PRIOR_WITHOUT_SHOTS = {
+    "zero-shot": 0.0,
+    "text": 0.0,
+    "centred zero-shot": 0.0,
+    "offset": 0.0,
+    "best gaussian": 0.5,
+    "best neighbours": 0.3,
+    "strangeness": 0.0,
+}
+_ROWS_TO_FIT_ON, _HIDDEN_GROUPS, _FEW_CLASSES = 1500, 3, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """A class model, and the scales that make its opinions comparable with another's."""
+
+    model: ClassModel
+    spreads: Floats
+    usual_strangeness: float
+    strangeness_spread: float
+
+    @classmethod
+    def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["Panel", Evidence]:
+        """Also gives the evidence on the shots at `rows`, each left out in turn."""
+        model = ClassModel.fit(shots.unit, labels, shots.classifier.unit_text)
+        sample = shots[rows] if len(rows) else shots
+        evidence = model.left_out(sample.unit, rows) if len(rows) else model.evidence(sample.unit)
+        spreads = np.sqrt([opinion.var(1).mean() for opinion in _opinions(model, sample, evidence)])
+        spreads, strangeness = np.where(spreads > 1e-9, spreads, 1), evidence.strangeness
+        return cls(model, spreads, float(strangeness.mean()), max(strangeness.std(), 0.01)), evidence
+
+    def terms(self, images: Images, evidence: Evidence) -> Iterator[Floats]:
+        """One N x C matrix for each weight, in the order of the priors."""
+        opinions = zip(_opinions(self.model, images, evidence), self.spreads, strict=True)
+        zero_shot, text, centred, gaussian, neighbours = (o / spread for o, spread in opinions)
+        from_text = [term - term.mean(1, keepdims=True) for term in (zero_shot, text, centred)]
+        yield from from_text[:2]
+        for term in (gaussian, neighbours):
+            padded = np.zeros_like(zero_shot)
+            padded[:, self.model.classes] = term
+            yield padded
+        without_shots = ~np.isin(np.arange(zero_shot.shape[1]), self.model.classes)
+        if without_shots.any():
+            strangeness = (evidence.strangeness - self.usual_strangeness) / self.strangeness_spread
+            of_image = (np.ones(len(images)), gaussian.max(1), neighbours.max(1), strangeness)
+            yield from (term * without_shots for term in from_text)
+            yield from (term[:, None] * without_shots for term in of_image)
+
+
+def _opinions(model: ClassModel, images: Images, evidence: Evidence) -> list[Floats]:
+    classifier = images.classifier
+    centred = images.logits - classifier.logit_scale * classifier.unit_text @ model.centre
+    return [images.logits, evidence.text, centred, evidence.gaussian, evidence.neighbours]
+
+
+@dataclass(frozen=True, eq=False)
+class ShotMixture:
+    panel: Panel
+    weights: Floats
+
+    @classmethod
+    def fit(cls, task: Task) -> "ShotMixture":
+        """The weights are fitted on left-out shots, or on left-out classes if some have no shots."""
+        # Sorting by content within a class makes the fit independent of the order of the shots.
+        order = np.lexsort((*task.shots.features.T[:2], task.labels))
+        shots, labels = task.shots[order], task.labels[order]
+        random = np.random.default_rng(task.seed)
+        rows = _rows_to_leave_out(labels, _ROWS_TO_FIT_ON, random)
+        panel, evidence = Panel.fit(shots, labels, rows)
+        classes = panel.model.classes
+        complete = len(classes) == task.classifier.class_count
+        prior = np.array([*_PRIOR.values(), *(() if complete else _PRIOR_WITHOUT_SHOTS.values())])
+        prior[0] *= panel.spreads[0]
+        if complete:
+            trials = [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])] if len(rows) else []
+        else:
+            trials = list(_rehearsals(shots, labels, random))
+        if not trials:
+            return cls(panel, prior)
+        terms = np.concatenate([terms[..., classes] for terms, _ in trials], 1, dtype=np.float32)
+        answers = np.searchsorted(classes, np.concatenate([answers for _, answers in trials]))
+        # A shot that several rehearsals reuse is still one shot.
+        stiffness = np.full(len(prior), max(1.0, len(answers) / len(labels)))
+        return cls(panel, fit_weights(terms, answers, prior, stiffness))
+
+    def logits(self, images: Images) -> Floats:
+        terms = self.panel.terms(images, self.panel.model.evidence(images.unit))
+        total = np.zeros_like(images.logits)
+        for weight, term in zip(self.weights, terms, strict=True):
+            total += weight * term
+        return total
+
+
+def _rows_to_leave_out(labels: Ints, most: int, random: np.random.Generator) -> Ints:
+    return np.sort(random.permutation(np.flatnonzero(np.bincount(labels)[labels] > 1))[:most])
+
+
+def _rehearsals(
+    shots: Images, labels: Ints, random: np.random.Generator
+) -> Iterator[tuple[Floats, Ints]]:
+    """Refit with a third of the classes' shots hidden, and judge hidden and left-out shots alike."""
+    classes = np.unique(labels)
+    for _ in range(3 if len(classes) < _FEW_CLASSES else 1):
+        for hidden in np.array_split(random.permutation(classes), _HIDDEN_GROUPS):
+            rows = _rows_to_leave_out(labels, _ROWS_TO_FIT_ON // _HIDDEN_GROUPS, random)
+            visible = ~np.isin(labels, hidden)
+            known, unknown = rows[visible[rows]], rows[~visible[rows]]
+            if len(known) and len(unknown):
+                panel, evidence = Panel.fit(shots[visible], labels[visible], visible.cumsum()[known] - 1)
+                yield np.stack([*panel.terms(shots[known], evidence)]), labels[known]
+                evidence = panel.model.evidence(shots.unit[unknown])
+                yield np.stack([*panel.terms(shots[unknown], evidence)]), labels[unknown]

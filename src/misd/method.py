@@ -1,0 +1,99 @@
+"""The interface that every misclassification detector implements."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid
+from misd.classifier import Classifier, Images
+from misd.errors import MisdError
+
+Input = Literal["labels", "unlabelled", "second encoder"]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """All that a fit may see. It has no field through which a test image or label could pass."""
+
+    shots: Images
+    labels: Ints
+    unlabelled: Images
+    seed: int = 0
+    dataset: str = ""
+    """Only for methods whose source fixes settings for each dataset."""
+    protocol: str = "standard"
+    untuned_text_features: Floats | None = None
+    """On a text-tuned base, the class embeddings from before the tuning."""
+
+    @property
+    def classifier(self) -> Classifier:
+        return self.shots.classifier
+
+    @property
+    def correct(self) -> Flags:
+        """Whether the classifier gets each shot right."""
+        return self.shots.prediction == self.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    score: Floats
+    """Higher means more trusted. Only the order counts."""
+    prediction: Ints | None = None
+    """Only where the method changes the classifier's answer."""
+    confidence: Floats | None = None
+    """The probability of being right, where the method gives one. ECE needs it."""
+    logits: Floats | None = None
+    """N x C, where the method gives a distribution over classes. NLL needs it."""
+    tau: Floats | None = None
+    """The factor on each image's logits, where the method is such a rescaling."""
+
+    @classmethod
+    def of_logits(cls, logits: Floats, prediction: Ints, tau: Floats | None = None) -> "Scores":
+        """The softmax probability of the prediction, ranked by its log-odds."""
+        score = log_odds(logits, prediction)
+        return cls(score, prediction, sigmoid(score), logits, tau)
+
+
+class NotApplicable(MisdError):  # noqa: N818
+    """Raised by `fit` when the data lack what the method needs. The tables then say why."""
+
+
+class Method(ABC):
+    """Settings are arguments of the constructor, and what `fit` learns is kept in attributes."""
+
+    title: ClassVar[str] = ""
+    """The name in tables; by default the method's own."""
+    sees: ClassVar[tuple[Input, ...]] = ("labels",)
+    """A fit is handed these and nothing else, and the leaderboard lists them."""
+
+    def fit(self, task: Task) -> Self:
+        return self
+
+    @abstractmethod
+    def score(self, images: Images) -> Floats | Scores:
+        """One number an image, higher where the prediction is more likely right."""
+
+    def parameter_count(self) -> int | None:
+        return None
+
+
+def checked_scores(method: Method, images: Images) -> Scores:
+    """A method's answer in full, refused unless it is one finite number an image."""
+    answer = method.score(images)
+    scores = answer if isinstance(answer, Scores) else Scores(answer)
+    score = np.asarray(scores.score, np.float64)
+    if score.shape != (len(images),):
+        raise MisdError(f"it gave scores of shape {score.shape} for {len(images)} images")
+    if not np.isfinite(score).all():
+        raise MisdError("it gave scores that are NaN or infinite")
+    if scores.confidence is not None and not np.all(np.abs(scores.confidence - 0.5) <= 0.5):
+        raise MisdError("it gave confidences outside 0 to 1")
+    return Scores(score, predictions(scores, images), scores.confidence, scores.logits, scores.tau)
+
+
+def predictions(scores: Scores, images: Images) -> Ints:
+    """The predictions that the scores are about."""
+    return images.prediction if scores.prediction is None else np.asarray(scores.prediction)

@@ -1,0 +1,22 @@
+"""Our recommended detector: ask a classifier made from the shots about the model's answer.
+
+s is the probability that `ShotMixture` gives to the zero-shot prediction, which it keeps. It has
+no settings, and covers classes with many shots, one or none. docs/methods.md has the design.
+"""
+
+from typing import Self
+
+from misd.classifier import Images
+from misd.learning.shot_mixture import ShotMixture
+from misd.method import Method, Scores, Task
+
+
+class SecondOpinion(Method):
+    title = "Second opinion"
+
+    def fit(self, task: Task) -> Self:
+        self.mixture = ShotMixture.fit(task)
+        return self
+
+    def score(self, images: Images) -> Scores:
+        return Scores.of_logits(self.mixture.logits(images), images.prediction)

@@ -1,0 +1,19 @@
+"""TrustVLM with prototypes from a second encoder: the mean of DINOv2's final tokens.
+
+The source uses dinov2-base on CLIP's preprocessing. `embed` supplies dinov2-small on its own.
+"""
+
+from misd.arrays import Floats
+from misd.classifier import Images
+from misd.errors import MisdError
+from misd.methods.trustvlm import Trustvlm
+
+
+class TrustvlmDinov2(Trustvlm):
+    title = "TrustVLM (DINOv2-S)"
+    sees = ("labels", "second encoder")
+
+    def embedding(self, images: Images) -> Floats:
+        if images.second_features is None:
+            raise MisdError("trustvlm-dinov2 needs the second encoder's embeddings")
+        return images.second_features
