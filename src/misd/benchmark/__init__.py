@@ -1,0 +1,1 @@
+"""From embeddings to per-image scores, and from those to metrics with intervals."""

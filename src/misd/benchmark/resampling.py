@@ -1,0 +1,93 @@
+"""A paired bootstrap over test images and seeds.
+
+Every quantity is an array of draws, of which draw 0 is the estimate itself. Within a backbone and
+dataset, draw b uses the same test images and the same seeds for every method. So differences,
+ratios and means of such arrays are paired by plain arithmetic.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from misd.arrays import Floats, Ints
+from misd.benchmark.runs import Outcome, Run
+from misd.metrics.bootstrap import resample_counts, resampled_metrics
+
+Cell = tuple[str, str]
+"""Backbone and dataset."""
+PAPER_METRICS = ("auroc", "aupr_success", "aupr_error", "fpr90_success", "fpr90_error")
+
+
+class Arm(NamedTuple):
+    """A method under a protocol. No `shots` means the main shot count."""
+
+    method: str
+    protocol: str = "standard"
+    subset: str = "all"
+    shots: int | None = None
+
+
+class Bootstrap:
+    def __init__(self, runs: Iterable[Run], main_shots: int, resamples: int) -> None:
+        self.main_shots, self.resamples = main_shots, resamples
+        self._runs: dict[tuple[Cell, str, str, int], list[Run]] = defaultdict(list)
+        self._counts: dict[tuple[str, int], Ints] = {}
+        self._known: dict[tuple[bytes, str, str], Floats] = {}
+        for run in runs:
+            if run.outcome is not None:
+                self._runs[run.cell, run.method, run.protocol, run.shots].append(run)
+
+    def runs(self, cell: Cell, arm: Arm) -> list[Run]:
+        return self._runs.get((cell, arm.method, arm.protocol, arm.shots or self.main_shots), [])
+
+    def cells(self, *arms: Arm) -> list[Cell]:
+        """The cells in which all of these arms ran."""
+        every = dict.fromkeys(key[0] for key in self._runs)
+        return [cell for cell in every if all(self.runs(cell, arm) for arm in arms)]
+
+    def draws(self, cell: Cell, arm: Arm, metric: str) -> Floats:
+        return self.several(cell, arm, [metric])[0]
+
+    def several(self, cell: Cell, arm: Arm, metrics: Sequence[str]) -> Floats:
+        """Metrics x draws. Asking for them together saves passes over the resamples."""
+
+        def compute(outcome: Outcome, counts: Ints) -> Floats:
+            parts = (outcome.row, outcome.score, outcome.correct)
+            content = b"%d" % hash(b"".join(part.tobytes() for part in parts))
+            if new := [m for m in metrics if (content, cell[1], m) not in self._known]:
+                found = resampled_metrics(outcome.score, outcome.correct, counts, new, outcome.row)
+                self._known |= {(content, cell[1], m): values for m, values in found.items()}
+            return np.stack([self._known[content, cell[1], metric] for metric in metrics])
+
+        return self.statistic(cell, arm, compute, len(metrics))
+
+    def statistic(
+        self, cell: Cell, arm: Arm, compute: Callable[[Outcome, Ints], Floats], width: int = 1
+    ) -> Floats:
+        """`compute` gets an outcome and draws x test rows of counts, and gives width x draws."""
+        runs = self.runs(cell, arm)
+        stream = zlib.crc32(cell[1].encode())
+        values = np.full((len(runs), width, self.resamples + 1), np.nan)
+        for index, run in enumerate(runs):
+            assert run.outcome is not None
+            key = (run.dataset, run.test_size)
+            if key not in self._counts:
+                self._counts[key] = resample_counts(run.test_size, self.resamples, [stream, 0])
+            if len((outcome := run.outcome.subsets()[arm.subset]).row):
+                values[index] = compute(outcome, self._counts[key])
+        seeds = resample_counts(len(runs), self.resamples, [stream, 1]).T[:, None]
+        weights = seeds * ~np.isnan(values)
+        total = weights.sum(0)
+        return (np.nan_to_num(values) * weights).sum(0) / np.where(total > 0, total, np.nan)
+
+
+def mean_over_cells(draws: Sequence[Floats]) -> Floats:
+    """Cells in which the estimate is undefined are left out."""
+    defined = [cell for cell in draws if np.isfinite(cell[0])]
+    if not defined:
+        return np.full(2, np.nan)
+    mean = np.mean(defined, 0)
+    return np.where(np.isfinite(mean), mean, np.nan)

@@ -1,0 +1,87 @@
+"""What one fit said about each test image, and the file that keeps many such runs."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from misd.archive import read_archive, write_archive
+from misd.arrays import Flags, Floats, Ints
+from misd.files import PathLike
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One entry for each scored test image."""
+
+    row: Ints
+    score: Floats
+    prediction: Ints
+    correct: Flags
+    confidence: Floats | None = None
+    nll: Floats | None = None
+    tau: Floats | None = None
+    unseen: Flags | None = None
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+    def __getitem__(self, kept: Flags) -> "Outcome":
+        return replace(self, **{name: array[kept] for name, array in self.arrays().items()})
+
+    def subsets(self) -> dict[str, "Outcome"]:
+        return {"all": self} | ({} if self.unseen is None else {"unseen": self[self.unseen]})
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    dataset: str
+    backbone: str
+    method: str
+    shots: int
+    seed: int
+    protocol: str
+    test_size: int
+    """Of the whole test set, of which the outcome may cover a part."""
+    outcome: Outcome | None = None
+    status: str = "ok"
+    """Or `failed` or `not run`, with the reason in `notes`."""
+    notes: str = ""
+    fewest_shots: int = 0
+    """Of any class that may give shots."""
+    keeps_predictions: bool = True
+    parameters: int | None = None
+    fit_seconds: float | None = None
+    tags: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def cell(self) -> tuple[str, str]:
+        return self.backbone, self.dataset
+
+    def key(self) -> dict[str, Any]:
+        names = ("dataset", "backbone", "method", "shots", "seed")
+        return {name: getattr(self, name) for name in names}
+
+
+def save_runs(path: PathLike, runs: Iterable[Run]) -> None:
+    """An array that several runs share is stored once."""
+    stored: dict[int, tuple[str, np.ndarray]] = {}
+    index = []
+    for run in runs:
+        arrays = run.outcome.arrays() if run.outcome else {}
+        names = {k: stored.setdefault(id(a), (f"a{len(stored)}", a))[0] for k, a in arrays.items()}
+        index.append({f.name: getattr(run, f.name) for f in fields(run)} | {"outcome": names})
+    write_archive(path, {"index": json.dumps(index), **dict(stored.values())}, FORMAT_VERSION)
+
+
+def load_runs(path: PathLike) -> list[Run]:
+    arrays = read_archive(path, FORMAT_VERSION)
+    runs = []
+    for entry in json.loads(arrays["index"].item()):
+        own = {key: arrays[name] for key, name in entry.pop("outcome").items()}
+        runs.append(Run(**entry, outcome=Outcome(**own) if own else None))
+    return runs
