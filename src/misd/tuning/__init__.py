@@ -1,0 +1,1 @@
+"""Prompt tuning through the frozen encoder. Each base that it makes is another `Embeddings`."""
