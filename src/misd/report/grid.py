@@ -1,0 +1,134 @@
+"""The commonest table: blocks of methods by datasets, with the mean and the spread over seeds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
+from misd.report.table import Best, Table
+from misd.results import Results
+
+Cell = tuple[str, str]
+WIDEST = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows that compete on one column of `runs`."""
+
+    title: str
+    runs: pd.DataFrame
+    column: str
+    mark_best: bool = True
+    form: str = ".3f"
+
+
+def metric_blocks(runs: pd.DataFrame, metrics: Sequence[str], prefix: str = "") -> list[Block]:
+    arrows = {metric: "↓" if metric in LOWER_IS_BETTER else "↑" for metric in metrics}
+    return [Block(f"{prefix}{METRIC_TITLES[m]} {arrow}", runs, m) for m, arrow in arrows.items()]
+
+
+def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    for column, value in wanted.items():
+        table = table[table[column] == value] if len(table) else table
+    return table
+
+
+def cell_title(cell: Cell, cells: Sequence[Cell]) -> str:
+    one_backbone = len({backbone for backbone, _ in cells}) == 1
+    return cell[1] if one_backbone else f"{cell[1]} ({cell[0]})"
+
+
+@dataclass
+class Grid:
+    results: Results
+    name: str
+    title: str
+    caption: str
+    blocks: Sequence[Block]
+    methods: Mapping[str, str]
+    """Each row's method, and its title."""
+    cells: Sequence[Cell] = ()
+    _notes: dict[str, None] = field(default_factory=dict)
+
+    def tables(self) -> list[Table]:
+        """One table, or one a backbone where that would be too wide. None without any runs."""
+        if not self.methods or not any(len(block.runs) for block in self.blocks):
+            return []
+        cells = self.cells or self.results.cells
+        backbones = list(dict.fromkeys(backbone for backbone, _ in cells))
+        if len(cells) <= WIDEST or len(backbones) == 1:
+            return [self._table(self.name, cells)]
+        return [
+            self._table(f"{self.name}_{_file_safe(name)}", [c for c in cells if c[0] == name])
+            for name in backbones
+        ]
+
+    def _table(self, name: str, cells: Sequence[Cell]) -> Table:
+        self._notes = {}
+        rows: list[list[str]] = []
+        data = []
+        for block in self.blocks:
+            groups = dict(iter(block.runs.groupby(["method", "backbone", "dataset"]))) if len(block.runs) else {}
+            columns = [
+                self._column(block, {method: groups.get((method, *cell)) for method in self.methods}, cell)
+                for cell in cells
+            ]
+            for index, (title, *entries) in enumerate(zip(self.methods.values(), *columns, strict=True)):
+                rows.append([block.title if index == 0 else "", title, *(e.pop("text") for e in entries)])
+                data += entries
+        backbones = {backbone for backbone, _ in cells}
+        caption = f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
+        header = ["Metric", "Method", *(cell_title(cell, cells) for cell in cells)]
+        return Table(name, self.title, caption, header, rows, pd.DataFrame(data), list(self._notes))
+
+    def _column(
+        self, block: Block, runs: Mapping[str, pd.DataFrame | None], cell: Cell
+    ) -> list[dict[str, Any]]:
+        entries = [
+            {"block": block.title.rstrip(" ↑↓"), "metric": block.column, "method": method}
+            | {"backbone": cell[0], "dataset": cell[1]}
+            | self._entry(block, method, cell, of_method)
+            for method, of_method in runs.items()
+        ]
+        # The best is judged on the digits that are shown.
+        shown = pd.Series([entry.get("mean") for entry in entries], dtype=float).round(3)
+        best = shown.min() if block.column in LOWER_IS_BETTER else shown.max()
+        for entry, value in zip(entries, shown, strict=True):
+            entry["best"] = bool(block.mark_best and value == best and shown.nunique() > 1)
+            entry["text"] = Best(entry["text"]) if entry["best"] else entry["text"]
+        return entries
+
+    def _entry(
+        self, block: Block, method: str, cell: Cell, runs: pd.DataFrame | None
+    ) -> dict[str, Any]:
+        title = self.methods[method]
+        if runs is None:
+            self._notes[f"Not run: {title}, where this profile does not ask for it."] = None
+            return {"text": "not run", "status": "not run"}
+        if "status" in runs and len(unfinished := runs[runs["status"] != "ok"]):
+            status, reason = unfinished.iloc[0][["status", "notes"]]
+            self._notes[f"{status.capitalize()}: {title} on {cell[1]}: {reason}."] = None
+            return {"text": status, "status": status}
+        values = runs[block.column].dropna()
+        mean, spread = values.mean(), round(values.std(), 9)
+        text = "undefined" if values.empty else format(mean, block.form)
+        text += f" ± {spread:{block.form}}" if spread > 0 else ""
+        if 0 < len(values) < len(runs):
+            text += "‡"
+            self._notes["‡ Undefined for some seeds, which the mean leaves out."] = None
+        sees = next((m.sees for m in self.results.about.methods if m.name == method), ["labels"])
+        if "labels" in sees and "fewest_shots" in runs:
+            fewest = runs["fewest_shots"].min()
+            if fewest < runs["shots"].max():
+                text += "†"
+                note = f"† {cell[1]}: a class with too few images gives all it has, as few as {fewest}."
+                self._notes[note] = None
+        counts = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
+        return {"text": text, "mean": mean, "std": spread, **counts, "status": "ok"}
+
+
+def _file_safe(name: str) -> str:
+    return "".join(c if c.isalnum() or c == "-" else "_" for c in name)

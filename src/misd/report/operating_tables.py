@@ -1,0 +1,139 @@
+"""Calibration, label smoothing, thresholds and costs."""
+
+import pandas as pd
+
+from misd.report.grid import Block, Grid, cell_title, select
+from misd.report.paper_tables import titled
+from misd.report.table import Table, number
+from misd.results import Results
+
+WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
+_CALIBRATION = {
+    "ece": "ECE, equal width",
+    "ece_equal_mass": "ECE, equal mass",
+    "smooth_ece": "SmoothECE",
+    "brier": "Brier",
+    "binary_nll": "NLL",
+    "signed_gap": "Signed gap",
+    "auroc": "AUROC",
+}
+
+
+def calibration(results: Results) -> list[Table]:
+    runs = results["calibration"]
+    if runs.empty:
+        return []
+    means = runs.groupby(["method", "version"], sort=False)[list(_CALIBRATION)].mean().reset_index()
+    rows = [
+        [results.title(row["method"]), row["version"], *(number(row[key]) for key in _CALIBRATION)]
+        for row in means.to_dict("records")
+    ]
+    caption = (
+        f"Means over datasets and seeds on the evaluation halves. ECE has {runs['ece_bins'].iloc[0]} "
+        "bins, and SmoothECE none. Brier and NLL score the event that the prediction is right. A "
+        "positive gap is overconfidence. A score that is no probability appears only recalibrated."
+    )
+    header = ["Method", "Confidence", *_CALIBRATION.values()]
+    return [Table("calibration", "Calibration", caption, header, rows, means)]
+
+
+def worst_classes(results: Results) -> pd.DataFrame:
+    classes = results["per_class"]
+    if classes.empty:
+        return classes
+    enough = classes[classes["count"] >= LEAST_PREDICTIONS]
+    return enough.groupby(["backbone", "dataset", "method"], sort=False).head(WORST_CLASSES)
+
+
+def per_class(results: Results) -> list[Table]:
+    worst = worst_classes(results)
+    rows = [
+        [
+            cell_title((row["backbone"], row["dataset"]), results.cells),
+            results.title(row["method"]),
+            row["class"],
+            str(row["count"]),
+            number(row["confidence"]),
+            number(row["accuracy"]),
+            number(row["signed_gap"], "+.3f"),
+        ]
+        for row in worst.to_dict("records")
+    ]
+    caption = (
+        f"Of the classes predicted at least {LEAST_PREDICTIONS} times in the evaluation half, those "
+        "with the widest gaps, for seed 0. Picking the worst of many overstates them a little."
+    )
+    header = ["Dataset", "Method", "Predicted class", "Images", "Confidence", "Accuracy", "Gap"]
+    return [Table("per_class", "The worst classes", caption, header, rows, worst)] if rows else []
+
+
+def label_smoothing(results: Results) -> list[Table]:
+    runs, found = results["label_smoothing"], results["label_smoothing_statements"]
+    if runs.empty:
+        return []
+    arms = {
+        "plain": select(runs, method="smoothing", epsilon=0),
+        "chosen": select(runs, chosen=True),
+        "scaled": select(runs, method="temperature"),
+    }
+    named = pd.concat(arm.assign(method=name) for name, arm in arms.items())
+    columns = {"accuracy": "Accuracy ↑", "ece": "ECE ↓", "nll": "NLL ↓", "auroc": "AUROC ↑"}
+    blocks = [Block(title, named, column) for column, title in columns.items()]
+    blocks.append(Block("ε", named, "epsilon", False, ".2f"))
+    methods = {"plain": "Unsmoothed", "chosen": "Smoothed", "scaled": "Temperature-scaled"}
+    caption = (
+        "A linear head on the shots, judged on the test set. ε maximises accuracy minus ECE on "
+        "validation rows, which also fit the temperature. ECE has 20 equal-width bins."
+    )
+    rows = [
+        [row.statement, cell_title((row.backbone, row.dataset), results.cells), row.verdict, row.evidence]
+        for _, statement in found.groupby("statement", sort=False)
+        for row in statement.itertuples()
+    ]
+    header = ["Statement", "Dataset", "Verdict", "Evidence"]
+    return [
+        *Grid(results, "label_smoothing", "Label smoothing", caption, blocks, methods).tables(),
+        Table("label_smoothing_statements", "What is said of it", "On means over seeds.", header, rows, found),
+    ]
+
+
+def thresholds(results: Results) -> list[Table]:
+    runs = results["thresholds"]
+    if runs.empty:
+        return []
+    blocks = [
+        Block(f"Accepted at {100 * target:g}% error", select(runs, target=target), "coverage")
+        for target in runs["target"].unique()
+    ]
+    judged = runs[runs["certified"]]
+    caption = (
+        "The share of the evaluation half that is accepted by a threshold certified on the "
+        f"calibration half, with δ = {runs['delta'].iloc[0]:g}; 0 where none could be. Of "
+        f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
+        "went over their target on the evaluation half, which is itself a sample."
+    )
+    methods = titled(results, [m for m in results.methods() if m in set(runs["method"]) - {"shot-classifier"}])
+    return Grid(results, "thresholds", "Guaranteed thresholds", caption, blocks, methods).tables()
+
+
+def midpoint(results: Results) -> list[Table]:
+    runs = results["midpoint"]
+    if runs.empty:
+        return []
+    arms = {
+        "half": runs["cost_at_half"],
+        "moved": runs["cost_at_midpoint"],
+        "saving": runs["cost_at_half"] - runs["cost_at_midpoint"],
+    }
+    named = pd.concat(runs.assign(method=name, cost=cost) for name, cost in arms.items())
+    blocks = [
+        Block(f"An error costs {ratio:g} reviews", select(named, cost_ratio=ratio), "cost", False)
+        for ratio in runs["cost_ratio"].unique()
+    ]
+    methods = {"half": "Midpoint 0.5", "moved": "Midpoint from the costs", "saving": "Saving"}
+    caption = (
+        "The LMN's cost an image, in reviews, on the evaluation half. If an error costs r reviews, "
+        "the midpoint is 1 - 1/r. Both use the cheapest threshold of the calibration half. Mean ± "
+        "standard deviation over seeds."
+    )
+    return Grid(results, "midpoint", "Moving the midpoint of Ψ", caption, blocks, methods).tables()

@@ -1,0 +1,95 @@
+"""One look for every figure: colour-blind safe, and a method keeps its colour throughout."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from misd.report.grid import cell_title, select
+from misd.results import Results
+
+# Okabe and Ito's palette.
+BLACK, ORANGE, SKY, GREEN, BLUE = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2"
+VERMILION, PURPLE, GREY = "#D55E00", "#CC79A7", "#888888"
+_METHODS = {
+    "zero-shot": (BLACK, "o"),
+    "temperature": (SKY, "v"),
+    "fpc-only": (ORANGE, "^"),
+    "lmn": (VERMILION, "s"),
+    "second-opinion": (BLUE, "D"),
+    "label-free": (GREEN, "P"),
+    "vilu": (PURPLE, "X"),
+}
+_OTHER_COLOURS, _OTHER_MARKERS = ("#332288", "#999933", "#882255", "#44AA99"), "<>ph*"
+
+
+def look(method: str) -> dict[str, Any]:
+    code = zlib.crc32(method.encode())
+    colour, marker = _METHODS.get(method, (_OTHER_COLOURS[code % 4], _OTHER_MARKERS[code % 5]))
+    return {"color": colour, "marker": marker}
+
+
+def colour_in_a_crowd(results: Results, method: str) -> str:
+    """Among many methods, those without a colour of their own step back."""
+    stands_out = method in _METHODS or method in results.methods("added")
+    return str(look(method)["color"]) if stands_out else GREY
+
+
+@contextmanager
+def themed() -> Iterator[None]:
+    # Without parse_math, a dollar sign in a user's name stays a dollar sign.
+    settings: Any = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1)}
+    settings |= {"font.family": "DejaVu Sans", "text.parse_math": False, "pdf.fonttype": 42}
+    with mpl.rc_context(settings | {"grid.color": "#e6e6e6", "lines.markersize": 4.5}):
+        yield
+
+
+def canvas(rows: int, columns: int, width: float = 3.1, height: float = 2.5) -> tuple[Figure, Any]:
+    size = (max(width * columns, 5.5), max(height * rows, 3.2) + 0.4)
+    figure = Figure(size, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def panels(
+    results: Results, runs: pd.DataFrame, height: float = 2.5
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """One panel for each backbone and dataset, with its rows."""
+    cells = results.cells
+    columns = min(len(cells), 3)
+    figure, axes = canvas(ceil(len(cells) / columns), columns, height=height)
+    for spare in axes.flat[len(cells) :]:
+        spare.remove()
+    for ax, cell in zip(axes.flat, cells, strict=False):
+        ax.set_title(cell_title(cell, cells))
+    rows = (select(runs, backbone=backbone, dataset=dataset) for backbone, dataset in cells)
+    return figure, list(zip(axes.flat, rows, strict=False))
+
+
+def band(ax: Axes, runs: pd.DataFrame, x: str, y: str, label: str, **style: Any) -> None:
+    """The mean over seeds, in a band of one standard deviation."""
+    if len(runs := runs.dropna(subset=y)):
+        sns.lineplot(runs, x=x, y=y, errorbar="sd", ax=ax, label=label, legend=False, **style)
+
+
+def log_ticks(ax: Axes, values: Sequence[float]) -> None:
+    ax.set_xscale("log")
+    ax.set_xticks(values, [f"{value:g}" for value in values])
+    ax.minorticks_off()
+
+
+def one_legend(figure: Figure) -> Figure:
+    entries = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        columns = min(len(entries), 2 if figure.get_figwidth() < 6 else 4)
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
+    return figure

@@ -1,0 +1,117 @@
+"""A table, and how it is written as Markdown, LaTeX and CSV. Whatever it holds stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from misd.files import write_csv, write_text
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+}
+_LATEX_MATH = {"±": "pm", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "β": "beta", "τ": "tau"}
+_LATEX_MATH |= {"ε": "varepsilon", "δ": "delta", "Ψ": "Psi", "×": "times"}
+_LATEX |= {symbol: f"$\\{name}$" for symbol, name in _LATEX_MATH.items()}
+_WRAP_FROM = 34
+
+
+class Best(str):
+    """A cell that is set in bold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    data: pd.DataFrame
+    """The numbers behind the cells, for the CSV file."""
+    notes: Sequence[str] = field(default_factory=list)
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns hold numbers, and so align to the right."""
+        number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡])")
+        return [any(number.match(row[i]) for row in self.rows) for i in range(len(self.header))]
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            texts = (f"**{markdown(c)}**" if isinstance(c, Best) else markdown(c) for c in cells)
+            return f"| {' | '.join(texts)} |"
+
+        rule = "|" + "".join("--:|" if numeric else ":--|" for numeric in self.numeric)
+        grid = "\n".join([line(self.header), rule, *map(line, self.rows)])
+        opening = f"**{markdown(self.title)}.** {markdown(self.caption)}"
+        return "\n\n".join([opening, grid, *map(markdown, self.notes)]) + "\n"
+
+    def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            texts = (rf"\textbf{{{latex(c)}}}" if isinstance(c, Best) else latex(c) for c in cells)
+            return " & ".join(texts) + r" \\"
+
+        longest = [max(len(row[i]) for row in self.rows) for i in range(len(self.header))]
+        columns = "".join(
+            "p{6cm}" if length > _WRAP_FROM else "r" if numeric else "l"
+            for length, numeric in zip(longest, self.numeric, strict=True)
+        )
+        caption = latex(" ".join([f"{self.title}.", self.caption, *self.notes]))
+        lines = [
+            r"% Needs \usepackage{booktabs}. With graphicx, it also shrinks to fit the page.",
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{caption}}}",
+            rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            line(self.header),
+            r"\midrule",
+            *map(line, self.rows),
+            r"\bottomrule",
+            r"\end{tabular}}%",
+            r"\ifdefined\resizebox",
+            r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+            r"\ifdim\dimexpr\ht0+\dp0>.8\textheight\sbox0{\resizebox*{!}{.8\textheight}{\usebox0}}\fi",
+            r"\fi\usebox0",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / f"{self.name}.md", self.markdown())
+        write_text(folder / f"{self.name}.tex", self.latex())
+        write_csv(folder / f"{self.name}.csv", self.data)
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_<>|&$~]|\](?=[(\[:]))", r"\\\1", " ".join(text.split()))
+
+
+def latex(text: str) -> str:
+    """pdfLaTeX stops at letters beyond its Latin ones, so those are written as code points."""
+    return "".join(
+        _LATEX.get(c) or (c if ord(c) < 0x180 else f"{{[}}U+{ord(c):04X}]")
+        for c in " ".join(text.split())
+    )
+
+
+def number(value: float, form: str = ".3f") -> str:
+    return "" if pd.isna(value) else format(value, form)
+
+
+def with_interval(value: float, low: float, high: float, form: str = ".3f") -> str:
+    if pd.isna(low) or low == high:
+        return number(value, form)
+    return f"{value:{form}} [{low:{form}}, {high:{form}}]"

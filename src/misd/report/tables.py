@@ -1,0 +1,51 @@
+"""Every table, by the section of the report that shows it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from misd.report import leaderboard_tables as leaderboard
+from misd.report import operating_tables as operating
+from misd.report import paper_tables as paper
+from misd.report import verdict_tables as verdicts
+from misd.report.table import Table
+from misd.results import Results
+
+
+def provenance(results: Results) -> list[Table]:
+    about = results.about
+    rows = []
+    for cell in about.cells:
+        size = f"{cell.classes} classes, {cell.pool_images:,} in the pool, {cell.test_images:,} to test"
+        facts = {"size": size, **cell.provenance}
+        rows += [[f"{cell.dataset} ({cell.backbone})", k, str(v)] for k, v in facts.items()]
+    code = {"digest": about.all_code, **about.libraries}
+    rows += [["code", name, value] for name, value in code.items() if value]
+    header = ["Of", "What", "Value"]
+    caption = "The code's digest covers all that the stages import, less comments."
+    return [Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))]
+
+
+BY_SECTION: dict[str, list[Callable[[Results], list[Table]]]] = {
+    "verdicts": [verdicts.claims, verdicts.published],
+    "leaderboard": [leaderboard.leaderboards, leaderboard.by_dataset, leaderboard.under_shift],
+    "main": [paper.main, paper.ablation, paper.backbones, paper.cost],
+    "open-vocabulary": [paper.open_vocabulary],
+    "prompt-tuning": [paper.prompt_tuning],
+    "settings": [paper.shots, paper.unsaid, paper.prompts, paper.tau],
+    "calibration": [operating.calibration, operating.per_class],
+    "label-smoothing": [operating.label_smoothing],
+    "thresholds": [operating.thresholds, operating.midpoint],
+    "provenance": [provenance],
+}
+
+
+def tables_of(section: str, results: Results) -> list[Table]:
+    return [table for build in BY_SECTION[section] for table in build(results)]
+
+
+def write_tables(results: Results, folder: Path) -> None:
+    for section in BY_SECTION:
+        for table in tables_of(section, results):
+            table.write(folder / "tables")
