@@ -1,0 +1,1 @@
+"""What the DVC stages share: parameters, plans, and where files go."""

@@ -1,0 +1,37 @@
+"""Let a stage that loops over many outputs keep those whose inputs have not changed.
+
+DVC reruns a whole stage, and such stages mark their outputs `persist`. Beside each output lies a
+stamp of all that made it and of its own bytes, so a stale or damaged one is made again.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from misd.files import write_text
+
+_LIBRARIES = ("numpy", "scipy", "torch", "transformers")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+class Stamp:
+    def __init__(self, output: Path, settings: object, inputs: Iterable[Path]) -> None:
+        self.output, self._file = output, output.with_suffix(".stamp")
+        causes = [settings, [_digest(path) for path in inputs], [version(n) for n in _LIBRARIES]]
+        self._causes = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
+
+    def _text(self) -> str:
+        return f"{self._causes} {_digest(self.output)}\n"
+
+    def is_fresh(self) -> bool:
+        exists = self.output.exists() and self._file.exists()
+        return exists and self._file.read_text(errors="replace") == self._text()
+
+    def write(self) -> None:
+        write_text(self._file, self._text())

@@ -1,0 +1,15 @@
+"""Check params.yaml, and write each other stage's plan."""
+
+from pathlib import Path
+
+from misd.files import write_json
+from misd.messages import plain_messages
+from misd.pipeline.layout import Layout
+from misd.pipeline.params import load_params
+from misd.pipeline.planning import plans
+
+if __name__ == "__main__":
+    with plain_messages():
+        params = load_params(Path("params.yaml"))
+        for stage, plan in plans(params).items():
+            write_json(Layout(params.run.name).plan(stage), plan)

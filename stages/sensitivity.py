@@ -1,0 +1,21 @@
+"""Sweep the LMN's lambda and beta, under both fusions."""
+
+from functools import partial
+
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
+from misd.benchmark.evaluation import metrics_table
+from misd.experiments.sensitivity import sweep
+from misd.files import write_csv
+from misd.pipeline.artifacts import experiment_runs, fit_cells
+
+
+def main(plan: Plan, layout: Layout) -> None:
+    fit = partial(sweep, shots=plan["shots"], lambdas=plan["lambdas"], betas=plan["betas"])
+    fit_cells(fit, plan, layout, partial(layout.experiment_scores, "sensitivity"), "sensitivity")
+    runs = experiment_runs("sensitivity", plan["cells"], layout)
+    write_csv(layout.results / "sensitivity.csv", metrics_table(runs))
+
+
+if __name__ == "__main__":
+    run_stage(main)
