@@ -1,0 +1,1 @@
+"""A detector for one set of classes: fit it, keep it, and apply it to new images."""

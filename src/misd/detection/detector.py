@@ -1,0 +1,329 @@
+"""The practitioner's interface, in scikit-learn's manner."""
+
+import inspect
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from misd.arrays import Floats, Ints, unit
+from misd.backbones.embedder import Embedder
+from misd.backbones.hardware import Precision
+from misd.classifier import Classifier, Images
+from misd.data.class_list import ClassNames, words_by_class
+from misd.data.collection import file_items
+from misd.data.names import PLAIN_TEMPLATE, check_template
+from misd.data.pictures import ImagesLike, Picture, named_pictures
+from misd.detection.examples import Examples, embed_items, list_items, plain_labels
+from misd.detection.fitted import Fitted, Subject
+from misd.detection.policy import Goal, Summary, fit_policy
+from misd.embeddings import Embeddings, check_features
+from misd.errors import MisdError, unknown
+from misd.files import PathLike
+from misd.method import Task
+from misd.metrics.selective import Threshold, check_share, warn_if_unreachable
+from misd.registry import find_method
+from misd.sampling import duplicates_of_test
+
+_ROWS_A_BLOCK = 64
+
+
+class Assessment(NamedTuple):
+    """One image. If it could not be read, `error` says why and it has no prediction."""
+
+    path: str
+    prediction: str | int | None
+    confidence: float | None
+    """The probability that the prediction is right."""
+    accept: bool
+    zero_shot: str | int | None
+    error: str | None = None
+
+
+@dataclass(eq=False)
+class Detector:
+    """Predicts a class for each image, and how likely that prediction is to be right."""
+
+    backbone: str = "siglip-b16"
+    class_names: ClassNames | None = None
+    """Needed without labels. With them, it sets the prompt's words or adds classes."""
+    template: str = PLAIN_TEMPLATE
+    method: str = "auto"
+    """`second-opinion` with labels and `label-free` without, or any other method's name."""
+    keep_predictions: bool = False
+    """Audit the model's own answers, even where the shots classify better."""
+    target_error: float | None = None
+    """Among accepted predictions. The default is 0.05, unless there is a review budget."""
+    review_budget: float | None = None
+    delta: float = 0.1
+    """The chance that a guarantee may fail."""
+    weights: PathLike | None = None
+    precision: Precision = "auto"
+    seed: int = 0
+    _fitted: Fitted | None = field(default=None, init=False, repr=False)
+    _embedder: Embedder | None = field(default=None, init=False, repr=False)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in self.get_params():
+                raise unknown("parameter", name, self.get_params())
+            setattr(self, name, value)
+        self._embedder = None
+        return self
+
+    def fit(
+        self,
+        images: ImagesLike,
+        labels: Iterable[Any] | None = None,
+        *,
+        calibration: PathLike | tuple[ImagesLike, Iterable[Any]] | None = None,
+    ) -> Self:
+        """Learn from images and their labels, of which None marks an unlabelled one.
+
+        Without `labels`, `images` may be class folders, a table of path and label, or a hub
+        dataset. `calibration` is more labelled images, drawn like those to come, on which the
+        threshold is certified.
+        """
+        goal, template = self._goal(), check_template(self.template)
+        given = None if labels is None else plain_labels(labels)
+        items = list_items(images, given)
+        found = sorted({item.label for item in items if item.label is not None})
+        words = words_by_class(found, self.class_names)
+        held_out = file_items([], None)
+        if calibration is not None:
+            pair = calibration if isinstance(calibration, tuple) else (calibration, None)
+            held_out = [item for item in list_items(*pair) if item.label is not None]
+            if strange := sorted({str(item.label) for item in held_out} - set(words)):
+                raise unknown("class among the calibration images", strange[0], words)
+            if not held_out:
+                raise MisdError("the calibration images need labels")
+
+        embedder = Embedder(self.backbone, self.weights, self.precision)
+        text = embedder.classes(list(words.values()), [template])
+        as_given = {str(label): label for label in given or () if type(label) is int}
+        subject = Subject(
+            backbone=_anchored(self.backbone),
+            weights=_anchored(self.weights or ""),
+            weights_sha256=embedder.digest,
+            template=template,
+            classes=[as_given.get(label, label) for label in words],
+            words=list(words.values()),
+        )
+        classifier = Classifier(text, *embedder.logit_scale_and_bias())
+        examples, more = (embed_items(part, embedder, text.shape[1]) for part in (items, held_out))
+        self._embedder = embedder
+        return self._fit(subject, classifier, examples, goal, more)
+
+    def fit_embeddings(self, embeddings: Embeddings | PathLike) -> Self:
+        """Learn from the training rows. The model, prompt and classes are the embeddings' own."""
+        goal = self._goal()
+        data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
+        if self.class_names is not None or self.template != PLAIN_TEMPLATE:
+            raise MisdError("embeddings fix the classes and the prompt; to change them, embed again")
+        if len(set(data.class_names)) < len(data.class_names) or "" in data.class_names:
+            raise MisdError("class_names must give each class a name of its own")
+        subject = _subject_of(data.backbone, data.provenance, data.class_names)
+        subject.backbone = subject.backbone or self.backbone
+        subject.weights = _anchored(self.weights or "")
+        blind = self.method == "label-free"
+        names = [None if blind else data.class_names[label] for label in data.train_labels]
+        width = data.text_features.shape[1]
+        examples = Examples.of(zip(data.train_features, names, strict=True), width)
+        self._embedder = None
+        return self._fit(subject, data.classifier, examples, goal, Examples.of([], width))
+
+    def _goal(self) -> Goal:
+        if self.target_error is not None and self.review_budget is not None:
+            raise MisdError("give a target error rate or a review budget, not both")
+        goal = Goal(0.05 if self.target_error is None else self.target_error, self.review_budget)
+        check_share("the target error rate", goal.target_error)
+        check_share("the review budget", goal.review_budget or 0, closed=True)
+        check_share("delta", self.delta)
+        if self.method != "auto":
+            find_method(self.method)
+        return Goal(goal.target_error, goal.review_budget, self.delta)
+
+    def _fit(
+        self, subject: Subject, classifier: Classifier, shots: Examples, goal: Goal, more: Examples
+    ) -> Self:
+        number = {str(label): index for index, label in enumerate(subject.classes)}
+
+        def labelled(examples: Examples) -> tuple[Images, Ints]:
+            labels = np.array([number[label] for label in examples.labels], np.int64)
+            return classifier.see(examples.features), labels
+
+        if not len(shots.features) + len(shots.unlabelled):
+            raise MisdError("there are no images to fit on")
+        if more.labels and shots.labels and duplicates_of_test(more.features, shots.features).any():
+            raise MisdError("some calibration images are also among those to fit on; remove them")
+        name = self.method
+        if name == "auto":
+            name = "second-opinion" if shots.labels else "label-free"
+        pool = shots.unlabelled
+        if "labels" not in find_method(name).sees:
+            pool = np.concatenate([pool, shots.features])
+        task = Task(*labelled(shots), classifier.see(pool), self.seed)
+        held_out = labelled(more) if more.labels else None
+        policy = fit_policy(name, task, goal, self.keep_predictions, held_out)
+        self._fitted = Fitted(subject, classifier, policy)
+        return self
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise MisdError("this detector is not fitted yet; call fit, or Detector.load")
+        return self._fitted
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self.fitted.subject.classes)
+
+    @property
+    def threshold_(self) -> Threshold:
+        return self.fitted.policy.threshold
+
+    @property
+    def summary_(self) -> Summary:
+        return self.fitted.policy.summary
+
+    def predict(self, images: ImagesLike) -> np.ndarray:
+        """Each image's class, or None where it could not be read."""
+        return np.array([row.prediction for row in self.assess(images)])
+
+    def confidence(self, images: ImagesLike) -> Floats:
+        """The probability that each prediction is right, or NaN where there is none."""
+        return np.array([row.confidence for row in self.assess(images)], float)
+
+    def assess(self, images: ImagesLike) -> Iterator[Assessment]:
+        """One row an image, in order, as they are computed."""
+        names: deque[str] = deque()
+
+        def pictures() -> Iterator[Picture]:
+            for name, picture in named_pictures(images):
+                names.append(name)
+                yield picture
+
+        vectors = self._checked_embedder().stream(pictures())
+
+        def rows() -> Iterator[Assessment]:
+            while block := list(islice(vectors, _ROWS_A_BLOCK)):
+                good = [vector for vector in block if not isinstance(vector, MisdError)]
+                answers = self._answers(np.stack(good)) if good else iter(())
+                for vector in block:
+                    if isinstance(vector, MisdError):
+                        yield Assessment(names.popleft(), None, None, False, None, str(vector))
+                    else:
+                        yield Assessment(names.popleft(), *next(answers))
+
+        return self._watched(rows())
+
+    def assess_features(self, blocks: Iterable[Floats]) -> Iterator[Assessment]:
+        """The same for matrices of embeddings. A row's `path` is its number."""
+        answers = (answer for block in blocks for answer in self._answers(block))
+        return self._watched(Assessment(str(row), *answer) for row, answer in enumerate(answers))
+
+    def _answers(self, features: Floats) -> Iterator[tuple[str | int, float, bool, str | int]]:
+        fitted, features = self.fitted, check_features("the embeddings", features)
+        if features.shape[1] != (width := fitted.classifier.text_features.shape[1]):
+            raise MisdError(
+                f"these embeddings have {features.shape[1]} dimensions, but the detector was "
+                f"fitted on {width}, from {fitted.subject.backbone}; use that model"
+            )
+        images, classes = fitted.classifier.see(features), fitted.subject.classes
+        prediction, confidence = fitted.policy.apply(images)
+        for label, p, own in zip(prediction, confidence.tolist(), images.prediction, strict=True):
+            yield classes[label], p, p >= self.threshold_.value, classes[own]
+
+    def _watched(self, rows: Iterator[Assessment]) -> Iterator[Assessment]:
+        accepted = total = 0
+        for row in rows:
+            accepted, total = accepted + row.accept, total + (row.error is None)
+            yield row
+        warn_if_unreachable(accepted, total, self.threshold_.value)
+
+    def _checked_embedder(self) -> Embedder:
+        if self._embedder is None:
+            subject = self.fitted.subject
+            weights = self.weights or subject.weights or None
+            embedder = Embedder(subject.backbone, weights, self.precision)
+            what = f"weights of {subject.backbone} with the checksum"
+            subject.refuse_other(what, embedder.digest[:16], subject.weights_sha256[:16])
+            self._embedder = embedder
+        return self._embedder
+
+    def require_same_model(
+        self, backbone: str, provenance: dict[str, Any], class_names: list[str], text: Floats | None
+    ) -> None:
+        """Refuse embeddings that were made with another model, prompt or list of classes."""
+        ours, theirs = self.fitted.subject, _subject_of(backbone, provenance, class_names)
+        if not ours.weights_sha256 or ours.weights_sha256 != theirs.weights_sha256:
+            ours.refuse_other("model", theirs.backbone, ours.backbone)
+            ours.refuse_other("weights", theirs.weights_sha256[:16], ours.weights_sha256[:16])
+        ours.refuse_other("prompt", theirs.template, ours.template)
+        ours.refuse_other("classes", class_names, [str(label) for label in ours.classes])
+        known = self.fitted.classifier.unit_text
+        if text is not None and (
+            text.shape != known.shape or (unit(text) * known).sum(1).min() < 0.995
+        ):
+            raise MisdError(
+                "the text_features differ from the detector's, so the model, the prompt or the "
+                "classes do; fit a new detector"
+            )
+
+    def save(self, path: PathLike) -> None:
+        self.fitted.save(path)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        backbone: str | None = None,
+        template: str | None = None,
+        class_names: Iterable[str] | None = None,
+        weights: PathLike | None = None,
+        precision: Precision = "auto",
+        method: str | None = None,
+    ) -> Self:
+        """`backbone`, `template` and `class_names` are what you expect: another is refused.
+
+        `weights` says where the model lies now. `method` is needed for one that is not installed.
+        """
+        fitted = Fitted.load(path, method)
+        subject = fitted.subject
+        subject.refuse_other("model", backbone and _anchored(backbone), subject.backbone)
+        subject.refuse_other("prompt", template, subject.template)
+        subject.refuse_other("classes", sorted(class_names or ()), sorted(map(str, subject.classes)))
+        detector = cls(
+            subject.backbone,
+            dict(zip(map(str, subject.classes), subject.words, strict=True)),
+            subject.template or PLAIN_TEMPLATE,
+            fitted.policy.name,
+            weights=weights,
+            precision=precision,
+        )
+        detector._fitted = fitted
+        return detector
+
+
+def _anchored(name: PathLike) -> str:
+    """A folder as it can be found from anywhere. Any other name stays as it is."""
+    is_path = bool(name) and Path(name).exists() and name not in ("clip-b32", "clip-l14", "siglip-b16")
+    return str(Path(name).resolve() if is_path else name)
+
+
+def _subject_of(backbone: str, provenance: dict[str, Any], class_names: list[str]) -> Subject:
+    return Subject(
+        backbone="" if backbone == "unknown" else _anchored(backbone),
+        weights_sha256=str(provenance.get("weights_sha256", "")),
+        template=str(provenance.get("prompt", "")),
+        classes=list(class_names),
+        words=class_names,
+    )

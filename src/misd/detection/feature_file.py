@@ -1,0 +1,29 @@
+"""Apply a detector to the test rows of an embeddings file, a block at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from misd.archive import read_archive, read_rows
+from misd.detection.detector import Assessment, Detector
+from misd.embeddings import FORMAT_VERSION, check_features, descriptions
+from misd.errors import MisdError
+
+_ROWS_A_BLOCK = 1024
+_SMALL = ("backbone", "provenance", "class_names", "text_features")
+
+
+def assess_file(detector: Detector, path: Path) -> Iterator[Assessment]:
+    """A row's `path` is the file's, then `#` and its number."""
+    arrays = read_archive(path, FORMAT_VERSION, only=_SMALL)
+    about, text = descriptions(arrays), arrays.get("text_features")
+    try:
+        detector.require_same_model(
+            about.get("backbone", "unknown"),
+            about["provenance"],
+            about["class_names"],
+            None if text is None else check_features("text_features", text),
+        )
+        for row in detector.assess_features(read_rows(path, "test_features", _ROWS_A_BLOCK)):
+            yield row._replace(path=f"{path}#{row.path}")
+    except MisdError as error:
+        raise MisdError(f"{path}: {error}") from error

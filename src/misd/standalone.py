@@ -1,0 +1,139 @@
+"""The benchmark on one dataset, with no DVC project and no checkout."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from misd.arrays import Ints
+from misd.benchmark.evaluation import metrics_table, timings_table
+from misd.benchmark.fitting import Entrant, announce, fit_seed
+from misd.benchmark.protocols import draw_ranks
+from misd.benchmark.resampling import Bootstrap
+from misd.benchmark.runs import Run
+from misd.embeddings import Embeddings
+from misd.errors import MisdError
+from misd.experiments.calibration import calibration_tables
+from misd.experiments.held_out import main_runs
+from misd.experiments.leaderboard import intervals_table, leaderboard_table
+from misd.experiments.thresholds import risk_coverage_table, thresholds_table
+from misd.files import PathLike, write_csv
+from misd.metrics.calibration import ECE_BINS
+from misd.parallel import run_all
+from misd.progress import progress
+from misd.registry import find_method, short_name
+from misd.results import About, CellInfo, MethodInfo, Results
+
+DEFAULT_METHODS = ("zero-shot", "temperature", "lmn", "second-opinion")
+_RESAMPLES, _TARGETS, _DELTA = 1000, (0.01, 0.05, 0.1), 0.1
+
+
+def run_benchmark(
+    embeddings: Embeddings | PathLike,
+    out: PathLike | None = None,
+    *,
+    methods: Sequence[str] = DEFAULT_METHODS,
+    shots: Sequence[int] = (16,),
+    seeds: int = 5,
+    open_vocabulary: bool = False,
+    report: bool = True,
+) -> pd.DataFrame:
+    """One row a run and subset. With `out`, also write metrics.csv and the report there.
+
+    A method that fails is named in a warning, and its rows have the status `failed`.
+    """
+    entrants = check_grid(methods, shots, seeds)
+    data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
+    protocol = "open-vocabulary" if open_vocabulary else "standard"
+    schedule, ranks = [(protocol, k) for k in sorted(set(shots))], draw_ranks(data, seeds)
+    jobs = [partial(_fit, e, data, ranks[s], s, schedule) for e in entrants for s in range(seeds)]
+    runs: list[Run] = []
+    with progress(len(jobs), "fitting", "seeds") as bar:
+        for of_seed in run_all(jobs):
+            runs += of_seed
+            bar.update()
+    announce(runs)
+    metrics = metrics_table(runs)
+    if out is not None:
+        about = About(
+            profile=data.dataset,
+            cells=[CellInfo.of(data)],
+            methods=[_method_info(entrant) for entrant in entrants],
+            shots=sorted(set(shots)),
+            main_shots=16 if 16 in shots else max(shots),
+            seeds=seeds,
+            resamples=_RESAMPLES,
+        )
+        tables = {"metrics": metrics, "open_vocabulary": metrics if open_vocabulary else None}
+        _write(Path(out), about, tables, runs, data, report)
+    return metrics
+
+
+def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list[Entrant]:
+    if not shots or min(shots) < 1 or seeds < 1:
+        raise MisdError("shots and seeds must be whole numbers from 1")
+    if not methods:
+        raise MisdError("name at least one method, such as zero-shot")
+    entrants = [Entrant(short_name(name), name) for name in dict.fromkeys(methods)]
+    for index, entrant in enumerate(entrants):
+        find_method(entrant.use)
+        if entrant.name in [other.name for other in entrants[:index]]:
+            raise MisdError(f"two methods would both be called {entrant.name}; rename one's file")
+    return entrants
+
+
+def _fit(
+    entrant: Entrant, data: Embeddings, ranks: Ints, seed: int, schedule: list[tuple[str, int]]
+) -> list[Run]:
+    # On a copy, so that what the fit caches is not sent to workers with the next job.
+    return fit_seed(entrant, replace(data), ranks, seed, schedule)
+
+
+def _method_info(entrant: Entrant) -> MethodInfo:
+    return MethodInfo.of(entrant.name, find_method(entrant.use), group="paper")
+
+
+def _write(
+    folder: Path,
+    about: About,
+    tables: dict[str, pd.DataFrame | None],
+    runs: list[Run],
+    data: Embeddings,
+    report: bool,
+) -> None:
+    from misd.report.build import remove_report, write_everything
+
+    with suppress(MisdError):  # an earlier run's tables must not pass for this one's
+        remove_report(Results.load(folder), folder)
+    for name, table in tables.items():
+        _replace(folder / f"{name}.csv", table)
+    about.save(folder)
+    for name, table in _analyses(about, runs if report else [], data).items():
+        _replace(folder / f"{name}.csv", table)
+    if report:
+        write_everything(Results.load(folder), folder)
+
+
+def _replace(path: Path, table: pd.DataFrame | None) -> None:
+    if table is None or table.empty:
+        path.unlink(missing_ok=True)
+    else:
+        write_csv(path, table)
+
+
+def _analyses(about: About, runs: list[Run], data: Embeddings) -> dict[str, pd.DataFrame]:
+    bootstrap = Bootstrap(runs, about.main_shots, about.resamples)
+    names, main = [method.name for method in about.methods], main_runs(runs, about.main_shots)
+    halved = main if len(data.test_labels) > 1 else []
+    class_names = {(data.backbone, data.dataset): data.class_names}
+    return {
+        "timings": timings_table(main),
+        "leaderboard": leaderboard_table(bootstrap, names),
+        "intervals": intervals_table(bootstrap, names),
+        "thresholds": thresholds_table(halved, _TARGETS, _DELTA),
+        "risk_coverage": risk_coverage_table(halved),
+        **calibration_tables(halved, class_names, ECE_BINS),
+    }
