@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.data import coop_features
 from misd.embeddings import Embeddings
 from misd.files import local_copy
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -1,12 +1,12 @@
 """Measure each method's calibration, as it is and recalibrated."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.embeddings import Embeddings
 from misd.experiments.calibration import calibration_tables
 from misd.experiments.held_out import main_runs
 from misd.files import write_csv
 from misd.pipeline.artifacts import fitted_runs
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -1,7 +1,5 @@
 """Bootstrap the leaderboard, the published numbers and the paper's claims."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.resampling import Bootstrap
 from misd.embeddings import Embeddings
 from misd.experiments.claims import claims_table
@@ -9,6 +7,8 @@ from misd.experiments.leaderboard import intervals_table, leaderboard_table
 from misd.experiments.published import published_table
 from misd.files import write_csv
 from misd.pipeline.artifacts import experiment_runs, fitted_runs
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

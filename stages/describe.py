@@ -1,12 +1,12 @@
 """Record the grid, its provenance, the fit times and a summary for dvc metrics."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.evaluation import headline, metrics_table, timings_table
 from misd.embeddings import Embeddings
 from misd.experiments.held_out import main_runs
 from misd.files import write_csv, write_json
 from misd.pipeline.artifacts import fitted_runs
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 from misd.results import About, CellInfo
 
 

@@ -1,10 +1,10 @@
 """Measure every run of some protocols."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.evaluation import metrics_table
 from misd.files import write_csv
 from misd.pipeline.artifacts import fitted_runs
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

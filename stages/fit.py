@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.fitting import Entrant, fit_seed
 from misd.pipeline.artifacts import fit_cells
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.experiments.label_smoothing import fit_heads, smoothing_table
 from misd.experiments.smoothing_statements import statements
 from misd.files import write_csv
 from misd.pipeline.artifacts import experiment_runs, fit_cells
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.experiments.midpoint import cost_table, fit_midpoints
 from misd.files import write_csv
 from misd.pipeline.artifacts import experiment_runs, fit_cells
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

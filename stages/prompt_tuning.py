@@ -2,13 +2,13 @@
 
 from itertools import product
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.runs import save_runs
 from misd.embeddings import Embeddings
 from misd.experiments.tuned_bases import runs_on_base
 from misd.files import write_csv
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 from misd.tuning.budget import KINDS
 
 

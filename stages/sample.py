@@ -1,11 +1,11 @@
 """Draw each seed's order of the pool, from which every shot count takes its rows."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
 from misd.benchmark.protocols import draw_ranks
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
 from misd.pipeline.artifacts import save_ranks
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -1,11 +1,11 @@
 """The LMN's factor tau on right and on wrong predictions."""
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
+from misd.experiments.held_out import main_runs
 from misd.experiments.tau import tau_table
 from misd.files import write_csv
 from misd.pipeline.artifacts import fitted_runs
-from misd.experiments.held_out import main_runs
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 
 
 def main(plan: Plan, layout: Layout) -> None:

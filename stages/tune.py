@@ -2,12 +2,12 @@
 
 from itertools import product
 
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
-from misd.embeddings import Embeddings
 from misd.backbones.embedder import Embedder
 from misd.data.image_set import ImageSet
+from misd.embeddings import Embeddings
 from misd.pipeline.artifacts import load_ranks
+from misd.pipeline.layout import Layout
+from misd.pipeline.stage import Plan, run_stage
 from misd.pipeline.stamps import Stamp
 from misd.tuning.budget import KINDS, Budget
 

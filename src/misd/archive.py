@@ -1,7 +1,8 @@
 """Versioned `.npz` files: no pickle, the same bytes for the same arrays, and a limit on size."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -23,26 +24,21 @@ def write_archive(path: PathLike, arrays: Mapping[str, Any], version: int) -> No
                 npy.write_array(entry, np.asarray(value), allow_pickle=False)
 
 
-def read_archive(path: PathLike, newest_version: int) -> dict[str, NDArray[Any]]:
-    """Every array of the file. One without `format_version` is taken as version 1."""
-    if not Path(path).is_file():
-        raise MisdError(f"{path}: no such file")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
-            if sum(entry.file_size for entry in entries) > MAX_BYTES:
-                raise MisdError(f"it unpacks to more than {MAX_BYTES >> 30} GiB; split the data")
-            arrays = {}
-            for entry in entries:
-                with archive.open(entry) as content:
-                    arrays[entry.filename[:-4]] = _read_array(content, entry)
-    except MisdError as error:
-        raise MisdError(f"{path}: {error}") from error
-    except Exception as error:  # zipfile, zlib and numpy's header parser each raise their own
-        raise MisdError(
-            f"{path}: not a whole .npz file ({one_line(error)}); it may be cut off, so save or "
-            "copy it again"
-        ) from error
+def read_archive(
+    path: PathLike, newest_version: int, only: Collection[str] | None = None
+) -> dict[str, NDArray[Any]]:
+    """Every array of the file, or `only` some. One without `format_version` is version 1."""
+    arrays = {}
+    with _opened(path) as archive:
+        entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
+        wanted = [key for key in entries if only is None or key in (*only, "format_version")]
+        if sum(entries[key].file_size for key in wanted) > MAX_BYTES:
+            raise MisdError(f"it unpacks to more than {MAX_BYTES >> 30} GiB; split the data")
+        for key in wanted:
+            with archive.open(entries[key]) as content:
+                _read_header(content, entries[key])
+                content.seek(0)
+                arrays[key] = npy.read_array(content, allow_pickle=False)
     version = arrays.pop("format_version", np.array(1))
     if version.size != 1 or version.dtype.kind not in "iu" or version.item() < 1:
         raise MisdError(f"{path}: format_version must be a whole number from 1")
@@ -54,16 +50,51 @@ def read_archive(path: PathLike, newest_version: int) -> dict[str, NDArray[Any]]
     return arrays
 
 
-def _read_array(content: IO[bytes], entry: zipfile.ZipInfo) -> NDArray[Any]:
+def read_rows(path: PathLike, key: str, block: int) -> Iterator[NDArray[Any]]:
+    """One matrix, a block of rows at a time, so that its size does not matter."""
+    with _opened(path) as archive:
+        if f"{key}.npy" not in archive.namelist():
+            raise MisdError(f"it lacks {key}")
+        with archive.open(entry := archive.getinfo(f"{key}.npy")) as content:
+            shape, by_column, dtype = _read_header(content, entry)
+            if len(shape) != 2 or not prod(shape):
+                raise MisdError(f"{key} must be a matrix, one row a vector, not of shape {shape}")
+            if by_column:  # its rows are scattered all over the file
+                whole = np.frombuffer(content.read(), dtype).reshape(shape, order="F")
+                yield from (whole[start : start + block] for start in range(0, len(whole), block))
+            while part := content.read(block * shape[1] * dtype.itemsize):
+                yield np.frombuffer(part, dtype).reshape(-1, shape[1])
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
+    if not Path(path).is_file():
+        raise MisdError(f"{path}: no such file")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except MisdError as error:
+        raise MisdError(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise MisdError(f"{path} does not fit this machine's memory; split the data") from error
+    except Exception as error:  # zipfile, zlib and numpy's header parser each raise their own
+        raise MisdError(
+            f"{path}: not a whole .npz file ({one_line(error)}); it may be cut off, so save or "
+            "copy it again"
+        ) from error
+
+
+def _read_header(
+    content: IO[bytes], entry: zipfile.ZipInfo
+) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     short_header = npy.read_magic(content) == (1, 0)
     read_header = npy.read_array_header_1_0 if short_header else npy.read_array_header_2_0
-    shape, _, dtype = read_header(content)
+    shape, by_column, dtype = read_header(content)
     if dtype.hasobject:
         raise MisdError(
             f"{entry.filename[:-4]} holds pickled objects, which could run code; save it as "
             "numbers or as text, such as numpy.array(names, dtype=str)"
         )
-    if prod(shape) * dtype.itemsize > entry.file_size:
+    if prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
         raise EOFError(f"{entry.filename} is shorter than its shape")
-    content.seek(0)
-    return npy.read_array(content, allow_pickle=False)
+    return shape, by_column, dtype

@@ -93,7 +93,7 @@ def _survives_awkward_shots(trial: _Trial) -> None:
 
 def _leaves_input_alone(trial: _Trial) -> None:
     """Features are read-only anyway, so writing to them raises."""
-    arrays = (trial.labels, trial.classifier.text_features, trial.shots.features)
+    arrays: list[np.ndarray] = [trial.labels, trial.classifier.text_features, trial.shots.features]
     before = [array.copy() for array in arrays]
     trial.score(trial.fit())
     for array, copy in zip(arrays, before, strict=True):

@@ -1,6 +1,7 @@
 """One dataset as one backbone sees it: the record, its checks and its file (docs/formats.md)."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -89,14 +90,19 @@ class Embeddings:
             raise MisdError(f"{path} lacks {', '.join(missing)}; it needs {', '.join(required)}")
         values: dict[str, Any] = {"dataset": np.array(Path(path).stem)}
         values |= {f.name: arrays[f.name] for f in fields(cls) if f.name in arrays}
-        for name in {"dataset", "backbone", "provenance"} & values.keys():
-            values[name] = " ".join(_texts(values[name]))
-        values["class_names"] = _texts(values.get("class_names", np.array([])))
-        values["provenance"] = _provenance(values.get("provenance", "{}"))
+        values |= descriptions(values)
         try:
             return cls(**values)
         except MisdError as error:
             raise MisdError(f"{path}: {error}") from error
+
+
+def descriptions(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """A file's arrays of text, as the record holds them."""
+    texts = {"dataset", "backbone", "provenance"} & arrays.keys()
+    found: dict[str, Any] = {name: " ".join(_texts(arrays[name])) for name in texts}
+    found["class_names"] = _texts(arrays.get("class_names", np.array([])))
+    return found | {"provenance": _provenance(found.get("provenance", "{}"))}
 
 
 def check_features(name: str, values: Any) -> Floats:

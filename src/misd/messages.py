@@ -27,7 +27,11 @@ def plain_messages() -> Iterator[None]:
             say(f"error: {error}")
             sys.exit(1)
         except OSError as error:
-            say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+            say(
+                f"error: {error.filename}: {error.strerror}"
+                if error.filename
+                else f"error: {error}"
+            )
             sys.exit(1)
         except KeyboardInterrupt:
             say("interrupted; finished work is kept, so run the same command to go on")

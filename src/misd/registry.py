@@ -23,6 +23,10 @@ def built_in_methods() -> list[str]:
     return sorted(path.stem.replace("_", "-") for path in BUILT_IN_FOLDER.glob("[!_.]*.py"))
 
 
+def installed_methods() -> list[str]:
+    return [*built_in_methods(), *(point.name for point in entry_points(group=ENTRY_POINT_GROUP))]
+
+
 def short_name(name: str) -> str:
     """What results call a method that is given as `my_idea.py` or `package.my_idea:Class`."""
     module = Path(name).stem if name.endswith(".py") else name.split(":")[0].split(".")[-1]
@@ -36,7 +40,7 @@ def find_method(name: str) -> type[Method]:
     elif name in plugins or name.endswith(".py") or ":" in name:
         target = plugins.get(name, name)
     else:
-        raise unknown("method", name, [*built_in_methods(), *plugins])
+        raise unknown("method", name, installed_methods())
     location, _, class_name = (target, "", "") if target.endswith(".py") else target.partition(":")
     try:
         module = _import(location)

@@ -56,7 +56,9 @@ def seen_classes(class_count: int, seed: int = 500) -> Flags:
 
 def long_tail_shares(class_count: int, seed: int) -> Floats:
     """The share of each class to keep: from all to a twentieth, geometrically, in random order."""
-    return np.random.RandomState(seed).permutation(np.geomspace(1, 1 / LONG_TAIL_RATIO, class_count))
+    return np.random.RandomState(seed).permutation(
+        np.geomspace(1, 1 / LONG_TAIL_RATIO, class_count)
+    )
 
 
 def absent_class_shares(class_count: int, seed: int) -> Floats:

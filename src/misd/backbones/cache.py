@@ -48,6 +48,8 @@ class VectorCache:
                     f"cannot use the cache {self.path}: {error}; free some space, "
                     "or set MISD_CACHE to another folder"
                 ) from error
-        warnings.warn(f"the cache {self.path} was damaged and is rebuilt", MisdWarning, stacklevel=2)
+        warnings.warn(
+            f"the cache {self.path} was damaged and is rebuilt", MisdWarning, stacklevel=2
+        )
         self.path.unlink(missing_ok=True)
         return self._run(statement, rows, may_rebuild=False)

@@ -21,7 +21,7 @@ def embed(
 ) -> Embeddings:
     """`second` is another image encoder, for the methods that consult one."""
     benchmark = classes_of(images.name).benchmark_templates if images.name in catalog() else []
-    text = embedder.classes(images.class_names, templates)
+    text = embedder.classes(images.prompt_names, templates)
     scale, bias = embedder.logit_scale_and_bias()
     train, test = _both_splits(images, embedder)
     train_second, test_second = _both_splits(images, second) if second else (None, None)
@@ -37,7 +37,7 @@ def embed(
         images.class_names,
         images.name,
         embedder.backbone,
-        embedder.classes(images.class_names, benchmark) if benchmark else None,
+        embedder.classes(images.prompt_names, benchmark) if benchmark else None,
         train_second_features=train_second,
         test_second_features=test_second,
         provenance={

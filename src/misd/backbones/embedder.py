@@ -3,20 +3,22 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
-from PIL import Image
 
 from misd.backbones import hardware
 from misd.backbones.cache import Vector, VectorCache
 from misd.backbones.weights import find_weights
 from misd.data.images import PIXEL_VERSION, decode, to_rgb
 from misd.data.names import fill
+from misd.data.pictures import Picture
 from misd.errors import MisdError, one_line, unknown
 from misd.files import PathLike, cache_dir
+from misd.parallel import run_all, scheduler_address
 from misd.progress import progress
 
 if TYPE_CHECKING:
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 
     from misd.backbones.encoder import Encoder
 
-Picture = bytes | Image.Image | MisdError
-"""An image file's content, a decoded image, or the reason why it could not be read."""
+Encoded = dict[bytes, Vector | MisdError]
+_SHARD, _SHARDS_AT_ONCE = 32, 64
 
 
 class Embedder:
@@ -39,11 +41,14 @@ class Embedder:
             raise unknown("precision", precision, get_args(hardware.Precision))
         self.backbone = backbone
         self.weights = find_weights(backbone, weights)
+        self._folder = Path(weights).absolute() if weights else None
         self.digest = self.weights.digest
         self.device = "cpu" if precision == "int16" else hardware.best_device()
         self.precision = hardware.best_precision(self.device) if precision == "auto" else precision
         # On a CPU a small batch keeps the activations in the processor's cache.
-        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, 2 if precision == "int16" else 8)
+        self.batch_size = {"cuda": 256, "mps": 32}.get(
+            self.device, 2 if precision == "int16" else 8
+        )
         self.images_encoded = 0
         name = f"{self.digest[:24]}-{self.precision}-{PIXEL_VERSION}.sqlite"
         self.cache = VectorCache(cache_dir() / "embeddings" / name)
@@ -73,12 +78,16 @@ class Embedder:
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
         """One result a picture, in order. A killed run loses only the chunk that it was in."""
         remaining = iter(pictures)
-        while chunk := list(islice(remaining, max(32, self.batch_size))):
+        size = _SHARD * _SHARDS_AT_ONCE if scheduler_address() else max(_SHARD, self.batch_size)
+        while chunk := list(islice(remaining, size)):
             keys = [_content_key(picture) for picture in chunk]
             results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
             new = {key: p for key, p in zip(keys, chunk, strict=True) if key not in results}
-            if new:
-                results |= self._encode(new)
+            for encoded in self._encode_shards(new) if new else ():
+                made = {key: v for key, v in encoded.items() if not isinstance(v, MisdError)}
+                self.cache.put(made)
+                self.images_encoded += len(made)
+                results |= encoded
             yield from (results[key] for key in keys)
 
     def images(self, pictures: Iterable[Picture], count: int, name: str) -> Vector:
@@ -118,7 +127,15 @@ class Embedder:
             self.cache.put({b"logits": stored})
         return float(stored[0]), float(stored[1])
 
-    def _encode(self, pictures: dict[bytes, Picture]) -> dict[bytes, Vector | MisdError]:
+    def _encode_shards(self, pictures: dict[bytes, Picture]) -> Iterable[Encoded]:
+        if not scheduler_address():
+            return [self.encode(pictures)]
+        items, model = list(pictures.items()), (self.backbone, self._folder, self.precision)
+        shards = (dict(items[start:][:_SHARD]) for start in range(0, len(items), _SHARD))
+        return run_all([partial(_encode_on_worker, model, self.digest, shard) for shard in shards])
+
+    def encode(self, pictures: dict[bytes, Picture]) -> Encoded:
+        """Here and now, past the cache."""
         import torch
 
         encoder = self.encoder
@@ -141,8 +158,6 @@ class Embedder:
         failed = {key: p for key, p in prepared.items() if isinstance(p, MisdError)}
         pixels = {key: p for key, p in prepared.items() if not isinstance(p, MisdError)}
         made = dict(zip(pixels, self._forward(list(pixels.values())), strict=True))
-        self.cache.put(made)
-        self.images_encoded += len(made)
         return {**failed, **made}
 
     def _forward(self, pixels: "list[Tensor]") -> list[Vector]:
@@ -162,6 +177,18 @@ class Embedder:
                 raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
             vectors.extend(features)
         return vectors
+
+
+_worker_embedder = cache(Embedder)
+
+
+def _encode_on_worker(
+    model: tuple[str, Path | None, hardware.Precision], digest: str, pictures: dict[bytes, Picture]
+) -> Encoded:
+    embedder = _worker_embedder(*model)
+    if embedder.digest != digest:
+        raise MisdError(f"a worker has other weights for {model[0]}; give all the same copy")
+    return embedder.encode(pictures)
 
 
 def _content_key(picture: Picture) -> bytes:

@@ -42,7 +42,7 @@ class Encoder(ABC):
     @property
     @abstractmethod
     def patch_entry(self) -> nn.Module:
-        """The first layer to see the patch tokens with their positions: a visual prompt joins here."""
+        """The first layer to see the patch tokens with their positions, and a visual prompt."""
 
     def place(self, device: str, precision: Precision) -> None:
         """Text stays in float32: it is little work, and its error would touch every image."""

@@ -1,16 +1,10 @@
 /* A linear layer in 16-bit integers, of which x86 multiplies twice as many at once as floats.
  * int16.py explains the scaling that keeps every sum inside 32 bits. */
-#include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
 
-/* A tile holds as many sums as the registers do. FLOATS is the width of one register. */
-#ifdef __AVX512VNNI__
-enum { TILE_ROWS = 14, FLOATS = 16, L2_SHARE = 320 * 1024 };
-#else
-enum { TILE_ROWS = 4, FLOATS = 8, L2_SHARE = 96 * 1024 };
-#endif
-enum { PANEL = 2 * FLOATS };
+/* A tile holds as many sums as AVX2's registers do. FLOATS is the width of one register. */
+enum { TILE_ROWS = 6, FLOATS = 8, PANEL = 2 * FLOATS, L2_SHARE = 96 * 1024 };
 const int tile_rows = TILE_ROWS, panel_columns = PANEL;
 
 typedef float floats __attribute__((vector_size(4 * FLOATS), aligned(4), may_alias));
@@ -46,45 +40,28 @@ static inline floats gelu(floats x) {
     return x / ((floats)((integers)p + ((integers)shifted << 23)) + 1.0f);
 }
 
-/* Assembly, because compilers spill these sums to memory and halve the speed. */
-#define PAIR(row) "m"(*(const int16_t(*)[2])(q + row * depth + k))
-#ifdef __AVX512VNNI__
-#define EACH_ROW(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13)
-#define ACCUMULATE(row)                                                                              \
-    __asm__("vpbroadcastd %[pair], %[u]\n\tvpdpwssd %[u], %[w0], %[lo]\n\tvpdpwssd %[u], %[w1], %[hi]" \
-            : [lo] "+v"(low##row), [hi] "+v"(high##row), [u] "=&v"(u)                                \
-            : [pair] PAIR(row), [w0] "v"(w0), [w1] "v"(w1));
-#else
-#define EACH_ROW(f) f(0) f(1) f(2) f(3)
-#define ACCUMULATE(row)                                                                              \
-    __asm__("vpbroadcastd %[pair], %[u]\n\t"                                                         \
-            "vpmaddwd %[u], %[w0], %[t]\n\tvpmaddwd %[u], %[w1], %[u]\n\t"                           \
-            "vpaddd %[t], %[lo], %[lo]\n\tvpaddd %[u], %[hi], %[hi]"                                 \
-            : [lo] "+x"(low##row), [hi] "+x"(high##row), [t] "=&x"(t), [u] "=&x"(u)                  \
-            : [pair] PAIR(row), [w0] "x"(w0), [w1] "x"(w1));
-#endif
-#define DECLARE(row) integers low##row = {0}, high##row = {0};
-#define STORE(row) sums[2 * row] = low##row, sums[2 * row + 1] = high##row;
+/* One pair of a row's integers times the panel's two registers, added to that row's two sums. */
+#define ROW(address, low, high)                                                       \
+    "vpbroadcastd " address ", %%ymm14\n"                                             \
+    "vpmaddwd %%ymm14, %%ymm12, %%ymm15\nvpmaddwd %%ymm14, %%ymm13, %%ymm14\n"        \
+    "vpaddd %%ymm15, %%ymm" #low ", %%ymm" #low "\nvpaddd %%ymm14, %%ymm" #high ", %%ymm" #high "\n"
+#define EACH_SUM(instruction) ".irp i,0,1,2,3,4,5,6,7,8,9,10,11\n" instruction "\n.endr\n"
 
-static inline __attribute__((always_inline)) void accumulate(const int16_t *q, const int16_t *panel, long depth, integers *sums) {
-    integers t, u;
-    EACH_ROW(DECLARE)
-#pragma GCC unroll 2
-    for (long k = 0; k < depth; k += 2) {
-        const integers *weights = (const integers *)(panel + k * PANEL);
-        integers w0 = weights[0], w1 = weights[1];
-        __builtin_prefetch(weights + 16);
-        if (FLOATS == 16) __builtin_prefetch(weights + 17);
-        EACH_ROW(ACCUMULATE)
-    }
-    EACH_ROW(STORE)
-}
-
-/* A constant depth turns the rows' addresses into offsets, for which no register is needed. */
-static __attribute__((noinline)) void tile(const int16_t *q, const int16_t *panel, long depth, integers *sums) {
-    if (depth == 768) accumulate(q, panel, 768, sums);
-    else if (depth == 3072) accumulate(q, panel, 3072, sums);
-    else accumulate(q, panel, depth, sums);
+/* Assembly, because compilers spill these sums to memory and lose a quarter of the speed. */
+static inline void tile(const int16_t *q, const int16_t *panel, long depth, integers *sums) {
+    const int16_t *q3 = q + 3 * depth, *end = q + depth;
+    __asm__ volatile(
+        EACH_SUM("vpxor %%ymm\\i, %%ymm\\i, %%ymm\\i")
+        ".p2align 5\n1:\n"
+        "vmovdqu (%[w]), %%ymm12\nvmovdqu 32(%[w]), %%ymm13\nprefetcht0 512(%[w])\n"
+        ROW("(%[q])", 0, 1) ROW("(%[q],%[stride])", 2, 3) ROW("(%[q],%[stride],2)", 4, 5)
+        ROW("(%[q3])", 6, 7) ROW("(%[q3],%[stride])", 8, 9) ROW("(%[q3],%[stride],2)", 10, 11)
+        "add $64, %[w]\nadd $4, %[q3]\nadd $4, %[q]\ncmp %[end], %[q]\njne 1b\n"
+        EACH_SUM("vmovdqu %%ymm\\i, 32*\\i(%[sums])")
+        : [q] "+&r"(q), [q3] "+&r"(q3), [w] "+&r"(panel)
+        : [stride] "r"(2 * depth), [end] "r"(end), [sums] "r"(sums)
+        : "memory", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
+          "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
 }
 
 /* out = q * weights + bias. `q` is padded to whole tiles; `weights` is [panel][depth / 2][PANEL][2]. */
@@ -98,8 +75,7 @@ void linear(const int16_t *q, const float *row_steps, const int16_t *weights, co
         for (long i = 0; i < rows; i += TILE_ROWS)
             for (long j = first; j < last; j += PANEL) {
                 integers sums[2 * TILE_ROWS];
-                for (long r = 0; r < TILE_ROWS; r++)
-                    for (long c = 0; c < PANEL; c += 16) __builtin_prefetch(out + (i + r) * columns + j + c, 1, 2);
+                for (long r = 0; r < TILE_ROWS; r++) __builtin_prefetch(out + (i + r) * columns + j, 1, 2);
                 tile(q + i * depth, weights + j * depth, depth, sums);
                 for (long s = 0; s < 2 * TILE_ROWS && i + s / 2 < rows; s++) {
                     long row = i + s / 2, column = j + FLOATS * (s % 2);

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from misd.errors import MisdError, one_line
 
-_FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC"]
+_FLAGS = ["-O3", "-mavx2", "-mfma", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC"]
 
 
 @cache

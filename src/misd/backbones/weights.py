@@ -71,7 +71,9 @@ def find_weights(name: str, folder: PathLike | None = None) -> Weights:
     path = path or local_copy(name) or _download(name, spec)
     if spec.library == "open_clip":
         return Weights(spec, _checkpoint(path))
-    if (path / "open_clip_config.json").exists() and not (path / "preprocessor_config.json").exists():
+    if (path / "open_clip_config.json").exists() and not (
+        path / "preprocessor_config.json"
+    ).exists():
         return Weights(ModelSpec("open_clip", spec.repo), path)
     if not (path / "config.json").exists():
         raise MisdError(f"{path} holds no model: it has no config.json or open_clip_config.json")

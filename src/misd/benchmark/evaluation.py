@@ -35,7 +35,7 @@ def measure(outcome: Outcome) -> dict[str, float]:
 
 def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
     """One row a run and subset. A run that gave no scores keeps its rows, with no values."""
-    rows, tags = [], {}
+    rows, tags = [], dict[str, object]()
     for run in runs:
         details = {name: getattr(run, name) for name in DETAILS if hasattr(run, name)}
         values: dict[str, dict[str, float]] = {"all": {}}
@@ -61,7 +61,9 @@ def timings_table(runs: Iterable[Run]) -> pd.DataFrame:
 
 def headline(metrics: pd.DataFrame, shots: int) -> dict[str, dict[str, float | None]]:
     """Mean AUROC by cell and method, for `dvc metrics`."""
-    means = metrics[metrics["shots"] == shots].groupby(["backbone", "dataset", "method"], sort=False)
+    means = metrics[metrics["shots"] == shots].groupby(
+        ["backbone", "dataset", "method"], sort=False
+    )
     summary: dict[str, dict[str, float | None]] = {}
     for (backbone, dataset, method), runs in means:
         value = runs["auroc"].mean()

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,14 +26,14 @@ _BLOBS = {
         repo="CaoAnda/ENMP-LoRAMerging", revision="c8c1aa4b48870a5f72ce7218e52fa99adfcd58ca"
     ): {"text_features": "0ecdfb157dbf56fdf161c903c2c3d073c97e77db"},
 }
-_SHA256 = "1194e7a413f37f9047ee41de5d5fefced5d77137b68484389723525dc0f52373"
+_SHA256 = "cb5cb33e89abc429a529092b07cfb7733cf8cc14d9394d4a13c209aa1e9fd5aa"
 SOURCE = " and ".join(f"github.com/{source.repo}@{source.revision}" for source in _BLOBS)
 
 
 def download(copy: Path | None = None) -> Embeddings:
     """`copy` is an embeddings file with the same content."""
     arrays = _fetch() if copy is None else vars(Embeddings.load(copy))
-    wanted = {name: arrays[name] for blobs in _BLOBS.values() for name in blobs}
+    wanted: dict[str, Any] = {name: arrays[name] for blobs in _BLOBS.values() for name in blobs}
     if digest(wanted) != _SHA256:
         raise MisdError(f"{copy or SOURCE} does not hold the embeddings of {NAME}")
     return Embeddings(
@@ -47,7 +48,9 @@ def download(copy: Path | None = None) -> Embeddings:
 
 
 def digest(arrays: dict[str, np.ndarray]) -> str:
-    return hashlib.sha256(b"".join(a.astype("<f2").tobytes() for a in arrays.values())).hexdigest()
+    """Of the labels and the features' signs, which rounding in a copy does not change."""
+    parts = (np.signbit(a) if a.ndim == 2 else a.astype("<i8") for a in arrays.values())
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
 
 def _fetch() -> dict[str, np.ndarray]:

@@ -23,7 +23,7 @@ Splits = dict[str, Split]
 def download(
     dataset: str, prefer: Literal["hub", "git"] = "hub", path: Path | None = None
 ) -> ImageSet:
-    """Every image that the dataset offers. `path` is a local copy to read in place of its source."""
+    """Every image that the dataset offers. `path` is a local copy that replaces its source."""
     entry = catalog()[dataset]
     if path is not None and not path.is_dir():
         raise MisdError(f"{dataset}: the local copy {path} is not a folder")

@@ -31,7 +31,7 @@ def is_image(path: Path) -> bool:
 
 def find_images(*places: Path) -> list[Path]:
     """Named files as they are, and the images under named folders, however deep."""
-    found, others = [], []
+    found, others = list[Path](), list[Path]()
     for place in places:
         if not place.is_dir():
             found.append(place)

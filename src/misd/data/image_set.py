@@ -43,10 +43,18 @@ class ImageSet:
     train: Split
     test: Split
     source: str
+    words: list[str] | None = None
+    """What stands for each class in the prompt, where that is not its name."""
+
+    @property
+    def prompt_names(self) -> list[str]:
+        return self.words or self.class_names
 
     def with_pool(self, size: int | None) -> "ImageSet":
         """Keep at most `size` training images, drawn blind to labels, and no byte duplicates."""
-        drawn = self.train.take(np.sort(np.random.RandomState(0).permutation(len(self.train))[:size]))
+        drawn = self.train.take(
+            np.sort(np.random.RandomState(0).permutation(len(self.train))[:size])
+        )
         seen = {hashlib.sha256(image).digest() for image in self.test}
         fresh = []
         for row, image in enumerate(drawn):
@@ -60,7 +68,7 @@ class ImageSet:
         _write_split(folder / "train.parquet", self.train)
         _write_split(folder / "test.parquet", self.test)
         about = {"name": self.name, "class_names": self.class_names, "source": self.source}
-        write_json(folder / "about.json", about)
+        write_json(folder / "about.json", about | {"words": self.words})
 
     @staticmethod
     def load(folder: Path) -> "ImageSet":

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -34,6 +35,15 @@ def decode(content: bytes) -> Image.Image:
         raise MisdError(f"not an image in a known format ({', '.join(_FORMATS)})") from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         raise MisdError(f"damaged image: {one_line(error)}") from error
+
+
+def looks_like_image(path: Path) -> bool:
+    """By its first bytes, for a file whose name does not say."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS):
+            return True
+    except Exception:  # Pillow raises many kinds on other files
+        return False
 
 
 def to_rgb(image: Image.Image) -> Image.Image:

@@ -14,7 +14,8 @@ def to_words(name: str) -> str:
     # A number is an index when a dot follows or a zero leads; `7 up` and `3d_printer` keep theirs.
     text = re.sub(r"^(\d+\.|0\d+[_\- ])[_\- ]*(?=[^\W\d])", "", text)
     spaced = [
-        f" {letter}" if letter.isupper() and text[:at][-2:].isalpha() and before.islower() and at > 1
+        f" {letter}"
+        if letter.isupper() and text[:at][-2:].isalpha() and before.islower() and at > 1
         else letter
         for at, (before, letter) in enumerate(zip(f" {text}", text, strict=False))
     ]

@@ -126,7 +126,9 @@ class Detector:
         goal = self._goal()
         data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
         if self.class_names is not None or self.template != PLAIN_TEMPLATE:
-            raise MisdError("embeddings fix the classes and the prompt; to change them, embed again")
+            raise MisdError(
+                "embeddings fix the classes and the prompt; to change them, embed again"
+            )
         if len(set(data.class_names)) < len(data.class_names) or "" in data.class_names:
             raise MisdError("class_names must give each class a name of its own")
         subject = _subject_of(data.backbone, data.provenance, data.class_names)
@@ -300,7 +302,9 @@ class Detector:
         subject = fitted.subject
         subject.refuse_other("model", backbone and _anchored(backbone), subject.backbone)
         subject.refuse_other("prompt", template, subject.template)
-        subject.refuse_other("classes", sorted(class_names or ()), sorted(map(str, subject.classes)))
+        subject.refuse_other(
+            "classes", sorted(class_names or ()), sorted(map(str, subject.classes))
+        )
         detector = cls(
             subject.backbone,
             dict(zip(map(str, subject.classes), subject.words, strict=True)),
@@ -315,7 +319,9 @@ class Detector:
 
 def _anchored(name: PathLike) -> str:
     """A folder as it can be found from anywhere. Any other name stays as it is."""
-    is_path = bool(name) and Path(name).exists() and name not in ("clip-b32", "clip-l14", "siglip-b16")
+    is_path = (
+        bool(name) and Path(name).exists() and name not in ("clip-b32", "clip-l14", "siglip-b16")
+    )
     return str(Path(name).resolve() if is_path else name)
 
 

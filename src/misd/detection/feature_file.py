@@ -26,4 +26,4 @@ def assess_file(detector: Detector, path: Path) -> Iterator[Assessment]:
         for row in detector.assess_features(read_rows(path, "test_features", _ROWS_A_BLOCK)):
             yield row._replace(path=f"{path}#{row.path}")
     except MisdError as error:
-        raise MisdError(f"{path}: {error}") from error
+        raise MisdError(f"{path}: " + str(error).removeprefix(f"{path}: ")) from error

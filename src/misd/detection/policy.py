@@ -90,6 +90,8 @@ def fit_policy(
             summary = replace(fitted.summary, labelled=len(task.labels))
             return replace(fitted, threshold=cut, summary=summary)
         why = cut.explanation
+    elif could_certify:
+        why = f"holding images out would leave a class fewer than {_LEAST_SHOTS_TO_SPARE} to fit on"
     elif len(task.labels):
         least = selective.fewest_rows(goal.target_error, goal.delta)
         why += f", which takes at least {least} accepted images that the fit has not seen"
@@ -147,7 +149,7 @@ def _fit(name: str, task: Task, goal: Goal, keep_predictions: bool) -> Policy:
     trials = _cross_validate(name, task, judged)
     accuracy = {key: float(np.mean(trial.prediction == labels)) for key, trial in trials.items()}
     name = name if keep_predictions else max(accuracy, key=accuracy.__getitem__)
-    scores, correct = trials[name], trials[name].prediction == labels
+    scores, correct = trials[name], np.asarray(trials[name].prediction == labels)
     plain = ranking_metrics(log_odds(images.logits, images.prediction), images.prediction == labels)
     summary = replace(
         summary,
@@ -200,7 +202,9 @@ def _estimated(confidence: Floats, correct: Flags, goal: Goal, kind: str) -> sel
         aim = f"It aims at {100 * goal.target_error:g}% errors among the accepted"
     accepted = correct[confidence >= value]
     coverage, risk = len(accepted) / len(correct), 1 - accepted.mean() if len(accepted) else nan
-    seen = f"it accepts {len(accepted)} of {len(correct)} {kind} images, {(~accepted).sum()} wrongly"
+    seen = (
+        f"it accepts {len(accepted)} of {len(correct)} {kind} images, {(~accepted).sum()} wrongly"
+    )
     return selective.Threshold(float(value), coverage, float(risk), False, f"{aim}: {seen}")
 
 

@@ -19,7 +19,11 @@ def calibration_tables(
     runs: Iterable[Run], class_names: Mapping[tuple[str, str], list[str]], bins: int
 ) -> dict[str, pd.DataFrame]:
     """All on the evaluation half. Diagrams and classes use seed 0, so rows are independent."""
-    tables: dict[str, list[dict[str, Any]]] = {"calibration": [], "reliability": [], "per_class": []}
+    tables: dict[str, list[dict[str, Any]]] = {
+        "calibration": [],
+        "reliability": [],
+        "per_class": [],
+    }
     for run in runs:
         fitting, held_out = halves(run)
         recalibrated = fit_recalibration(fitting.score, fitting.correct)(held_out.score)
@@ -29,15 +33,21 @@ def calibration_tables(
             key, correct = run.key() | {"version": version}, held_out.correct
             ranking = held_out.score if version == "as is" else confidence
             measured = {"auroc": float(auroc(tie_groups(ranking, correct)))}
-            tables["calibration"].append(key | measured | calibration_metrics(confidence, correct, bins))
+            tables["calibration"].append(
+                key | measured | calibration_metrics(confidence, correct, bins)
+            )
             if run.seed or run.method not in DIAGRAM_METHODS:
                 continue
             diagram = reliability(confidence, correct, DIAGRAM_BINS)
             low, high = diagram.wilson_interval()
-            bars = pd.DataFrame(key | vars(diagram) | {"low": low, "high": high, "bins": DIAGRAM_BINS})
+            bars = pd.DataFrame(
+                key | vars(diagram) | {"low": low, "high": high, "bins": DIAGRAM_BINS}
+            )
             tables["reliability"] += bars.to_dict("records")
             if version == "as is":
                 names = class_names[run.cell]
                 classes = per_class(confidence, correct, held_out.prediction)
-                tables["per_class"] += [key | c | {"class": names[int(c["class"])]} for c in classes]
+                tables["per_class"] += [
+                    key | c | {"class": names[int(c["class"])]} for c in classes
+                ]
     return {name: pd.DataFrame(rows) for name, rows in tables.items()}

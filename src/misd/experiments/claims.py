@@ -71,10 +71,10 @@ class _Claims:
         return cells, mean_over_cells(each)
 
     def gain(self, text: str, new: Arm, old: Arm, metric: str, published: float | None) -> Check:
-        found = self.pooled([new, old], metric, lambda a, b: 100 * (a / b - 1))
-        bounds = (-np.inf, 0) if metric in LOWER_IS_BETTER else (0, np.inf)
+        cells, draws = self.pooled([new, old], metric, lambda a, b: 100 * (a / b - 1))
+        above, below = (-np.inf, 0) if metric in LOWER_IS_BETTER else (0, np.inf)
         quantity = f"{text}relative change in {METRIC_TITLES[metric]}"
-        return Check(quantity, *found, *bounds, published, "%")
+        return Check(quantity, cells, draws, above, below, published, "%")
 
     def beats(self, rival: Arm, published: Sequence[float]) -> Iterator[Check]:
         for cell in self.bootstrap.cells(LMN, rival):
@@ -175,13 +175,20 @@ class _Claims:
     def cost(self) -> Iterator[Check]:
         """Exact counts, so each interval is a point. The sizes follow from the settings alone."""
         sizes = [
-            sum(w.size for w in initial_weights(len(classes_of(name).names), 512, s.width, 0).values())
+            sum(
+                w.size
+                for w in initial_weights(len(classes_of(name).names), 512, s.width, 0).values()
+            )
             for name, s in RELEASED["standard"].items()
         ]
         for name, size in (("fewest", min(sizes)), ("most", max(sizes))):
-            quantity = f"{name} parameters among the six released settings, at CLIP ViT-B/32's width"
+            quantity = (
+                f"{name} parameters among the six released settings, at CLIP ViT-B/32's width"
+            )
             yield Check(quantity, [], np.full(2, size), 16_499, 20_500, unit="count")
         fits = [run for run in self.runs if run.method == "lmn" and run.fit_seconds is not None]
         slow = sum((run.fit_seconds or 0) >= 60 for run in fits) if fits else np.nan
         cells = [run.cell for run in fits]
-        yield Check("fits that took a minute or more", cells, np.full(2, slow), below=1, unit="count")
+        yield Check(
+            "fits that took a minute or more", cells, np.full(2, slow), below=1, unit="count"
+        )

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from misd.arrays import Ints
 from misd.benchmark.evaluation import measure
 from misd.benchmark.fitting import blank_run, judge
 from misd.benchmark.protocols import draw
-from misd.benchmark.runs import Run
+from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.embeddings import Embeddings
 from misd.learning.smoothed_head import Head, ceiling, fit_head
@@ -37,14 +38,16 @@ def fit_heads(
         training[rows.shots] = folds(labels[rows.shots], 5, seed) > 0
         validating = rows.pool & ~training
     validation, features = embeddings.train[validating], embeddings.train_features[training]
-    heads = {epsilon: fit_head(features, labels[training], classes, epsilon) for epsilon in epsilons}
+    heads = {
+        epsilon: fit_head(features, labels[training], classes, epsilon) for epsilon in epsilons
+    }
     temperature = fit_temperature(heads[0].logits(validation.features), labels[validating])
     arms = [("smoothing", epsilon, 1.0) for epsilon in epsilons] + [("temperature", 0, temperature)]
     runs = []
     for name, epsilon, divisor in arms:
         score = partial(_scores, heads[epsilon], divisor)
         checked = score(validation)
-        correct = checked.prediction == labels[validating]
+        correct = np.asarray(checked.prediction == labels[validating])
         assert checked.confidence is not None
         tags = {
             "epsilon": epsilon,
@@ -52,13 +55,15 @@ def fit_heads(
             "validation_accuracy": float(correct.mean()),
             "validation_ece": ece(checked.confidence, correct),
         }
-        runs.append(replace(blank_run(name, rows, shots), outcome=judge(score, embeddings), tags=tags))
+        runs.append(
+            replace(blank_run(name, rows, shots), outcome=judge(score, embeddings), tags=tags)
+        )
     return runs
 
 
 def smoothing_table(runs: Iterable[Run]) -> pd.DataFrame:
     """`chosen` marks each seed's epsilon with the best validation accuracy minus ECE."""
-    rows, unsmoothed = [], {}
+    rows, unsmoothed = [], dict[object, Outcome]()
     for run in runs:
         outcome = run.outcome
         assert outcome is not None and outcome.confidence is not None

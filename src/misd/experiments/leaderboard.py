@@ -18,8 +18,12 @@ def _auroc_draws(
     bootstrap: Bootstrap, methods: Sequence[str], protocol: str
 ) -> dict[str, dict[Cell, Floats]]:
     arms = [Arm(method, protocol) for method in methods]
-    found = {a.method: {c: bootstrap.draws(c, a, "auroc") for c in bootstrap.cells(a)} for a in arms}
-    defined = {m: {c: d for c, d in cells.items() if np.isfinite(d[0])} for m, cells in found.items()}
+    found = {
+        a.method: {c: bootstrap.draws(c, a, "auroc") for c in bootstrap.cells(a)} for a in arms
+    }
+    defined = {
+        m: {c: d for c, d in cells.items() if np.isfinite(d[0])} for m, cells in found.items()
+    }
     return {method: cells for method, cells in defined.items() if cells}
 
 
@@ -48,7 +52,7 @@ def leaderboard_table(bootstrap: Bootstrap, methods: Sequence[str]) -> pd.DataFr
         points = pd.DataFrame({m: {str(c): d[0] for c, d in draws[m].items()} for m in ranked})
         ranks = points.rank(axis=1, ascending=False).mean()
         means = {method: mean_over_cells(list(cells.values())) for method, cells in draws.items()}
-        order = sorted(draws, key=lambda method: (method not in ranked, -means[method][0]))  # noqa: B023
+        order = sorted(draws, key=lambda method: (method not in ranked, -means[method][0]))
         rivals = {name: name for name in RIVALS if name in draws} | {"leader": "".join(order[:1])}
         for method in order:
             row: dict[str, Any] = {"protocol": protocol, "method": method}

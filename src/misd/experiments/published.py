@@ -68,6 +68,7 @@ def _differences(number: dict[str, Any], dataset: str, prompt: str | None) -> li
         "another split": dataset != number["dataset"],
         "the published split is not known": dataset in ("eurosat", "resisc45"),
         "another prompt": from_paper and prompt != PLAIN_TEMPLATE,
-        "the published figure may be a mean over classes": not from_paper and dataset == "flowers102",
+        "the published figure may be a mean over classes": not from_paper
+        and dataset == "flowers102",
     }
     return [difference for difference, present in found.items() if present]

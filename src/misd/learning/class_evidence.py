@@ -92,7 +92,9 @@ class ClassModel:
         offsets = along[:, None] - residual @ self.means.T
         gaussian = self._nearness(white) + gain[:, None] * (along[:, None] ** 2 - offsets**2)
         distance = (white**2).sum(1) + gain * along**2
-        gaussian[every, own] = distance - gain * growth * leverage + self.noise / (self.counts[own] - 1)
+        gaussian[every, own] = (
+            distance - gain * growth * leverage + self.noise / (self.counts[own] - 1)
+        )
         text = (white + (gain * along)[:, None] * residual) @ self.text.T
         return Evidence(gaussian, self._neighbours(x, rows, own), text, distance)
 

@@ -183,7 +183,9 @@ def _dropout(values: Floats, rate: float, random: np.random.Generator) -> Floats
 
 def _untrained(task: Task, recipe: Recipe) -> MetaNetwork:
     features = task.shots.features
-    initial = initial_weights(task.classifier.class_count, features.shape[1], recipe.width, task.seed)
+    initial = initial_weights(
+        task.classifier.class_count, features.shape[1], recipe.width, task.seed
+    )
     weights = {key: w.repeat(len(recipe.learning_rates), 1) for key, w in initial.items()}
     is_unit = bool(_is_unit(features).all())
     length = _raw_length(features) if is_unit else np.linalg.norm(features, axis=1).mean()

@@ -12,7 +12,9 @@ def fit_weights(opinions: Floats, labels: Ints, prior: Floats, stiffness: Floats
 
     There are few weights and the loss is convex, so Newton's method takes a handful of steps.
     """
-    opinions = (opinions - opinions[:, np.arange(len(labels)), labels][..., None]).astype(np.float32)
+    opinions = (opinions - opinions[:, np.arange(len(labels)), labels][..., None]).astype(
+        np.float32
+    )
     flat = opinions.reshape(len(opinions), -1)
 
     def state(weights: Floats) -> tuple[float, Floats]:

@@ -44,7 +44,9 @@ class Panel:
         evidence = model.left_out(sample.unit, rows) if len(rows) else model.evidence(sample.unit)
         spreads = np.sqrt([opinion.var(1).mean() for opinion in _opinions(model, sample, evidence)])
         spreads, strangeness = np.where(spreads > 1e-9, spreads, 1), evidence.strangeness
-        return cls(model, spreads, float(strangeness.mean()), max(strangeness.std(), 0.01)), evidence
+        return cls(
+            model, spreads, float(strangeness.mean()), max(strangeness.std(), 0.01)
+        ), evidence
 
     def terms(self, images: Images, evidence: Evidence) -> Iterator[Floats]:
         """One N x C matrix for each weight, in the order of the priors."""
@@ -77,7 +79,7 @@ class ShotMixture:
 
     @classmethod
     def fit(cls, task: Task) -> "ShotMixture":
-        """The weights are fitted on left-out shots, or on left-out classes if some have no shots."""
+        """The weights are fitted on left-out shots, or left-out classes if some have no shots."""
         # Sorting by content within a class makes the fit independent of the order of the shots.
         order = np.lexsort((*task.shots.features.T[:2], task.labels))
         shots, labels = task.shots[order], task.labels[order]
@@ -89,7 +91,11 @@ class ShotMixture:
         prior = np.array([*_PRIOR.values(), *(() if complete else _PRIOR_WITHOUT_SHOTS.values())])
         prior[0] *= panel.spreads[0]
         if complete:
-            trials = [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])] if len(rows) else []
+            trials = (
+                [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])]
+                if len(rows)
+                else []
+            )
         else:
             trials = list(_rehearsals(shots, labels, random))
         if not trials:
@@ -115,7 +121,7 @@ def _rows_to_leave_out(labels: Ints, most: int, random: np.random.Generator) -> 
 def _rehearsals(
     shots: Images, labels: Ints, random: np.random.Generator
 ) -> Iterator[tuple[Floats, Ints]]:
-    """Refit with a third of the classes' shots hidden, and judge hidden and left-out shots alike."""
+    """Refit with a third of the classes' shots hidden; judge hidden and left-out shots alike."""
     classes = np.unique(labels)
     for _ in range(3 if len(classes) < _FEW_CLASSES else 1):
         for hidden in np.array_split(random.permutation(classes), _HIDDEN_GROUPS):
@@ -123,7 +129,9 @@ def _rehearsals(
             visible = ~np.isin(labels, hidden)
             known, unknown = rows[visible[rows]], rows[~visible[rows]]
             if len(known) and len(unknown):
-                panel, evidence = Panel.fit(shots[visible], labels[visible], visible.cumsum()[known] - 1)
+                panel, evidence = Panel.fit(
+                    shots[visible], labels[visible], visible.cumsum()[known] - 1
+                )
                 yield np.stack([*panel.terms(shots[known], evidence)]), labels[known]
                 evidence = panel.model.evidence(shots.unit[unknown])
                 yield np.stack([*panel.terms(shots[unknown], evidence)]), labels[unknown]

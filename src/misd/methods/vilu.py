@@ -42,7 +42,9 @@ class Vilu(Method):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            trials = [self._train(inputs, correct, held_out, r, task.seed) for r in self.learning_rates]
+            trials = [
+                self._train(inputs, correct, held_out, r, task.seed) for r in self.learning_rates
+            ]
         finally:
             torch.set_num_threads(threads)
         self.layers = max(trials, key=lambda trial: trial[0])[1]
@@ -75,8 +77,12 @@ class Vilu(Method):
             batch = random.permutation(len(x))[: self.batch_size]
             hidden, target = x[batch], y[batch]
             for index in range(0, len(parameters), 2):
-                hidden = functional.linear(hidden.relu() if index else hidden, *parameters[index:][:2])
-            wrong_weight = torch.log1p(target.sum() / (1 - target).sum().clamp(min=1)).clamp(min=0.01)
+                hidden = functional.linear(
+                    hidden.relu() if index else hidden, *parameters[index:][:2]
+                )
+            wrong_weight = torch.log1p(target.sum() / (1 - target).sum().clamp(min=1)).clamp(
+                min=0.01
+            )
             weight = torch.where(target > 0, 1, wrong_weight)
             optimiser.zero_grad()
             functional.binary_cross_entropy_with_logits(hidden[:, 0], target, weight).backward()

@@ -35,7 +35,7 @@ def resampled_metrics(
     order = order if columns is None else columns[order]
     if list(names) == ["auroc"]:
         return {"auroc": _resampled_auroc(counts, order, starts, is_right)}
-    values = {name: np.empty(len(counts)) for name in names}
+    values: dict[str, Floats] = {name: np.empty(len(counts)) for name in names}
     step = max(1, _CELLS_A_BLOCK // len(score))
     for first in range(0, len(counts), step):
         drawn = counts[first : first + step].take(order, axis=1)

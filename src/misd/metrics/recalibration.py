@@ -52,7 +52,9 @@ def fit_recalibration(score: ArrayLike, correct: ArrayLike) -> Recalibration:
     spread = float(high - low or score.std() or 1)
     right, wrong = int(correct.sum()), int((~correct).sum())
     count = min(_MOST_PIECES, 1 + min(right, wrong) // _RARER_OUTCOMES_A_PIECE)
-    knots = np.unique(np.arcsinh((np.quantile(score, np.arange(1, count) / count) - centre) / spread))
+    knots = np.unique(
+        np.arcsinh((np.quantile(score, np.arange(1, count) / count) - centre) / spread)
+    )
     pieces = Recalibration(float(centre), spread, knots, np.zeros(0))._pieces(score)
     # Platt's targets keep the fit finite when the score separates the outcomes.
     target = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))

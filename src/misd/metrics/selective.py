@@ -30,7 +30,7 @@ class RiskCoverage:
 
     def risk_at_coverage(self, coverage: float) -> float:
         """The error rate once at least this share is accepted."""
-        _check_share("coverage", coverage, closed=True)
+        check_share("coverage", coverage, closed=True)
         return float(self.risk[np.searchsorted(self.coverage, coverage - 1e-12)])
 
 
@@ -66,8 +66,8 @@ def threshold_for_risk(
     (Angelopoulos et al., 2021): several walks go from strict to lenient, share delta, and each stop
     at the first exact binomial test that fails. Where none passes, nothing is accepted.
     """
-    _check_share("the target error rate", target)
-    _check_share("delta", delta)
+    check_share("the target error rate", target)
+    check_share("delta", delta)
     groups = tie_groups(score, correct)
     total = int(groups.accepted[-1])
     starts = _walk_starts(total, target, delta)
@@ -88,7 +88,7 @@ def threshold_for_risk(
 
 def threshold_for_budget(score: ArrayLike, correct: ArrayLike, review_share: float) -> Threshold:
     """Send at most this share, the lowest scores, to review."""
-    _check_share("the review budget", review_share, closed=True)
+    check_share("the review budget", review_share, closed=True)
     groups = tie_groups(score, correct)
     wanted = (1 - review_share) * groups.accepted[-1] - 1e-9
     last = int(np.searchsorted(groups.accepted, wanted)) if wanted > 0 else -1
@@ -166,6 +166,6 @@ def _uncertified(groups: TieGroups, target: float, delta: float) -> Threshold:
     return Threshold(inf, 0.0, nan, False, said)
 
 
-def _check_share(name: str, value: float, closed: bool = False) -> None:
+def check_share(name: str, value: float, closed: bool = False) -> None:
     if not (0 <= value <= 1 if closed else 0 < value < 1):
         raise MisdError(f"{name} is {value:g}; give a fraction between 0 and 1, such as 0.05")

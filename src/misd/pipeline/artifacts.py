@@ -8,9 +8,9 @@ from pathlib import Path
 from misd.archive import read_archive, write_archive
 from misd.arrays import Ints
 from misd.benchmark.fitting import announce
-from misd.parallel import run_all
 from misd.benchmark.runs import Run, load_runs, save_runs
 from misd.embeddings import Embeddings
+from misd.parallel import run_all
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan
 from misd.pipeline.stamps import Stamp
@@ -46,7 +46,11 @@ def fit_cells(
 ) -> None:
     """Call `fit` for each seed of each cell whose scores are not fresh."""
     settings = {key: value for key, value in plan.items() if key != "cells"}
-    inputs = {cell: (layout.embeddings(cell), layout.shots(cell)) for cell in plan["cells"]}
+    # Absolute, since a cluster's workers start in other folders.
+    inputs = {
+        cell: (layout.embeddings(cell).absolute(), layout.shots(cell).absolute())
+        for cell in plan["cells"]
+    }
     stamps = {cell: Stamp(output(cell), settings, paths) for cell, paths in inputs.items()}
     stale = [cell for cell, stamp in stamps.items() if not stamp.is_fresh()]
     seeds: Sequence[int] = range(plan["seeds"])

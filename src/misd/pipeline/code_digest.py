@@ -26,7 +26,9 @@ def _tree(path: Path) -> ast.Module:
             node.body = [
                 statement
                 for statement in node.body
-                if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+                if not (
+                    isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+                )
             ]
     return tree
 

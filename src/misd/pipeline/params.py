@@ -83,7 +83,9 @@ class Profile(Section):
                 raise unknown("dataset", name, [*known, "or your own, with a `path`"])
         for name, file in self.embeddings.items():
             if name != "clip-b32-dtd-coop" and not file.path and not local_copy(name):
-                raise unknown("embeddings", name, ["clip-b32-dtd-coop", "or your own, with a `path`"])
+                raise unknown(
+                    "embeddings", name, ["clip-b32-dtd-coop", "or your own, with a `path`"]
+                )
         for name in self.prompt_tuning.datasets:
             if name not in self.datasets:
                 raise unknown("dataset for prompt tuning", name, self.datasets)

@@ -62,7 +62,7 @@ class _Planner:
         self.params, self.run = params, params.run
 
     def plan(
-        self, script: str, item: str = "", code: tuple[Path, ...] = (), **values: Any
+        self, script: str, item: str = "", code: tuple[Path, ...] = (), /, **values: Any
     ) -> tuple[str, Plan]:
         digest = code_digest(STAGES / f"{script}.py", *code)
         name = f"{script}-{item}" if item else script
@@ -72,7 +72,7 @@ class _Planner:
         run, params = self.run, self.params
         for name, dataset in run.datasets.items():
             stamp = None if name in catalog() else _stamp(dataset.path or local_copy(name))
-            values = {"path": dataset.path, "pool": dataset.pool, "files": stamp}
+            values: Plan = {"path": dataset.path, "pool": dataset.pool, "files": stamp}
             yield self.plan("download", name, dataset=name, source=run.source, **values)
         encoders = {
             name: {
@@ -89,7 +89,7 @@ class _Planner:
             for name, dataset in run.datasets.items():
                 cell = f"{backbone}-{name}"
                 template = dataset.template or params.template
-                values = {"template": template, "second_encoder": dataset.second_encoder}  # type: ignore[dict-item]
+                values = {"template": template, "second_encoder": dataset.second_encoder}
                 yield self.plan("embed", cell, cell=cell, dataset=name, encoder=encoder, **values)
                 if name in run.prompt_tuning.datasets:
                     tuned[cell] = {"dataset": name, "encoder": encoder}
@@ -102,7 +102,7 @@ class _Planner:
         shared = {"seeds": self.seeds(run.prompt_tuning.seeds), "shots": params.main_shots}
         yield self.plan("tune", cells=tuned, budget=budget, **shared)
         code = tuple(map(_method_file, TUNED_BASE_METHODS))
-        yield self.plan("prompt_tuning", code=code, cells=list(tuned), **shared)
+        yield self.plan("prompt_tuning", "", code, cells=list(tuned), **shared)
 
     def seeds(self, wanted: int | None) -> int:
         return min(wanted or self.params.seeds, self.params.seeds)
@@ -125,8 +125,12 @@ class _Planner:
         sweep, smoothing = params.sensitivity, params.label_smoothing
         shared: dict[str, Any] = {"cells": cells, "shots": params.main_shots}
         seeds = self.seeds(sweep.seeds)
-        yield self.plan("sensitivity", lambdas=sweep.lambdas, betas=sweep.betas, seeds=seeds, **shared)
-        yield self.plan("midpoint", cost_ratios=params.thresholds.cost_ratios, seeds=seeds, **shared)
+        yield self.plan(
+            "sensitivity", lambdas=sweep.lambdas, betas=sweep.betas, seeds=seeds, **shared
+        )
+        yield self.plan(
+            "midpoint", cost_ratios=params.thresholds.cost_ratios, seeds=seeds, **shared
+        )
         yield self.plan(
             "label_smoothing",
             epsilons=sorted(set(smoothing.epsilons)),

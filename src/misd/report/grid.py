@@ -71,16 +71,28 @@ class Grid:
         rows: list[list[str]] = []
         data = []
         for block in self.blocks:
-            groups = dict(iter(block.runs.groupby(["method", "backbone", "dataset"]))) if len(block.runs) else {}
+            groups = (
+                dict(iter(block.runs.groupby(["method", "backbone", "dataset"])))
+                if len(block.runs)
+                else {}
+            )
             columns = [
-                self._column(block, {method: groups.get((method, *cell)) for method in self.methods}, cell)
+                self._column(
+                    block, {method: groups.get((method, *cell)) for method in self.methods}, cell
+                )
                 for cell in cells
             ]
-            for index, (title, *entries) in enumerate(zip(self.methods.values(), *columns, strict=True)):
-                rows.append([block.title if index == 0 else "", title, *(e.pop("text") for e in entries)])
+            for index, (title, *entries) in enumerate(
+                zip(self.methods.values(), *columns, strict=True)
+            ):
+                rows.append(
+                    [block.title if index == 0 else "", title, *(e.pop("text") for e in entries)]
+                )
                 data += entries
         backbones = {backbone for backbone, _ in cells}
-        caption = f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
+        caption = (
+            f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
+        )
         header = ["Metric", "Method", *(cell_title(cell, cells) for cell in cells)]
         return Table(name, self.title, caption, header, rows, pd.DataFrame(data), list(self._notes))
 
@@ -124,7 +136,7 @@ class Grid:
             fewest = runs["fewest_shots"].min()
             if fewest < runs["shots"].max():
                 text += "†"
-                note = f"† {cell[1]}: a class with too few images gives all it has, as few as {fewest}."
+                note = f"† {cell[1]}: a class short of images gives all it has, as few as {fewest}."
                 self._notes[note] = None
         counts = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
         return {"text": text, "mean": mean, "std": spread, **counts, "status": "ok"}

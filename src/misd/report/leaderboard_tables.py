@@ -17,7 +17,11 @@ _PROTOCOLS = {
     "long-tail": ("leaderboard_long_tail", "With class frequencies of 20 to 1", "shift"),
     "absent-classes": ("leaderboard_absent_classes", "With 30% of the classes absent", "shift"),
 }
-_GAINS = {"over_zero_shot": "Over zero-shot", "over_lmn": "Over the LMN", "over_leader": "Over the leader"}
+_GAINS = {
+    "over_zero_shot": "Over zero-shot",
+    "over_lmn": "Over the LMN",
+    "over_leader": "Over the leader",
+}
 
 
 def leaderboards(results: Results) -> list[Table]:
@@ -56,11 +60,17 @@ def _leaderboard(
         f"Mean AUROC over datasets at {results.about.main_shots} shots a class, and paired "
         "differences, with 95% bootstrap intervals over test images and seeds."
     )
-    notes = [] if board["keeps_predictions"].all() else [
-        "† It changes predictions, so it is judged on other errors and is not ranked."
-    ]
-    if absent := [results.title(m) for m in dict.fromkeys(runs["method"]) if m not in set(board["method"])]:
-        notes.append(f"Not run, failed or undefined (see the table by dataset): {', '.join(absent)}.")
+    notes = (
+        []
+        if board["keeps_predictions"].all()
+        else ["† It changes predictions, so it is judged on other errors and is not ranked."]
+    )
+    if absent := [
+        results.title(m) for m in dict.fromkeys(runs["method"]) if m not in set(board["method"])
+    ]:
+        notes.append(
+            f"Not run, failed or undefined (see the table by dataset): {', '.join(absent)}."
+        )
     header = ["Method", "Sees", "AUROC", "Mean rank", *gains.values(), "Accuracy"]
     return Table(name, title, caption, header, rows, board, notes)
 
@@ -73,9 +83,30 @@ def by_dataset(results: Results) -> list[Table]:
     times = [Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f")]
     auroc, accuracy = [Block("AUROC ↑", runs, "auroc")], [Block("Accuracy ↑", runs, "accuracy")]
     grids = [
-        Grid(results, "leaderboard_by_dataset", "Every detector, by dataset", how(results), auroc, detectors),
-        Grid(results, "accuracy_with_shots", "What the shots buy as a classifier", how(results), accuracy, classifiers),
-        Grid(results, "timings_all", "Fit times", "On one thread. They vary from run to run.", times, detectors),
+        Grid(
+            results,
+            "leaderboard_by_dataset",
+            "Every detector, by dataset",
+            how(results),
+            auroc,
+            detectors,
+        ),
+        Grid(
+            results,
+            "accuracy_with_shots",
+            "What the shots buy as a classifier",
+            how(results),
+            accuracy,
+            classifiers,
+        ),
+        Grid(
+            results,
+            "timings_all",
+            "Fit times",
+            "On one thread. They vary from run to run.",
+            times,
+            detectors,
+        ),
     ]
     return [table for grid in grids for table in grid.tables()]
 

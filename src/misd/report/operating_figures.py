@@ -40,7 +40,10 @@ def reliability(results: Results) -> Figure | None:
             own = select(bins, backbone=backbone, dataset=dataset, method=method, version=version)
             ax.plot(s, s, "--", color=style.GREY, lw=1, label="Perfect calibration")
             ax.plot(s, psi(s, 0.05), ":", color=style.GREY, label="Ψ at λ = 0.05")
-            errors = [(own["accuracy"] - own["low"]).clip(0), (own["high"] - own["accuracy"]).clip(0)]
+            errors = [
+                (own["accuracy"] - own["low"]).clip(0),
+                (own["high"] - own["accuracy"]).clip(0),
+            ]
             ax.errorbar(own["confidence"], own["accuracy"], errors, lw=1, **style.look(method))
             for x, count in zip(own["confidence"], own["count"], strict=True):
                 ax.text(x, -0.04, str(count), size=6, rotation=90, ha="center", va="top")
@@ -56,7 +59,9 @@ def auroc_against_ece(results: Results) -> Figure | None:
     runs = results["calibration"]
     if runs.empty:
         return None
-    cells = runs.groupby("method")[["backbone", "dataset"]].apply(lambda r: len(r.drop_duplicates()))
+    cells = runs.groupby("method")[["backbone", "dataset"]].apply(
+        lambda r: len(r.drop_duplicates())
+    )
     runs = runs[runs["method"].map(cells) == cells.max()]
     means = runs.groupby(["method", "version"])[["auroc", "ece"]].mean()
     order = means.xs("recalibrated", level="version")["auroc"].sort_values().index
@@ -66,7 +71,9 @@ def auroc_against_ece(results: Results) -> Figure | None:
         left.plot(own.loc["recalibrated", "auroc"], place, "o", color=colour)
         right.plot(own["ece"], [place] * len(own), color=colour, lw=1)
         for version, value in own["ece"].items():
-            right.plot(value, place, "o", color=colour, mfc=colour if version == "as is" else "white")
+            right.plot(
+                value, place, "o", color=colour, mfc=colour if version == "as is" else "white"
+            )
     for version, fill in (("As is", style.GREY), ("Recalibrated", "white")):
         right.plot([], [], "o", color=style.GREY, mfc=fill, label=version)
     left.set_yticks(range(len(order)), [results.title(method) for method in order])
@@ -86,7 +93,9 @@ def per_class(results: Results) -> Figure | None:
             if len(own := select(cell, method=method)):
                 size = 6 + 50 * own["count"] / own["count"].max()
                 look = {"s": size, "alpha": 0.6, "legend": False, **style.look(method)}
-                sns.scatterplot(own, x="confidence", y="accuracy", ax=ax, label=results.title(method), **look)
+                sns.scatterplot(
+                    own, x="confidence", y="accuracy", ax=ax, label=results.title(method), **look
+                )
         ax.set(xlabel="Mean confidence", ylabel="Accuracy", xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
     return style.one_legend(figure)
 
@@ -103,7 +112,9 @@ def label_smoothing(results: Results) -> Figure | None:
             sweep = select(own, method="smoothing")
             style.band(ax, sweep, "epsilon", column, "Label smoothing", color="#332288", marker="o")
             scaled = select(own, method="temperature")[column].mean()
-            ax.axhline(scaled, color=style.SKY, ls="--", label="Unsmoothed, with temperature scaling")
+            ax.axhline(
+                scaled, color=style.SKY, ls="--", label="Unsmoothed, with temperature scaling"
+            )
             ax.set(xlabel="ε" * (cell == results.cells[-1]), ylabel="")
             ax.set_title(title * (cell == results.cells[0]))
         row[0].set_ylabel(cell_title(cell, results.cells).replace(" (", "\n("))
@@ -118,7 +129,9 @@ def risk_coverage(results: Results) -> Figure | None:
         for method in dict.fromkeys((*_FEW, "label-free", *results.methods("added"))):
             if len(own := select(cell, method=method)):
                 look, spread = style.look(method), own["risk_std"].fillna(0)
-                ax.plot(own["coverage"], own["risk"], label=results.title(method), markevery=3, **look)
+                ax.plot(
+                    own["coverage"], own["risk"], label=results.title(method), markevery=3, **look
+                )
                 limits = ((own["risk"] - spread).clip(0), own["risk"] + spread)
                 ax.fill_between(own["coverage"], *limits, color=look["color"], alpha=0.2, lw=0)
         ax.set(xlabel="Coverage", ylabel="Error rate of the accepted")

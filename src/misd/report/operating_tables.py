@@ -28,8 +28,9 @@ def calibration(results: Results) -> list[Table]:
         [results.title(row["method"]), row["version"], *(number(row[key]) for key in _CALIBRATION)]
         for row in means.to_dict("records")
     ]
+    bins = runs["ece_bins"].iloc[0]
     caption = (
-        f"Means over datasets and seeds on the evaluation halves. ECE has {runs['ece_bins'].iloc[0]} "
+        f"Means over datasets and seeds on the evaluation halves. ECE has {bins} "
         "bins, and SmoothECE none. Brier and NLL score the event that the prediction is right. A "
         "positive gap is overconfidence. A score that is no probability appears only recalibrated."
     )
@@ -60,8 +61,8 @@ def per_class(results: Results) -> list[Table]:
         for row in worst.to_dict("records")
     ]
     caption = (
-        f"Of the classes predicted at least {LEAST_PREDICTIONS} times in the evaluation half, those "
-        "with the widest gaps, for seed 0. Picking the worst of many overstates them a little."
+        f"Of the classes predicted at least {LEAST_PREDICTIONS} times in the evaluation half, "
+        "those with the widest gaps, for seed 0. Picking the worst of many overstates them."
     )
     header = ["Dataset", "Method", "Predicted class", "Images", "Confidence", "Accuracy", "Gap"]
     return [Table("per_class", "The worst classes", caption, header, rows, worst)] if rows else []
@@ -86,14 +87,26 @@ def label_smoothing(results: Results) -> list[Table]:
         "validation rows, which also fit the temperature. ECE has 20 equal-width bins."
     )
     rows = [
-        [row.statement, cell_title((row.backbone, row.dataset), results.cells), row.verdict, row.evidence]
+        [
+            row.statement,
+            cell_title((row.backbone, row.dataset), results.cells),
+            row.verdict,
+            row.evidence,
+        ]
         for _, statement in found.groupby("statement", sort=False)
         for row in statement.itertuples()
     ]
     header = ["Statement", "Dataset", "Verdict", "Evidence"]
     return [
         *Grid(results, "label_smoothing", "Label smoothing", caption, blocks, methods).tables(),
-        Table("label_smoothing_statements", "What is said of it", "On means over seeds.", header, rows, found),
+        Table(
+            "label_smoothing_statements",
+            "What is said of it",
+            "On means over seeds.",
+            header,
+            rows,
+            found,
+        ),
     ]
 
 
@@ -112,7 +125,9 @@ def thresholds(results: Results) -> list[Table]:
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
         "went over their target on the evaluation half, which is itself a sample."
     )
-    methods = titled(results, [m for m in results.methods() if m in set(runs["method"]) - {"shot-classifier"}])
+    methods = titled(
+        results, [m for m in results.methods() if m in set(runs["method"]) - {"shot-classifier"}]
+    )
     return Grid(results, "thresholds", "Guaranteed thresholds", caption, blocks, methods).tables()
 
 

@@ -27,7 +27,11 @@ class Section:
 
 _BANDS = "Bands are one standard deviation over seeds."
 SECTIONS = (
-    Section("verdicts", "Verdicts", f"Which claims of {PAPER} hold on the datasets and backbones run here."),
+    Section(
+        "verdicts",
+        "Verdicts",
+        f"Which claims of {PAPER} hold on the datasets and backbones run here.",
+    ),
     Section(
         "leaderboard",
         "Leaderboard",
@@ -93,7 +97,9 @@ class _Part:
 
 def _folded(table: Table) -> bool:
     secondary = table.name.startswith(("leaderboard_", "timings_"))
-    return secondary or (len(table.rows) > _OPEN_UP_TO and table.name not in ("main", "claims_evidence"))
+    return secondary or (
+        len(table.rows) > _OPEN_UP_TO and table.name not in ("main", "claims_evidence")
+    )
 
 
 def write_report(results: Results, folder: Path) -> None:

@@ -28,7 +28,7 @@ def sensitivity(results: Results, parameter: str) -> Figure | None:
 
 
 def shots(results: Results) -> Figure | None:
-    runs = select(results["metrics"], subset="all")
+    runs = select(results["metrics"], protocol="standard")
     if runs.empty or len(results.about.shots) < 2:
         return None
     figure, panels = style.panels(results, runs)
@@ -40,7 +40,13 @@ def shots(results: Results) -> Figure | None:
         style.log_ticks(ax, results.about.shots)
         if (most := cell["fewest_shots"].max()) < results.about.shots[-1]:
             short = "Some class has no more images"
-            ax.axvspan(max(most, results.about.shots[0]), results.about.shots[-1], color="#0001", lw=0, label=short)
+            ax.axvspan(
+                max(most, results.about.shots[0]),
+                results.about.shots[-1],
+                color="#0001",
+                lw=0,
+                label=short,
+            )
         ax.set(xlabel="Shots a class", ylabel="AUROC")
     return style.one_legend(figure)
 

@@ -22,7 +22,9 @@ def titled(results: Results, methods: Iterable[str]) -> dict[str, str]:
 
 
 def at_main_shots(results: Results, table: str = "metrics", subset: str = "all") -> pd.DataFrame:
-    return select(results[table], shots=results.about.main_shots, subset=subset)
+    runs = select(results[table], shots=results.about.main_shots, subset=subset)
+    # `misd benchmark --open-vocabulary` puts its runs in metrics.csv too.
+    return select(runs, protocol="standard") if table == "metrics" else runs
 
 
 def how(results: Results) -> str:
@@ -39,7 +41,9 @@ def main(results: Results) -> list[Table]:
     more = metric_blocks(runs, ("accuracy", "aurc", "augrc", "ece", "nll"))
     caption = f"{how(results)} ECE has 20 equal-width bins."
     return [
-        *Grid(results, "main", "Main table", how(results), metric_blocks(runs, PAPER_METRICS), methods).tables(),
+        *Grid(
+            results, "main", "Main table", how(results), metric_blocks(runs, PAPER_METRICS), methods
+        ).tables(),
         *Grid(results, "other_metrics", "The other metrics", caption, more, methods).tables(),
     ]
 
@@ -89,7 +93,10 @@ def prompt_tuning(results: Results) -> list[Table]:
         if len(runs):
             # Half of the shots tuned the prompt, which is no shortage to flag.
             runs = runs.drop(columns="fewest_shots")
-            blocks = [*metric_blocks(runs, PAPER_METRICS), Block("Accuracy", runs, "accuracy", False)]
+            blocks = [
+                *metric_blocks(runs, PAPER_METRICS),
+                Block("Accuracy", runs, "accuracy", False),
+            ]
             caption = f"Half of the shots tune the prompt and half fit the LMN. {_budget(results)}"
             cells = list(dict.fromkeys(zip(runs["backbone"], runs["dataset"], strict=True)))
             methods = {"zero-shot": "Plain confidence", "lmn": "LMN"}
@@ -107,11 +114,15 @@ def backbones(results: Results) -> list[Table]:
 
 
 def shots(results: Results) -> list[Table]:
-    runs = select(results["metrics"], subset="all")
+    runs = select(results["metrics"], protocol="standard")
     wanted = ("zero-shot", "lmn", *results.methods("added"), "second-opinion")
-    blocks = [Block(f"AUROC, {k} shots", select(runs, shots=k), "auroc") for k in results.about.shots]
+    blocks = [
+        Block(f"AUROC, {k} shots", select(runs, shots=k), "auroc") for k in results.about.shots
+    ]
     caption = "Mean ± standard deviation over seeds. Within a seed the shots are nested."
-    return Grid(results, "shots", "By shots a class", caption, blocks, titled(results, wanted)).tables()
+    return Grid(
+        results, "shots", "By shots a class", caption, blocks, titled(results, wanted)
+    ).tables()
 
 
 def unsaid(results: Results) -> list[Table]:
@@ -151,10 +162,14 @@ def cost(results: Results) -> list[Table]:
     if runs.empty:
         return []
     counted = runs.dropna(subset="parameters").drop(columns="fewest_shots")
-    methods = titled(results, [m for m in results.methods("paper", "added") if m in set(counted["method"])])
+    methods = titled(
+        results, [m for m in results.methods("paper", "added") if m in set(counted["method"])]
+    )
     blocks = [
         Block("Parameters", counted, "parameters", False, ",.0f"),
         Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f"),
     ]
-    caption = f"{results.about.main_shots} shots a class, on one thread. Times vary from run to run."
+    caption = (
+        f"{results.about.main_shots} shots a class, on one thread. Times vary from run to run."
+    )
     return Grid(results, "timings", "Parameters and fit times", caption, blocks, methods).tables()

@@ -85,11 +85,17 @@ def log_ticks(ax: Axes, values: Sequence[float]) -> None:
 
 
 def one_legend(figure: Figure) -> Figure:
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     if entries:
         columns = min(len(entries), 2 if figure.get_figwidth() < 6 else 4)
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
+        figure.legend(
+            entries.values(),
+            entries.keys(),
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+        )
     return figure

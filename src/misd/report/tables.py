@@ -17,14 +17,17 @@ def provenance(results: Results) -> list[Table]:
     about = results.about
     rows = []
     for cell in about.cells:
-        size = f"{cell.classes} classes, {cell.pool_images:,} in the pool, {cell.test_images:,} to test"
+        images = f"{cell.pool_images:,} in the pool, {cell.test_images:,} to test"
+        size = f"{cell.classes} classes, {images}"
         facts = {"size": size, **cell.provenance}
         rows += [[f"{cell.dataset} ({cell.backbone})", k, str(v)] for k, v in facts.items()]
     code = {"digest": about.all_code, **about.libraries}
     rows += [["code", name, value] for name, value in code.items() if value]
     header = ["Of", "What", "Value"]
     caption = "The code's digest covers all that the stages import, less comments."
-    return [Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))]
+    return [
+        Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))
+    ]
 
 
 BY_SECTION: dict[str, list[Callable[[Results], list[Table]]]] = {

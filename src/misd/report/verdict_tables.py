@@ -20,8 +20,18 @@ def claims(results: Results) -> list[Table]:
     for _, claim in checks.groupby("claim"):
         ran, first = claim[claim["outcome"] != "not run"], claim.iloc[0]
         backbones = dict.fromkeys(" ".join(ran["backbones"]).split())
-        tally = ", ".join(f"{n} {o}" for o, n in claim["outcome"].value_counts().sort_index().items())
-        rows.append([str(first["claim"]), first["statement"], Best(first["verdict"]), tally, ", ".join(backbones)])
+        tally = ", ".join(
+            f"{n} {o}" for o, n in claim["outcome"].value_counts().sort_index().items()
+        )
+        rows.append(
+            [
+                str(first["claim"]),
+                first["statement"],
+                Best(first["verdict"]),
+                tally,
+                ", ".join(backbones),
+            ]
+        )
     header = ["Claim", "The paper says", "Verdict", "Checks", "Rests on"]
     caption = (
         "A check holds if its whole 95% interval is on the claimed side, and fails if it is wholly "
@@ -29,8 +39,8 @@ def claims(results: Results) -> list[Table]:
     )
     summary = Table("claims", "Verdicts", caption, header, rows, pd.DataFrame(rows, columns=header))
     caption = (
-        f"Means over the datasets named, with 95% intervals from {results.about.resamples:,} paired "
-        "bootstrap resamples of test images and seeds. The published sizes are those of the "
+        f"Means over the datasets named, with 95% intervals from {results.about.resamples:,} "
+        "paired bootstrap resamples of test images and seeds. The published sizes are those of the "
         "paper's own grid, so only directions are tested."
     )
     header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome", "Datasets"]
@@ -58,8 +68,8 @@ def published(results: Results) -> list[Table]:
         return []
     numbers = numbers.fillna({"note": "", "our_dataset": ""})
     conflict = (
-        "‡ The paper contradicts itself: its ablation gives CUB's FPR90-Error as 0.758 for zero-shot "
-        "and 0.438 for the LMN, and its main table as 0.554 and 0.532."
+        "‡ The paper contradicts itself: its ablation gives CUB's FPR90-Error as 0.758 for "
+        "zero-shot and 0.438 for the LMN, and its main table as 0.554 and 0.532."
     )
     ran = numbers["verdict"] != "not run"
     caption = (
@@ -82,7 +92,15 @@ def published(results: Results) -> list[Table]:
     absent = [[*_number(r), "not run", r["reason"]] for r in numbers[~ran].to_dict("records")]
     more = ["Ours", "Difference", "In interval", "Verdict", "Why"]
     tables = [
-        Table("published", "Against the published numbers", caption, header + more, compared, numbers, [conflict]),
+        Table(
+            "published",
+            "Against the published numbers",
+            caption,
+            header + more,
+            compared,
+            numbers,
+            [conflict],
+        ),
         Table(
             "published_not_run",
             "Published numbers with no counterpart here",

@@ -17,7 +17,9 @@ class TextPrompt:
 
     def __init__(self, encoder: Encoder, random: torch.Generator) -> None:
         self.encoder = encoder
-        initial = 0.02 * torch.randn(PROMPT_LENGTH, encoder.token_embedding.embedding_dim, generator=random)
+        initial = 0.02 * torch.randn(
+            PROMPT_LENGTH, encoder.token_embedding.embedding_dim, generator=random
+        )
         self.vectors = initial.to(encoder.device).requires_grad_()
         # Tokenisers differ in what they put first, so see where the placeholders land.
         one, other = encoder.tokenize([f"{word} " * PROMPT_LENGTH + "x" for word in ("a", "the")])
@@ -35,7 +37,7 @@ class TextPrompt:
 
 
 class VisualPrompt:
-    """Vectors joined to the patch tokens at the input layer, as in shallow VPT (Jia et al., 2022)."""
+    """Vectors joined to the input layer's patch tokens, as in shallow VPT (Jia et al., 2022)."""
 
     def __init__(self, encoder: Encoder, random: torch.Generator) -> None:
         self.encoder = encoder

@@ -52,7 +52,8 @@ class Tuner:
     def _text(self, kind: str, tuning: Flags, pool: Flags, classes: Flags) -> Embeddings:
         base = self.base
         prompt = TextPrompt(self.embedder.encoder, torch.Generator().manual_seed(self.seed))
-        names = [name for name, kept in zip(base.class_names, classes, strict=True) if kept]
+        words = self.images.prompt_names
+        names = [name for name, kept in zip(words, classes, strict=True) if kept]
         features = self._tensor(base.train_features[tuning])
         labels = self._tensor((classes.cumsum() - 1)[base.train_labels[tuning]])
         nouns, anchors = self._nouns(classes) if kind == "dor" else ([], features[:0])
@@ -67,8 +68,8 @@ class Tuner:
 
         history = self._descend(kind, prompt.vectors, len(labels), losses)
         with torch.no_grad():
-            starts = range(0, len(base.class_names), BATCH)
-            text = torch.cat([prompt(base.class_names[start:][:BATCH]) for start in starts])
+            starts = range(0, len(words), BATCH)
+            text = torch.cat([prompt(words[start:][:BATCH]) for start in starts])
         return self._emit(
             history,
             train_features=base.train_features[pool],
@@ -92,10 +93,15 @@ class Tuner:
 
         def embed(split: Split) -> Floats:
             parts = []
-            with torch.no_grad(), progress(len(split), f"{kind} on {base.dataset}", "images") as bar:
+            with (
+                torch.no_grad(),
+                progress(len(split), f"{kind} on {base.dataset}", "images") as bar,
+            ):
                 for rows in np.array_split(np.arange(len(split)), ceil(len(split) / size)):
                     files = split.read(rows.tolist())
-                    parts.append(prompt(torch.stack([encoder.preprocess(decode(f)) for f in files])))
+                    parts.append(
+                        prompt(torch.stack([encoder.preprocess(decode(f)) for f in files]))
+                    )
                     bar.update(len(rows))
             return torch.cat(parts).cpu().numpy()
 
@@ -117,7 +123,10 @@ class Tuner:
         self, kind: str, vectors: Tensor, count: int, losses: Callable[[Tensor], Iterator[Tensor]]
     ) -> list[float]:
         """SGD with a linear warm-up and a cosine decay. Returns each epoch's mean loss."""
-        epochs, steps_an_epoch = self.budget.epochs_for(self.base.dataset, kind), ceil(count / BATCH)
+        epochs, steps_an_epoch = (
+            self.budget.epochs_for(self.base.dataset, kind),
+            ceil(count / BATCH),
+        )
         steps, warm_up = epochs * steps_an_epoch, self.budget.warm_up_epochs * steps_an_epoch
         optimiser = torch.optim.SGD([vectors], LEARNING_RATE, MOMENTUM, weight_decay=WEIGHT_DECAY)
         random, history = torch.Generator().manual_seed(self.seed), [0.0] * epochs
@@ -139,7 +148,7 @@ class Tuner:
     def _nouns(self, seen: Flags) -> tuple[list[str], Tensor]:
         """The nouns nearest the seen classes, and their zero-shot embeddings. No class is one."""
         listed = gzip.decompress(Path(__file__).with_name("wordnet_nouns.txt.gz").read_bytes())
-        nouns = sorted(set(listed.decode().split()) - set(self.base.class_names))
+        nouns = sorted(set(listed.decode().split()) - set(self.images.prompt_names))
         drawn = np.random.RandomState(0).permutation(len(nouns))[: self.budget.nouns_searched]
         vectors = self.embedder.classes([nouns[index] for index in drawn], [PLAIN_TEMPLATE])
         nearness = unit(vectors) @ self.base.classifier.unit_text[seen].mean(0)

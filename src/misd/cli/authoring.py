@@ -1,0 +1,47 @@
+"""`misd methods`, `misd new-method` and `misd check-method`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def methods() -> None:
+    """List the installed methods, and what each gets to see."""
+    from misd.registry import find_method, installed_methods
+
+    for name in installed_methods():
+        method = find_method(name)
+        print(f"{name:<20}{method.title or name:<34}{', '.join(method.sees) or 'nothing'}")
+
+
+def new_method(
+    name: Annotated[str, Argument(help="Lower case with hyphens, such as my-idea.")],
+    folder: Annotated[
+        Path | None, Option(help="Default: src/misd/methods in a checkout, else here.")
+    ] = None,
+) -> None:
+    """Write a working method to start from."""
+    from misd import scaffold
+
+    built_in = Path("src/misd/methods")
+    path = scaffold.new_method(name, folder or (built_in if built_in.is_dir() else Path()))
+    if path.parent == built_in:
+        print(f"Wrote {path}. Add `{name}: {{}}` under `methods` in params.yaml.")
+    else:
+        print(f"Wrote {path}. Run it with: misd benchmark FILE.npz --methods {path} --out FOLDER")
+
+
+def check_method(
+    names: Annotated[list[str], Argument(help="Names, files, or import paths as module:Class.")],
+) -> None:
+    """Check that methods are repeatable, robust and can be saved."""
+    from misd import conformance
+    from misd.errors import MisdError
+
+    for name in names:
+        try:
+            conformance.check_method(name)
+        except MisdError as error:
+            raise MisdError(f"{name}: {error}") from error
+        print(f"{name} passes: {'; '.join(conformance.CHECKS)}.")

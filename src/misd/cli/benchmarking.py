@@ -1,0 +1,145 @@
+"""`misd embed`, `misd benchmark` and `misd metrics`."""
+
+import json
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from misd.cli import options
+from misd.errors import MisdError
+
+if TYPE_CHECKING:
+    from misd.embeddings import Embeddings
+
+
+def _embeddings(
+    source: str,
+    backbone: str | None,
+    weights: Path | None,
+    classes: str | None,
+    prompt: str | None,
+    precision: str,
+) -> "Embeddings":
+    from misd.embeddings import Embeddings
+
+    if options.is_embeddings(source):
+        if weights or classes or prompt:
+            raise MisdError(
+                "embeddings fix the weights, classes and prompt; embed the images again"
+            )
+        data = Embeddings.load(source)
+        if backbone and backbone != data.backbone:
+            raise MisdError(f"{source} is from {data.backbone}, not {backbone}; drop --backbone")
+        return data
+
+    from misd.backbones.embed import embed
+    from misd.backbones.embedder import Embedder
+    from misd.data.names import PLAIN_TEMPLATE, check_template
+    from misd.data.own_data import read_image_set
+
+    template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
+    images = read_image_set(source, class_names=options.class_names(classes)).with_pool(None)
+    name = backbone or options.DEFAULT_BACKBONE
+    return embed(images, Embedder(name, weights, options.precision_name(precision)), [template])
+
+
+def embed(
+    source: options.Source,
+    out: Annotated[Path, Option(help="The embeddings file, .npz.")],
+    classes: options.Classes = None,
+    prompt: options.Prompt = None,
+    backbone: options.Backbone = None,
+    weights: options.Weights = None,
+    precision: options.Precision = "auto",
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Embed labelled images. Without a test split, half of each class becomes one."""
+    if not options.is_embeddings(out):
+        raise MisdError(f"--out {out} must end in .npz")
+    options.check_output(out, source)
+    options.choose_workers(None, scheduler)
+    data = _embeddings(source, backbone, weights, classes, prompt, precision)
+    data.save(out)
+    sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
+    print(f"Wrote {out}: {len(data.class_names)} classes, {sizes}.")
+
+
+def benchmark(
+    source: options.Source,
+    out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
+    methods: Annotated[
+        str, Option(metavar="LIST", help="Names from misd methods, files or import paths.")
+    ] = "zero-shot,temperature,lmn,second-opinion",
+    shots: Annotated[str, Option(metavar="LIST", help="Labelled images a class.")] = "16",
+    seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
+    open_vocabulary: Annotated[
+        bool, Option("--open-vocabulary", help="Only 62% of the classes give shots.")
+    ] = False,
+    report: Annotated[bool, Option(help="Also write tables, figures and the report.")] = True,
+    classes: options.Classes = None,
+    prompt: options.Prompt = None,
+    backbone: options.Backbone = None,
+    weights: options.Weights = None,
+    precision: options.Precision = "auto",
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Compare methods on one dataset."""
+    from misd.standalone import check_grid, run_benchmark
+
+    names, counts = options.listed(methods), options.whole_numbers("--shots", shots)
+    check_grid(names, counts, seeds)
+    options.check_output(out, folder=True)
+    options.choose_workers(jobs, scheduler)
+    table = run_benchmark(
+        _embeddings(source, backbone, weights, classes, prompt, precision),
+        out,
+        methods=names,
+        shots=counts,
+        seeds=seeds,
+        open_vocabulary=open_vocabulary,
+        report=report,
+    )
+    groups = table.groupby(["method", "shots", "subset"], sort=False)
+    means = groups[["accuracy", "auroc", "fpr90_error", "aurc"]].mean().reset_index()
+    print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    print(f"\nWrote {out / 'metrics.csv'}" + f" and {out / 'report.html'}" * report + ".")
+    if failed := list(dict.fromkeys(table.loc[table["status"] == "failed", "method"])):
+        raise MisdError(f"{', '.join(failed)} failed, as warned above; the other results are kept")
+
+
+def metrics(
+    file: Annotated[Path, Argument(help="A CSV or xlsx with the columns confidence and correct.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    bins: Annotated[int, Option(min=1, max=10**6, help="Of the ECE.")] = 20,
+    target_error: Annotated[
+        str | None, Option(metavar="SHARE", help="Also certify a threshold for this error rate.")
+    ] = None,
+) -> None:
+    """Measure anyone's confidences: ranking, calibration and, if asked, a threshold."""
+    from misd.data.score_table import read_scores
+    from misd.metrics.calibration import calibration_metrics
+    from misd.metrics.ranking import ranking_metrics
+    from misd.metrics.selective import threshold_for_risk
+
+    target = options.share("--target-error", target_error)
+    score, correct = read_scores(file)
+    found: dict[str, Any] = {"rows": len(score), **ranking_metrics(score, correct)}
+    calibration = calibration_metrics(score.clip(0, 1), correct, bins)
+    is_probability = score.min() >= 0 and score.max() <= 1
+    found |= calibration if is_probability else dict.fromkeys(calibration)
+    if target is not None:
+        cut = threshold_for_risk(score, correct, target)
+        found |= {"threshold": max(cut.value, float(score.min())), "coverage": cut.coverage}
+        found |= {"guarantee": cut.explanation}
+    found = {k: None if isinstance(v, float) and not isfinite(v) else v for k, v in found.items()}
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    for name, value in found.items():
+        text = f"{value:.4f}" if isinstance(value, float) and name != "threshold" else value
+        print(f"{name:<16}{'undefined' if value is None else text}")
+    if not is_probability:
+        print("Calibration is undefined, since the confidences are not all from 0 to 1.")

@@ -1,0 +1,99 @@
+"""The options that several commands share, and how their values are read."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from typer import Argument, Option
+
+from misd.errors import MisdError
+
+if TYPE_CHECKING:
+    from misd.backbones.hardware import Precision as PrecisionName
+    from misd.data.class_list import ClassNames
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="Class folders, a CSV or xlsx of path and label, a hub dataset or an embeddings file.",
+    ),
+]
+Backbone = Annotated[
+    str | None,
+    Option(
+        "--backbone",
+        "--model",
+        metavar="NAME",
+        help="siglip-b16 (the default), clip-b32, clip-l14, a hub repository, a folder, or "
+        "ARCHITECTURE:TAG of open_clip.",
+    ),
+]
+Weights = Annotated[Path | None, Option(help="A local copy of the model's weights.")]
+Classes = Annotated[
+    str | None,
+    Option(metavar="LIST", help="cat,dog or LABEL=WORDS,... or a file with one a line."),
+]
+Prompt = Annotated[
+    str | None,
+    Option("--prompt", "--template", metavar="TEXT", help="Default: 'a photo of a {}'."),
+]
+Precision = Annotated[str, Option(metavar="NAME", help="auto, fp32, bf16, fp16 or int16.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes for fits. Default: one a core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
+
+DEFAULT_BACKBONE = "siglip-b16"
+
+
+def share(name: str, text: str | None) -> float | None:
+    """`0.05` or `5%`."""
+    if text is None:
+        return None
+    number = text.strip().replace(",", ".")
+    try:
+        return float(number[:-1]) / 100 if number.endswith("%") else float(number)
+    except ValueError:
+        raise MisdError(f"{name} is {text!r}; give a share such as 0.05 or 5%") from None
+
+
+def listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def whole_numbers(name: str, text: str) -> list[int]:
+    if not all(part.isdecimal() for part in listed(text)):
+        raise MisdError(f"{name} is {text!r}; give whole numbers such as 4,16")
+    return [int(part) for part in listed(text)]
+
+
+def class_names(text: str | None) -> "ClassNames | None":
+    from misd.data.class_list import parse_class_names
+
+    return None if text is None else parse_class_names(text)
+
+
+def precision_name(text: str) -> "PrecisionName":
+    """The embedder checks it."""
+    return cast("PrecisionName", text)
+
+
+def is_embeddings(source: str | Path) -> bool:
+    return str(source).lower().endswith(".npz")
+
+
+def choose_workers(jobs: int | None, scheduler: str | None) -> None:
+    if jobs:
+        os.environ["MISD_JOBS"] = str(jobs)
+    if scheduler:
+        os.environ["MISD_SCHEDULER"] = scheduler
+
+
+def check_output(path: Path, *inputs: str | Path, folder: bool = False) -> None:
+    """Refuse, before any work, a place that cannot be written or that holds an input."""
+    if path.exists() and path.is_dir() != folder:
+        raise MisdError(f"--out {path} is a {'file' if folder else 'folder'}; choose another name")
+    if any(path.exists() and os.path.exists(given) and path.samefile(given) for given in inputs):
+        raise MisdError(f"--out {path} is also an input; choose another name")
+    parent = next(above for above in path.absolute().parents if above.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise MisdError(f"cannot write {path}: {parent} is no folder that you may write to")
