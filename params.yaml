@@ -24,7 +24,7 @@ profiles:
     prompt_tuning:
       datasets: [eurosat, mnist]
       seeds: 1
-      epochs: 4
+      epochs: 3
       warm_up_epochs: 1
       visual_test_images: 1000
       nouns_searched: 300

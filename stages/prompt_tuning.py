@@ -6,14 +6,15 @@ from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.runs import save_runs
 from misd.embeddings import Embeddings
 from misd.experiments.tuned_bases import runs_on_base
-from misd.files import write_csv
+from misd.files import write_csv, write_json
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
 from misd.tuning.budget import KINDS
 
 
 def main(plan: Plan, layout: Layout) -> None:
-    layout.experiment_scores("prompt_tuning", "").parent.mkdir(parents=True, exist_ok=True)
+    folder = layout.experiment_scores("prompt_tuning", "").parent
+    write_json(folder / "cells.json", plan["cells"])  # DVC warns of an empty folder
     everything = []
     for cell in plan["cells"]:
         dataset, runs = Embeddings.load(layout.embeddings(cell)).dataset, []

@@ -5,6 +5,7 @@ from itertools import product
 from misd.backbones.embedder import Embedder
 from misd.data.image_set import ImageSet
 from misd.embeddings import Embeddings
+from misd.files import write_json
 from misd.pipeline.artifacts import load_ranks
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
@@ -13,7 +14,9 @@ from misd.tuning.budget import KINDS, Budget
 
 
 def main(plan: Plan, layout: Layout) -> None:
-    (layout.artifacts / "tuned").mkdir(exist_ok=True)
+    write_json(
+        layout.artifacts / "tuned" / "cells.json", list(plan["cells"])
+    )  # never an empty folder
     for cell, source in plan["cells"].items():
         from misd.tuning.tune import Tuner  # imports torch, so only where there is work
 

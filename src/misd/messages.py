@@ -15,6 +15,7 @@ def say(message: object) -> None:
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
+    os.environ.setdefault("DATASETS_VERBOSITY", "critical")  # it logs the errors that it raises
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")

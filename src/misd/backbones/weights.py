@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from misd.checksums import file_digest, verify_downloads
 from misd.errors import MisdError, one_line, unknown
-from misd.files import PathLike, cache_dir, local_copy, write_text
+from misd.files import PathLike, local_copy
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 
@@ -46,7 +47,7 @@ class Weights:
             weights = _WEIGHT_SUFFIXES[:1] if has_safetensors else _WEIGHT_SUFFIXES
             kinds = (*weights, ".json", ".model", ".txt")
             files = sorted(file for file in self.path.iterdir() if file.suffix in kinds)
-        parts = [self.spec.architecture, self.spec.tag, *map(_file_digest, files)]
+        parts = [self.spec.architecture, self.spec.tag, *map(file_digest, files)]
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
 
@@ -92,7 +93,9 @@ def _checkpoint(path: Path) -> Path:
 
 def _download(name: str, spec: ModelSpec) -> Path:
     try:
-        return _from_open_clip(spec) if spec.library == "open_clip" else _from_hub(spec)
+        path = _from_open_clip(spec) if spec.library == "open_clip" else _from_hub(spec)
+        verify_downloads(path.iterdir() if path.is_dir() else [path])
+        return path
     except MisdError:
         raise
     except Exception as error:  # the hub client raises many kinds, and open_clip wraps them
@@ -124,16 +127,3 @@ def _from_hub(spec: ModelSpec) -> Path:
         if any(folder.glob(weights)):
             return folder
     raise FileNotFoundError(f"{spec.repo} has no weights file")
-
-
-def _file_digest(file: Path) -> str:
-    """SHA-256, remembered by path, size and time, because weights are gigabytes."""
-    status = file.stat()
-    stamp = f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    memo = cache_dir() / "digests" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
-    if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
-        return known
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    write_text(memo, digest)
-    return digest

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from misd.checksums import blob_id
 from misd.data import git_source, hub_source, mlxtend_source
 from misd.data.catalog import Entry, catalog, classes_of
 from misd.data.image_set import ImageSet, Split
@@ -94,7 +95,7 @@ def _in_manifest_order(dataset: str, splits: Splits) -> Splits:
         if name not in splits:
             continue
         split = splits[name]
-        found = zip(map(git_source.blob_id, split), split.labels, strict=True)
+        found = zip(map(blob_id, split), split.labels, strict=True)
         row_of = {image: row for row, image in enumerate(found)}
         if absent := [image for image in listed if image not in row_of]:
             raise MisdError(

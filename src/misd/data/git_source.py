@@ -2,23 +2,19 @@
 
 import csv
 import gzip
-import hashlib
 import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from misd.checksums import blob_id
 from misd.data.catalog import Repository, manifest_path
 from misd.data.image_set import Split
 from misd.errors import MisdError, one_line
 from misd.files import cache_dir
 
 HOST = "https://github.com"
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
 def is_clone(folder: Path) -> bool:

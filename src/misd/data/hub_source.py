@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from misd.checksums import verify_downloads
 from misd.data.image_set import Split
 from misd.errors import MisdError
 
@@ -20,9 +21,12 @@ def read_splits(
     needed = {str(name): list(files[name]) for name in files if not wanted or name in wanted}
     if not needed:
         raise MisdError(f"{location} has none of the splits {', '.join(wanted or ())}")
-    loaded = datasets.load_dataset(
-        location, revision=revision, data_files=needed, verification_mode="no_checks"
-    )
+    try:
+        loaded = datasets.load_dataset(
+            location, revision=revision, data_files=needed, verification_mode="no_checks"
+        )
+    finally:
+        verify_downloads(_cached_files(location))
     features = next(iter(loaded.values())).features
     image = _column(features, datasets.Image, "image", location)
     label = _column(features, datasets.ClassLabel, "label", location)
@@ -34,6 +38,14 @@ def read_splits(
         number = {name: index for index, name in enumerate(names)}
         labels = {name: [number.get(value) for value in values] for name, values in labels.items()}
     return {name: _split(loaded[name].data[image], labels[name]) for name in loaded}, names
+
+
+def _cached_files(repo: str) -> list[Path]:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    if Path(repo).exists():
+        return []
+    return list(Path(HF_HUB_CACHE, f"datasets--{repo.replace('/', '--')}").glob("snapshots/**/*"))
 
 
 def _column(features: Any, kind: type, usual_name: str, location: str) -> str:

@@ -153,11 +153,12 @@ def _uncertified(groups: TieGroups, target: float, delta: float) -> Threshold:
     """Scale these rows up, errors included, until a walk could pass."""
     total, least = int(groups.accepted[-1]), fewest_rows(target, delta)
     said = f"{total} held-out rows cannot certify an error rate of {100 * target:g}%"
+    evidence = min(total, 1 / target)  # fewer rows than this are flawless by luck alone
     for factor in np.geomspace(1.1, 1000, 72):
         rows = ceil(total * factor)
         starts = _walk_starts(rows, target, delta)
         counts = np.array(starts, int)
-        at = np.searchsorted(groups.accepted * rows / total, counts - 1e-9)
+        at = np.searchsorted(groups.accepted, np.maximum(counts * total / rows, evidence) - 1e-9)
         errors = np.ceil(groups.wrong_accepted[at] / groups.accepted[at] * counts)
         if (bdtr(errors, counts, target) <= delta / max(len(starts), 1)).any():
             said += f"; about {rows} like them are needed, and at least {least} must be accepted"

@@ -1,0 +1,136 @@
+import errno
+import os
+import struct
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from misd import Embeddings, MisdError
+from misd.archive import read_rows
+from misd.files import write_text
+from tests.support.made_up import made_up_embeddings
+
+REQUIRED = ("train_features", "train_labels", "test_features", "test_labels", "text_features")
+
+
+def arrays_of(embeddings):
+    return {name: getattr(embeddings, name) for name in REQUIRED} | {"logit_scale": 20}
+
+
+def with_row(matrix, value):
+    return np.where(np.arange(len(matrix))[:, None] == 3, value, matrix)
+
+
+FAULTS = {
+    "row 3 holds NaN": lambda a: {"test_features": with_row(a["test_features"], np.nan)},
+    "row 3 is a zero vector": lambda a: {"text_features": with_row(a["text_features"], 0)},
+    "train_features has shape": lambda a: {"train_features": a["train_features"][:, :5]},
+    "test_labels has shape": lambda a: {"test_labels": a["test_labels"][1:]},
+    "label 5 in row": lambda a: {"train_labels": a["train_labels"] + 1},
+    "whole numbers": lambda a: {"train_labels": a["train_labels"] / 2},
+    "logit_scale is -1": lambda a: {"logit_scale": -1},
+    "logit_scale is 0": lambda a: {"logit_scale": 0},
+    "pickled objects": lambda a: {"class_names": np.array(list("abcde"), object)},
+    "format version 99": lambda a: {"format_version": 99},
+    "2 names for 5": lambda a: {"class_names": ["a", "b"]},
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_fault_is_refused_in_one_line_and_nothing_is_written(
+    embeddings, tmp_path, refusal, cause
+):
+    arrays = arrays_of(embeddings)
+    np.savez(tmp_path / "bad.npz", **arrays | FAULTS[cause](arrays))
+    assert cause in refusal("benchmark", tmp_path / "bad.npz", "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@given(st.sampled_from(["f2", "f4", ">f8"]), st.lists(st.text("aé=,\n 漢"), min_size=2, max_size=5))
+def test_what_numpy_writes_survives_a_round_trip_byte_for_byte(tmp_path, dtype, names):
+    arrays = arrays_of(made_up_embeddings(len(names), 2, 2))
+    arrays["test_features"] = np.asfortranarray(arrays["test_features"], dtype)
+    np.savez_compressed(tmp_path / "a.npz", **arrays, class_names=names, other=[1])
+    loaded = Embeddings.load(tmp_path / "a.npz")
+    assert loaded.class_names == names
+    assert np.array_equal(loaded.test_features, arrays["test_features"])
+    streamed = np.concatenate(list(read_rows(tmp_path / "a.npz", "test_features", 3)))
+    assert np.array_equal(streamed, loaded.test_features)
+    loaded.save(tmp_path / "b.npz")
+    Embeddings.load(tmp_path / "b.npz").save(tmp_path / "c.npz")
+    assert (tmp_path / "b.npz").read_bytes() == (tmp_path / "c.npz").read_bytes()
+
+
+def test_a_cut_or_garbled_file_is_never_read_wrongly(tmp_path):
+    data, path = made_up_embeddings(2, 2, 2, 4), tmp_path / "e.npz"
+    data.save(path)
+    content, random = path.read_bytes(), np.random.default_rng(0)
+    for place in random.integers(len(content), size=300):
+        path.write_bytes(content[:place])
+        with pytest.raises(MisdError, match="cut off"):
+            Embeddings.load(path)
+        path.write_bytes(content[:place] + random.bytes(2) + content[place + 2 :])
+        try:
+            loaded = Embeddings.load(path)
+        except MisdError:
+            continue
+        np.testing.assert_equal(arrays_of(loaded), arrays_of(data))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory with setrlimit")
+def test_oversized_input_is_refused_under_a_cap_on_memory_and_time(tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive,
+        archive.open("a.npy", "w") as entry,
+    ):
+        header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
+        np.lib.format.write_array_header_1_0(entry, header)
+    np.savez_compressed(
+        tmp_path / "classes.npz",
+        **arrays_of(made_up_embeddings(width=1)) | {"text_features": np.ones((100_001, 1))},
+    )
+    sizes = struct.pack("<IiiHH", 40, 13_000, 13_000, 1, 24)
+    (tmp_path / "huge.bmp").write_bytes(b"BM" + bytes(12) + sizes + bytes(24))
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+from misd import Embeddings, MisdError
+from misd.data.images import decode
+for name in ("huge.npz", "classes.npz", "huge.bmp"):
+    try:
+        Embeddings.load(name) if name.endswith("npz") else decode(open(name, "rb").read())
+    except MisdError as error:
+        print(error)
+"""
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    said = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=one_thread, text=True
+    )
+    for cause in ("shorter than its shape", "2 to 100,000 classes", "more than 150,000,000 pixels"):
+        assert cause in said
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), MisdError),
+        (KeyboardInterrupt(), KeyboardInterrupt),
+    ],
+)
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(
+    embeddings, tmp_path, monkeypatch, fault, raised
+):
+    def fail(*_, **__):
+        raise fault
+
+    write_text(tmp_path / "e.npz", "old")
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(raised):
+        embeddings.save(tmp_path / "e.npz")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,48 @@
+"""Files that released versions wrote. Never rewrite one: add a folder for a new version."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from misd import Detector, Embeddings
+from misd.benchmark.evaluation import metrics_table
+from misd.benchmark.runs import load_runs
+from misd.data.image_set import ImageSet
+from misd.pipeline.artifacts import load_ranks
+from misd.report.tables import write_tables
+from misd.results import Results
+
+V1 = Path(__file__).with_name("v1")
+
+
+def test_embeddings():
+    data = Embeddings.load(V1 / "embeddings.npz")
+    assert (data.dataset, data.class_names) == ("made-up", ["ant", "bee", "cat"])
+    with np.load(V1 / "embeddings.npz") as raw:
+        assert np.array_equal(data.test_features, raw["test_features"])
+
+
+@pytest.mark.parametrize("method", ["second-opinion", "shot-classifier", "label-free", "lmn"])
+def test_detectors_give_the_answers_that_they_gave(method):
+    features = Embeddings.load(V1 / "embeddings.npz").test_features
+    found = pd.DataFrame(Detector.load(V1 / f"{method}.misd").assess_features([features]))
+    expected = pd.read_csv(V1 / f"{method}.csv")
+    pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-5)
+
+
+def test_results_scores_and_shots(tmp_path):
+    results = Results.load(shutil.copytree(V1 / "results", tmp_path / "results"))
+    write_tables(results, tmp_path)
+    measured = metrics_table(load_runs(V1 / "scores.npz"))["auroc"].item()
+    assert measured == pytest.approx(results["metrics"]["auroc"].item(), abs=1e-6)
+    assert f"{measured:.3f}" in (tmp_path / "tables/main.md").read_text()
+    assert load_ranks(V1 / "shots.npz").shape == (1, 24)
+
+
+def test_downloaded_images():
+    images = ImageSet.load(V1 / "images")
+    assert images.prompt_names == ["blue", "green", "red"]
+    assert [image[:4] for image in images.test] == [b"\x89PNG"] * 3

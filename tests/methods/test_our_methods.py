@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from misd import Embeddings, calibration_metrics, ranking_metrics, run_benchmark
+from misd.arrays import unit
+from misd.learning.class_evidence import ClassModel
+from misd.registry import make_method
+from tests.support.made_up import made_up_embeddings, task_of
+
+# The AUROC at 16 shots of a plain Gaussian mixture with two fitted weights, the starting point.
+PROTOTYPE = {
+    "clip-b32_dtd": 0.923,
+    "siglip-b16_dtd-part": 0.955,
+    "siglip-b16_flowers102": 0.998,
+    "siglip-b16_eurosat-sample": 0.989,
+    "siglip-b16_mnist-sample": 0.998,
+    "siglip-b16_cub-crops-sample": 0.954,
+}
+
+
+def test_leaving_a_shot_out_equals_a_refit_without_it(embeddings):
+    task = task_of(embeddings)
+    x, labels, text = task.shots.unit, task.labels, task.classifier.unit_text
+    model = ClassModel.fit(x, labels, text)
+    rows = np.arange(0, 80, 7)
+    shortcut = model.left_out(x[rows], rows).gaussian
+    refits = [
+        ClassModel.fit(np.delete(x, row, 0), np.delete(labels, row), text).evidence(x[[row]])
+        for row in rows
+    ]
+    refitted = np.concatenate([evidence.gaussian for evidence in refits])
+    centred = (unit(values - values.mean(1, keepdims=True)) for values in (shortcut, refitted))
+    assert np.einsum("nc,nc->n", *centred).min() > 0.999
+
+
+def test_second_opinion_keeps_the_prediction_and_gives_a_calibrated_probability():
+    data = made_up_embeddings(10, test=300, noise=2)
+    scores = make_method("second-opinion").fit(task_of(data)).score(data.test)
+    assert np.array_equal(scores.prediction, data.test.prediction)
+    correct = scores.prediction == data.test_labels
+    assert calibration_metrics(scores.confidence, correct)["ece"] < 0.05
+
+
+def test_second_opinion_is_stable_at_a_thousand_classes():
+    data = made_up_embeddings(1000, pool=4, test=1, width=64, noise=1.3)
+    score = make_method("second-opinion").fit(task_of(data)).score(data.test).score
+    correct = data.test.prediction == data.test_labels
+    plain = make_method("zero-shot").score(data.test).score
+    assert ranking_metrics(score, correct)["auroc"] > ranking_metrics(plain, correct)["auroc"]
+
+
+def test_label_free_is_handed_no_label(embeddings):
+    task = task_of(embeddings, sees=make_method("label-free").sees)
+    assert (len(task.labels), len(task.shots), len(task.unlabelled)) == (0, 0, 100)
+
+
+def test_our_methods_on_real_embeddings(real_data):
+    means = {}
+    for name in PROTOTYPE:
+        data = Embeddings.load(real_data / "embeddings" / f"{name}.npz")
+        table = run_benchmark(data, methods=["zero-shot", "second-opinion", "label-free"], seeds=3)
+        means[name] = table.groupby("method")["auroc"].mean()
+    leads = [means[name]["second-opinion"] - auroc for name, auroc in PROTOTYPE.items()]
+    assert np.mean(leads) > 0
+    assert min(leads) > -0.003
+    assert np.mean([mean["label-free"] - mean["zero-shot"] for mean in means.values()]) > 0.05
+
+
+@pytest.mark.parametrize("protocol", ["long-tail", "absent-classes"])
+def test_a_shift_reaches_the_unlabelled_pool_but_not_the_shots(embeddings, protocol):
+    assert len(task_of(embeddings, protocol=protocol).labels) == 80
+    assert len(task_of(embeddings, protocol=protocol, sees=("unlabelled",)).unlabelled) <= 60

@@ -1,0 +1,155 @@
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binom
+
+from misd import (
+    Embeddings,
+    MisdError,
+    MisdWarning,
+    accepts,
+    risk_coverage,
+    threshold_for_budget,
+    threshold_for_costs,
+    threshold_for_risk,
+)
+from misd.arrays import log_odds
+from misd.metrics.selective import fewest_rows
+
+SCORE, CORRECT = np.array([5.0, 4, 3, 3, 1]), np.array([1, 1, 0, 1, 0], bool)
+
+
+def test_a_worked_risk_coverage_curve():
+    curve = risk_coverage(SCORE, CORRECT)
+    assert curve.threshold.tolist() == [5, 4, 3, 1]
+    assert curve.coverage.tolist() == [0.2, 0.4, 0.8, 1]
+    assert curve.risk.tolist() == [0, 0, 0.25, 0.4]
+    assert [curve.coverage_at_risk(risk) for risk in (0.1, 0.25)] == [0.4, 0.8]
+    assert [curve.risk_at_coverage(share) for share in (0, 0.4, 0.5, 1)] == [0, 0, 0.25, 0.4]
+    assert risk_coverage([1], [0]).coverage_at_risk(0.5) == 0
+
+
+@pytest.mark.parametrize(
+    ("budget", "accepted", "risk"),
+    [(0, 5, 0.4), (0.2, 4, 0.25), (0.5, 4, 0.25), (0.6, 2, 0), (0.8, 1, 0), (1, 0, np.nan)],
+)
+def test_a_budget_is_never_exceeded_and_splits_no_tie(budget, accepted, risk):
+    cut = threshold_for_budget(SCORE, CORRECT, budget)
+    assert (cut.value <= SCORE).sum() == accepted
+    assert (cut.coverage, cut.risk) == pytest.approx((accepted / 5, risk), nan_ok=True)
+    assert cut.guaranteed is False
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1, max_size=30),
+    st.sampled_from([0.5, 1, 3, 20]),
+    st.sampled_from([0.5, 2]),
+)
+def test_the_cost_threshold_is_the_cheapest_of_all(rows, error_cost, review_cost):
+    score, correct = map(np.array, zip(*rows, strict=True))
+
+    def cost(value):
+        return (
+            error_cost * ((score >= value) & ~correct).sum() + review_cost * (score < value).sum()
+        )
+
+    cut = threshold_for_costs(score, correct, error_cost, review_cost)
+    assert cost(cut.value) == min(map(cost, range(10)))
+
+
+def test_45_flawless_rows_certify_5_percent_and_44_do_not():
+    assert 0.95**45 < 0.1 < 0.95**44
+    assert fewest_rows(0.05, 0.1) == 45
+    enough = threshold_for_risk(np.arange(45), np.ones(45), 0.05)
+    assert (enough.guaranteed, enough.coverage, enough.value) == (True, 1, -np.inf)
+    assert "with 90% confidence, at most 5% of" in enough.explanation
+    short = threshold_for_risk(np.arange(30), np.ones(30), 0.05)
+    assert (short.guaranteed, short.coverage, short.value) == (False, 0, np.inf)
+    assert 45 <= short.rows_needed <= 50
+    assert (
+        f"30 held-out rows cannot certify an error rate of 5%; about {short.rows_needed}"
+        in short.explanation
+    )
+    assert not threshold_for_risk(np.arange(44), np.ones(44), 0.05).guaranteed
+
+
+def test_a_walk_ends_at_the_last_binomial_test_that_passes():
+    # 1,000 rows allow three walks, from 67, 201 and 603 rows. The first two meet early errors.
+    correct = np.arange(1000) < 700
+    correct[:8] = False
+    passes = [
+        n for n in range(610, 1001, 10) if binom.cdf((~correct[:n]).sum(), n, 0.05) <= 0.1 / 3
+    ]
+    cut = threshold_for_risk(-np.arange(1000), correct, 0.05)
+    assert cut.coverage == passes[-1] / 1000
+    assert cut.risk == pytest.approx(1 - correct[: passes[-1]].mean())
+    assert cut.value == np.nextafter(-passes[-1], 0)
+
+
+def test_the_rows_that_it_asks_for_would_certify():
+    correct = np.arange(1, 101) % 33 > 0
+    needed = threshold_for_risk(np.zeros(100), correct, 0.05).rows_needed
+    more = np.resize(correct, needed)
+    assert 200 < needed < 3000
+    assert threshold_for_risk(np.zeros(needed), more, 0.05).guaranteed
+
+
+def test_a_hopeless_score_is_told_so():
+    cut = threshold_for_risk(np.arange(400), np.arange(400) % 2, 0.05)
+    assert (cut.guaranteed, cut.coverage, cut.value, cut.rows_needed) == (False, 0, np.inf, None)
+    assert "at least 45 accepted rows are needed, but even the top" in cut.explanation
+
+
+def failure_rate(score, correct, target, rows):
+    """The whole set is the population, so each threshold's true risk is known."""
+    random, failures, coverage = np.random.default_rng(0), 0, 0
+    for _ in range(1000):
+        drawn = random.integers(len(score), size=rows)
+        accepted = correct[score >= threshold_for_risk(score[drawn], correct[drawn], target).value]
+        failures += len(accepted) and 1 - accepted.mean() > target
+        coverage += len(accepted) / len(score)
+    return failures / 1000, coverage / 1000
+
+
+def test_the_guarantee_holds_where_every_threshold_just_misses():
+    correct = np.arange(10_000) % 1000 * 37 % 1000 >= 102
+    score = np.arange(10_000) // 1000
+    assert failure_rate(score, correct, 0.1, 500)[0] <= 0.1
+
+
+@pytest.mark.parametrize("target", [0.01, 0.05, 0.1])
+def test_the_guarantee_holds_over_resamples_of_real_scores(real_data, target):
+    data = Embeddings.load(real_data / "embeddings" / "siglip-b16_flowers102.npz")
+    score = log_odds(data.test.logits, data.test.prediction)
+    failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 1000)
+    assert failures <= 0.1
+    assert coverage > 0.2  # accepting nothing would keep the guarantee too
+
+
+def test_a_threshold_out_of_reach_is_warned_of():
+    with pytest.warns(MisdWarning, match="0.95 accepts 0 of 20 predictions"):
+        assert not accepts([0.92] * 20, 0.95).any()
+    with warnings.catch_warnings(action="error"):
+        assert accepts([0.92] * 99 + [0.95], 0.95).sum() == 1
+        assert not accepts([0.92] * 19, 0.95).any()
+
+
+@pytest.mark.parametrize(
+    ("choose", "arguments", "cause"),
+    [
+        (threshold_for_risk, (5,), "target error rate is 5"),
+        (threshold_for_risk, (0,), "target error rate is 0"),
+        (threshold_for_risk, (0.1, 1), "delta is 1"),
+        (threshold_for_budget, (1.5,), "review budget is 1.5"),
+        (threshold_for_costs, (0, 1), "above 0"),
+        (threshold_for_costs, (1, 0), "above 0"),
+        (threshold_for_costs, (np.inf, 1), "above 0"),
+        (threshold_for_costs, (1, np.inf), "above 0"),
+    ],
+)
+def test_impossible_goals_are_named(choose, arguments, cause):
+    with pytest.raises(MisdError, match=cause):
+        choose(SCORE, CORRECT, *arguments)
