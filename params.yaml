@@ -13,7 +13,7 @@ profiles:
     name: local
     backbones: {siglip-b16: {}}
     datasets:
-      dtd-part: {}
+      dtd-part: {second_encoder: true}
       eurosat: {}
       mnist: {}
       flowers102: {}

@@ -1,4 +1,4 @@
-"""The released LMN as one plain PyTorch loop, written from the formulas. The fast one must match."""
+"""The released LMN as one plain PyTorch loop, from the formulas. The fast one must match."""
 
 import math
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from misd.learning import lmn_settings
+from misd.report import figures
 from tests.support import models
 from tests.support.made_up import hub_folder
 from tests.support.project import SMALL, TUNING, Project
@@ -33,6 +34,7 @@ def test_the_whole_paper_graph_runs(tmp_path, monkeypatch, misd):
     for table in lmn_settings.RELEASED.values():
         for name, settings in table.items():
             monkeypatch.setitem(table, name, settings._replace(epochs=3))
+    monkeypatch.delitem(figures._METADATA, "pdf")  # one format is rehearsal enough
     sizes = {"train": 24, "test": 20}
     entries = {n: {"classes": n, "sizes": sizes, "hub": {"repo": "a/b"}} for n in paper["datasets"]}
 

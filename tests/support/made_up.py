@@ -42,12 +42,12 @@ def noisy(colour, random, spread=30):
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
-def colour_folders(root, count=12, seed=0):
+def colour_folders(root, count=12, seed=0, spread=30):
     random = np.random.default_rng(seed)
     for name, colour in COLOURS.items():
         (root / name).mkdir(parents=True)
         for index in range(count):
-            noisy(colour, random).save(root / name / f"{index}.png")
+            noisy(colour, random, spread).save(root / name / f"{index}.png")
     return root
 
 

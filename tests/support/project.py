@@ -39,6 +39,7 @@ class Project:
             "MISD_CACHE": str(folder / "cache"),
             "MISD_LOCAL_COPIES": "local_copies",
             "MISD_JOBS": "1",
+            "PYTHONDONTWRITEBYTECODE": "",
             "MISD_SCHEDULER": "",
             "DVC_SITE_CACHE_DIR": str(folder / "cache/dvc"),
         }
@@ -48,7 +49,7 @@ class Project:
         from tests.support.made_up import colour_folders
 
         project = cls(folder)
-        colour_folders(folder / "local_copies/colours", 20)
+        colour_folders(folder / "local_copies/colours", 20, spread=90)
         shutil.copytree(model, folder / "local_copies/tiny")
         profile = {
             "name": "small",

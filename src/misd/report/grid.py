@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isnan, nan
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
@@ -11,6 +14,7 @@ from misd.report.table import Best, Table
 from misd.results import Results
 
 Cell = tuple[str, str]
+Runs = list[dict[str, Any]]
 WIDEST = 7
 
 
@@ -23,6 +27,14 @@ class Block:
     column: str
     mark_best: bool = True
     form: str = ".3f"
+
+    def grouped(self) -> dict[tuple[str, str, str], Runs]:
+        """By method, backbone and dataset. As plain records, since pandas is slow on a few rows."""
+        groups: dict[tuple[str, str, str], Runs] = {}
+        used = {self.column, "method", "backbone", "dataset", "status", "notes"}
+        for run in self.runs.filter([*used, "shots", "fewest_shots"]).to_dict("records"):
+            groups.setdefault((run["method"], run["backbone"], run["dataset"]), []).append(run)
+        return groups
 
 
 def metric_blocks(runs: pd.DataFrame, metrics: Sequence[str], prefix: str = "") -> list[Block]:
@@ -71,11 +83,7 @@ class Grid:
         rows: list[list[str]] = []
         data = []
         for block in self.blocks:
-            groups = (
-                dict(iter(block.runs.groupby(["method", "backbone", "dataset"])))
-                if len(block.runs)
-                else {}
-            )
+            groups = block.grouped()
             columns = [
                 self._column(
                     block, {method: groups.get((method, *cell)) for method in self.methods}, cell
@@ -97,7 +105,7 @@ class Grid:
         return Table(name, self.title, caption, header, rows, pd.DataFrame(data), list(self._notes))
 
     def _column(
-        self, block: Block, runs: Mapping[str, pd.DataFrame | None], cell: Cell
+        self, block: Block, runs: Mapping[str, Runs | None], cell: Cell
     ) -> list[dict[str, Any]]:
         entries = [
             {"block": block.title.rstrip(" ↑↓"), "metric": block.column, "method": method}
@@ -106,35 +114,35 @@ class Grid:
             for method, of_method in runs.items()
         ]
         # The best is judged on the digits that are shown.
-        shown = pd.Series([entry.get("mean") for entry in entries], dtype=float).round(3)
-        best = shown.min() if block.column in LOWER_IS_BETTER else shown.max()
+        shown = [round(entry.get("mean", nan), 3) for entry in entries]
+        distinct = {value for value in shown if not isnan(value)}
+        best = (min if block.column in LOWER_IS_BETTER else max)(distinct, default=nan)
         for entry, value in zip(entries, shown, strict=True):
-            entry["best"] = bool(block.mark_best and value == best and shown.nunique() > 1)
+            entry["best"] = bool(block.mark_best and value == best and len(distinct) > 1)
             entry["text"] = Best(entry["text"]) if entry["best"] else entry["text"]
         return entries
 
-    def _entry(
-        self, block: Block, method: str, cell: Cell, runs: pd.DataFrame | None
-    ) -> dict[str, Any]:
+    def _entry(self, block: Block, method: str, cell: Cell, runs: Runs | None) -> dict[str, Any]:
         title = self.methods[method]
         if runs is None:
             self._notes[f"Not run: {title}, where this profile does not ask for it."] = None
             return {"text": "not run", "status": "not run"}
-        if "status" in runs and len(unfinished := runs[runs["status"] != "ok"]):
-            status, reason = unfinished.iloc[0][["status", "notes"]]
+        if unfinished := [run for run in runs if run.get("status", "ok") != "ok"]:
+            status, reason = unfinished[0]["status"], unfinished[0]["notes"]
             self._notes[f"{status.capitalize()}: {title} on {cell[1]}: {reason}."] = None
             return {"text": status, "status": status}
-        values = runs[block.column].dropna()
-        mean, spread = values.mean(), round(values.std(), 9)
-        text = "undefined" if values.empty else format(mean, block.form)
+        values = [run[block.column] for run in runs if pd.notna(run[block.column])]
+        mean = fmean(values) if values else nan
+        spread = round(float(np.std(values, ddof=1)), 9) if len(values) > 1 else nan
+        text = format(mean, block.form) if values else "undefined"
         text += f" ± {spread:{block.form}}" if spread > 0 else ""
         if 0 < len(values) < len(runs):
             text += "‡"
             self._notes["‡ Undefined for some seeds, which the mean leaves out."] = None
         sees = next((m.sees for m in self.results.about.methods if m.name == method), ["labels"])
-        if "labels" in sees and "fewest_shots" in runs:
-            fewest = runs["fewest_shots"].min()
-            if fewest < runs["shots"].max():
+        if "labels" in sees and "fewest_shots" in runs[0]:
+            fewest = min(run["fewest_shots"] for run in runs)
+            if fewest < runs[0]["shots"]:
                 text += "†"
                 note = f"† {cell[1]}: a class short of images gives all it has, as few as {fewest}."
                 self._notes[note] = None

@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from misd import run_benchmark
+from misd.report.page import write_report
+from misd.report.tables import write_tables
+from misd.results import Results
+
+NAME = "=<i>50%_$x|y&"
+
+
+@pytest.fixture
+def folder(embeddings, tmp_path):
+    data = replace(embeddings, dataset=NAME)
+    methods = ["zero-shot", "second-opinion", "trustvlm-dinov2"]
+    run_benchmark(data, tmp_path, methods=methods, shots=[32], seeds=3, report=False)
+    write_tables(Results.load(tmp_path), tmp_path)
+    write_report(Results.load(tmp_path), tmp_path)
+    return tmp_path
+
+
+def test_cells_hold_the_mean_and_spread_and_mark_the_best(folder):
+    runs = pd.read_csv(folder / "metrics.csv").query("method == 'second-opinion'")
+    text = (folder / "tables/main.md").read_text(encoding="utf-8")
+    for metric in ("aupr_error", "fpr90_error"):
+        assert f"Second opinion | **{runs[metric].mean():.3f} ± {runs[metric].std():.3f}†**" in text
+    assert "gives all it has, as few as 20" in text
+    assert "the second encoder was not run" in text
+
+
+def test_a_users_name_stays_text_everywhere(folder):
+    def read(name):
+        return (folder / name).read_text(encoding="utf-8")
+
+    assert r"=\<i\>50%\_\$x\|y\&" in read("tables/main.md")
+    assert r"=\textless{}i\textgreater{}50\%\_\$x\textbar{}y\&" in read("tables/main.tex")
+    assert "=&lt;i&gt;50%_$x|y&amp;" in read("report.html")
+    assert "<i>" not in read("report.html")
+    for table in ("metrics.csv", "tables/main.csv"):
+        assert set(pd.read_csv(folder / table)["dataset"]) == {f"'{NAME}"}
