@@ -29,9 +29,9 @@ def test_examples_run(desk, misd, page):
             done = misd(*shlex.split(command, comments=True)[1:])
             assert done.returncode == 0, (command, done.stderr)
     names = {}
-    assert (programs := code_blocks(page, "python"))
-    for program in programs:
+    for program in code_blocks(page, "python"):
         exec(program, names)
+    assert names
 
 
 def test_links_lead_somewhere():

@@ -28,6 +28,8 @@ from misd.registry import find_method, short_name
 from misd.results import About, CellInfo, MethodInfo, Results
 
 DEFAULT_METHODS = ("zero-shot", "temperature", "lmn", "second-opinion")
+_TABLES = "open_vocabulary timings leaderboard intervals thresholds risk_coverage calibration"
+_CSV_FILES = [f"{name}.csv" for name in (*_TABLES.split(), "reliability", "per_class")]
 _RESAMPLES, _TARGETS, _DELTA = 1000, (0.01, 0.05, 0.1), 0.1
 
 
@@ -46,6 +48,8 @@ def run_benchmark(
     A method that fails is named in a warning, and its rows have the status `failed`.
     """
     entrants = check_grid(methods, shots, seeds)
+    if out is not None:
+        check_folder(Path(out))
     data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
     protocol = "open-vocabulary" if open_vocabulary else "standard"
     schedule, ranks = [(protocol, k) for k in sorted(set(shots))], draw_ranks(data, seeds)
@@ -85,6 +89,16 @@ def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list
     return entrants
 
 
+def check_folder(folder: Path) -> None:
+    """An earlier benchmark is replaced. Other files of the same names are not ours to replace."""
+    with suppress(MisdError):
+        if not Results.load(folder).about.all_code:  # only the pipeline records its code
+            return
+    for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *_CSV_FILES):
+        if (folder / name).exists():
+            raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
+
+
 def _fit(
     entrant: Entrant, data: Embeddings, ranks: Ints, seed: int, schedule: list[tuple[str, int]]
 ) -> list[Run]:
@@ -108,9 +122,9 @@ def _write(
 
     with suppress(MisdError):  # an earlier run's tables must not pass for this one's
         remove_report(Results.load(folder), folder)
+    about.save(folder)
     for name, table in tables.items():
         _replace(folder / f"{name}.csv", table)
-    about.save(folder)
     for name, table in _analyses(about, runs if report else [], data).items():
         _replace(folder / f"{name}.csv", table)
     if report:

@@ -35,6 +35,7 @@ def test_help_imports_no_heavy_library():
         ("benchmark made-up.npz --out o --shots four", "whole numbers"),
         ("benchmark made-up.npz --out o --seeds 0", "from 1"),
         ("benchmark made-up.npz --out made-up.npz/o", "no folder"),
+        ("fit made-up.npz --out d --method shot-classifier --keep-predictions", "changes"),
         ("metrics absent.csv", "no such file"),
         ("report .", "holds no results"),
         ("estimate", "params.yaml"),
@@ -113,7 +114,7 @@ def test_the_gallery_in_a_browser(predictions, tmp_path, browser):
 def test_predict_takes_embeddings_of_the_same_model_only(
     misd, refusal, embeddings, embeddings_file, tmp_path
 ):
-    misd("fit", embeddings_file, "--out", tmp_path / "d")
+    misd("fit", embeddings_file, "--backbone", "clip-b32", "--out", tmp_path / "d")
     misd("predict", tmp_path / "d", embeddings_file, "--out", tmp_path / "p.csv")
     assert len(pd.read_csv(tmp_path / "p.csv")) == 200
     replace(embeddings, backbone="clip-l14").save(tmp_path / "other.npz")
@@ -125,3 +126,11 @@ def test_predict_takes_embeddings_of_the_same_model_only(
 def test_methods_lists_what_each_sees(misd):
     lines = {line.split()[0]: line for line in misd("methods").stdout.splitlines()}
     assert lines["label-free"].endswith("unlabelled")
+
+
+def test_benchmark_replaces_its_own_files_and_no_others(misd, refusal, embeddings_file, tmp_path):
+    command = ["benchmark", embeddings_file, "--methods", "zero-shot", "--no-report", "--out"]
+    assert [misd(*command, tmp_path / "out").returncode for _ in range(2)] == [0, 0]
+    (tmp_path / "calibration.csv").write_text("mine")
+    assert "calibration.csv is not from misd" in refusal(*command, tmp_path)
+    assert (tmp_path / "calibration.csv").read_text() == "mine"

@@ -79,3 +79,21 @@ def test_class_names_can_be_overridden(tmp_path):
     assert words_by_class(["10", "2"], parse_class_names("two, ten")) == {"2": "two", "10": "ten"}
     with pytest.raises(MisdError, match="leave out 'dog'"):
         words_by_class(["cat", "dog"], ["cat"])
+
+
+def test_names_by_position_follow_the_numbers_and_say_so():
+    with pytest.warns(MisdWarning, match="'class2' reads 'two'"):
+        assert words_by_class(["class10", "class2"], ["two", "ten"])["class10"] == "ten"
+
+
+def test_a_misspelt_class_is_pointed_out():
+    with pytest.warns(MisdWarning, match="did you mean 'AnnualCrop'"):
+        words_by_class(["AnnualCrop", "River"], {"AnualCrop": "crop land"})
+
+
+def test_splits_are_found_beside_other_folders_and_in_a_table(tmp_path):
+    colour_folders(tmp_path / "train", 1), colour_folders(tmp_path / "test", 1)
+    (tmp_path / "annotations").mkdir()
+    assert read_collection(tmp_path).classes == ["blue", "green", "red"]
+    (tmp_path / "l.csv").write_text("path,split,label\na.png,Test,x\nb.png,train,y\n")
+    assert [item.is_test for item in read_collection(tmp_path / "l.csv").items] == [True, False]

@@ -41,6 +41,7 @@ def test_a_workbook_equals_the_clean_file(tmp_path):
         ("a,b\n1,2\n", "needs a header"),
         ("confidence,correct\n0.5,1\nNaN,0\n", "line 3"),
         ("confidence,correct\n0.5,2\n", "correct is '2'"),
+        ('confidence,correct,note\n0.5,1,"blurry\n0.2,0,\n', "line 2: .*open quote"),
         ("confidence,correct\n0,5,1\n", "more cells"),
         ("confidence;correct\n1,234;1\n", "decimals or thousands"),
     ],

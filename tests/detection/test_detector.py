@@ -1,7 +1,9 @@
+import io
 import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -9,6 +11,7 @@ from sklearn.base import clone
 
 from misd import Detector, MisdError, MisdWarning
 from misd.detection.explanation import explain
+from misd.detection.policy import Goal, _estimated
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
 
@@ -161,3 +164,28 @@ def test_a_faulty_file_is_refused_and_nothing_is_written(embeddings_file, tmp_pa
     np.savez(path, **arrays | FAULTS[cause](arrays))
     assert cause in refusal("predict", path, embeddings_file, "--out", tmp_path / "p.csv")
     assert not (tmp_path / "p.csv").exists()
+
+
+def test_embeddings_of_an_unnamed_model_are_not_taken_for_siglips(embeddings, folders):
+    with pytest.raises(MisdError, match="name no model"):
+        Detector().fit_embeddings(embeddings).predict(folders)
+
+
+def test_folders_that_are_no_classes_can_hold_the_unlabelled_images(tiny_siglip, folders):
+    detector = Detector(str(tiny_siglip), ["cat", "dog"], method="label-free").fit(folders)
+    assert (list(detector.classes_), detector.summary_.unlabelled) == (["cat", "dog"], 36)
+
+
+def test_a_pandas_column_with_gaps_and_a_cut_picture(tiny_siglip, folders):
+    paths = sorted(folders.rglob("*.png"))
+    labels = pd.Series([None, *np.arange(3).repeat(12)[1:]], dtype="Float64")
+    detector = Detector(str(tiny_siglip), {0: "blue", 1: "green", 2: "red"}).fit(paths, labels)
+    assert (list(detector.classes_), detector.summary_.unlabelled) == ([0, 1, 2], 1)
+    cut = Image.open(io.BytesIO(paths[0].read_bytes()[:200]))
+    assert "damaged" in next(detector.assess([cut])).error
+
+
+def test_an_estimated_threshold_rises_above_overconfident_mistakes():
+    confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
+    assert _estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
+    assert _estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0

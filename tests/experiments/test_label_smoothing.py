@@ -26,9 +26,9 @@ def test_the_head_equals_pytorchs_own_label_smoothing(embeddings):
     )
     head = fit_head(features, labels, 5, 0.2)
     x, weights = torch.tensor(head.inputs(features)), torch.zeros(25, 5).double().requires_grad_()
-    optimiser = torch.optim.Adam([weights], 0.01)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 60)
-    for _ in range(60):
+    optimiser = torch.optim.Adam([weights], 0.003)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 100)
+    for _ in range(100):
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(
             x @ weights, torch.tensor(labels), label_smoothing=0.2

@@ -58,7 +58,7 @@ def embed(
     """Embed labelled images. Without a test split, half of each class becomes one."""
     if not options.is_embeddings(out):
         raise MisdError(f"--out {out} must end in .npz")
-    options.check_output(out, source)
+    options.check_output(out, source, classes, weights)
     options.choose_workers(None, scheduler)
     data = _embeddings(source, backbone, weights, classes, prompt, precision)
     data.save(out)
@@ -87,11 +87,12 @@ def benchmark(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compare methods on one dataset."""
-    from misd.standalone import check_grid, run_benchmark
+    from misd.standalone import check_folder, check_grid, run_benchmark
 
     names, counts = options.listed(methods), options.whole_numbers("--shots", shots)
     check_grid(names, counts, seeds)
     options.check_output(out, folder=True)
+    check_folder(out)
     options.choose_workers(jobs, scheduler)
     table = run_benchmark(
         _embeddings(source, backbone, weights, classes, prompt, precision),

@@ -50,10 +50,10 @@ def fit(
     from misd.detection.detector import Detector
     from misd.detection.explanation import explain
 
-    options.check_output(out, source)
+    options.check_output(out, source, calibration, classes, weights)
     options.choose_workers(None, scheduler)
     detector = Detector(
-        backbone or options.DEFAULT_BACKBONE,
+        backbone,
         options.class_names(classes),
         PLAIN_TEMPLATE if prompt is None else prompt,
         method,
@@ -102,7 +102,7 @@ def predict(
     if missing := [path for path in images if not path.exists()]:
         raise MisdError(f"{missing[0]}: no such file or folder")
     for path in out:
-        options.check_output(path, detector, *images)
+        options.check_output(path, detector, classes, *images)
     options.choose_workers(None, scheduler)
     loaded = Detector.load(
         detector,

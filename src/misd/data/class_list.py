@@ -1,14 +1,17 @@
 """Which classes there are, and the words that stand for each in the prompt."""
 
+import re
+import warnings
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from misd.data.names import match_key, to_words
 from misd.data.spreadsheet import read_text
 from misd.embeddings import MAX_CLASSES
-from misd.errors import MisdError
+from misd.errors import MisdError, MisdWarning
 
-ClassNames = Sequence[str] | Mapping[str, str]
+ClassNames = Sequence[str] | Mapping[str, str] | Mapping[int, str]
 """Names, or for each label the words to use for it."""
 
 
@@ -25,7 +28,8 @@ def parse_class_names(text: str) -> ClassNames:
     if not any("=" in name for name in names):
         return names
     pairs = (name.partition("=") for name in names)
-    return {label.strip(): words.strip() or to_words(label) for label, _, words in pairs}
+    by_label = {label.strip(): words.strip() or to_words(label) for label, _, words in pairs}
+    return by_label
 
 
 def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str, str]:
@@ -35,7 +39,7 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
     if isinstance(given, str):
         raise MisdError("class names must be a list, or a mapping from label to words")
     if isinstance(given, Mapping):
-        for name, text in given.items():
+        for name, text in ((str(name), str(text)) for name, text in given.items()):
             words[name if name in words else label_of.get(match_key(name), name)] = text
     elif given is not None:
         words = _from_list(list(labels), [str(name) for name in given], label_of)
@@ -44,6 +48,9 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
             f"found {len(words)} class(es), but it takes 2 to {MAX_CLASSES:,}; put each class's "
             "images in a folder of their own, or name the classes with --classes"
         )
+    for name in sorted(set(words) - set(labels)) if labels else ():
+        hint = "".join(f" (did you mean {c!r}?)" for c in get_close_matches(name, labels, 1))
+        warnings.warn(f"the class {name!r} has no images{hint}", MisdWarning, stacklevel=2)
     owners: dict[str, str] = {}
     for label, text in words.items():
         if (other := owners.setdefault(text.lower(), label)) != label:
@@ -59,12 +66,19 @@ def _from_list(labels: list[str], names: list[str], label_of: dict[str, str]) ->
     if set(labels) <= set(matched):
         return {label or name: to_words(name) for label, name in zip(matched, names, strict=True)}
     # Sorted as text, 10 would come before 2.
-    labels.sort(key=lambda label: (not label.isdecimal(), int(label) if label.isdecimal() else 0))
+    labels.sort(key=lambda label: re.sub(r"\d+", lambda number: number[0].zfill(20), label))
     in_order = all(found in (None, label) for found, label in zip(matched, labels, strict=False))
     if len(names) != len(labels) or not in_order:
         missing = next(label for label in labels if label not in matched)
         raise MisdError(
             f"the class names leave out {missing!r}; give all {len(labels)} in the sorted order of "
-            "the labels, or as LABEL=WORDS"
+            "the labels, or as LABEL=WORDS, or ignore the labels with --method label-free"
+        )
+    if labels not in ([str(first + k) for k in range(len(labels))] for first in (0, 1)):
+        warnings.warn(
+            f"the class names go to the labels in sorted order, so {labels[0]!r} reads "
+            f"{names[0]!r}; if these are no labels, use --method label-free",
+            MisdWarning,
+            stacklevel=2,
         )
     return {label: to_words(name) for label, name in zip(labels, names, strict=True)}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from misd.data import hub_source
 from misd.data.image_files import entries, find_images, is_image, read_image
 from misd.data.image_set import Split
 from misd.data.spreadsheet import read_table
-from misd.errors import MisdError, one_line
+from misd.errors import MisdError, MisdWarning, one_line
 from misd.files import PathLike
 
 _COLUMNS = {
@@ -72,13 +73,16 @@ def _from_folders(folder: Path, is_test: bool = False) -> list[Item]:
     listed = entries(folder)
     folders = [path for path in listed if path.is_dir()]
     items = file_items((p for p in listed if not p.is_dir() and is_image(p)), None, is_test)
-    names = {path.name.lower() for path in folders}
-    are_splits = names <= {*_POOL_SPLITS, *_TEST_SPLITS}
+    splits = [path for path in folders if path.name.lower() in (*_POOL_SPLITS, *_TEST_SPLITS)]
+    # A lone `train` among other folders is a class of vehicles, unless it holds class folders.
+    are_splits = splits == folders or any(sum(p.is_dir() for p in entries(s)) > 1 for s in splits)
     for path in folders:
-        if are_splits:
+        if not are_splits:
+            items += file_items(find_images(path), path.name, is_test)
+        elif path in splits:
             items += _from_folders(path, path.name.lower() in _TEST_SPLITS)
         else:
-            items += file_items(find_images(path), path.name, is_test)
+            warnings.warn(f"{path} is no split, and is passed over", MisdWarning, stacklevel=2)
     return items
 
 
@@ -86,7 +90,7 @@ def _from_table(table: Path) -> list[Item]:
     """Paths start at the table's folder. A row without a label is an unlabelled image."""
     items: list[Item] = []
     spellings: dict[str, str] = {}
-    for line, (location, label) in read_table(table, _COLUMNS):
+    for line, (location, label, *split) in read_table(table, _COLUMNS, {"split": []}):
         if not location:
             raise MisdError(f"{table}, line {line}: the path is empty; mend or remove the row")
         label = " ".join(label.split())
@@ -95,7 +99,8 @@ def _from_table(table: Path) -> list[Item]:
                 f"{table}, line {line}: the labels {label!r} and {other!r} differ only in case; "
                 "spell one class one way"
             )
-        items += file_items([_locate(location, table.parent)], label or None)
+        is_test = "".join(split).lower() in _TEST_SPLITS
+        items += file_items([_locate(location, table.parent)], label or None, is_test)
     return items
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from misd.data.image_files import find_images, read_image
-from misd.errors import MisdError
+from misd.errors import MisdError, one_line
 
 Picture = bytes | Image.Image | MisdError
 """An image file's content, a decoded image, or the reason why it could not be read."""
@@ -24,9 +24,17 @@ def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
         if isinstance(image, str | os.PathLike):
             yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
         elif isinstance(image, bytes | Image.Image):
-            yield str(position), image
+            yield str(position), image if isinstance(image, bytes) else _loaded(image)
         else:
             yield str(position), _from_array(image)
+
+
+def _loaded(image: Image.Image) -> Picture:
+    try:
+        image.load()
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        return MisdError(f"damaged image: {one_line(error)}")
+    return image
 
 
 def _is_single(images: Any) -> bool:

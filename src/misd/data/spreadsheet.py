@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -35,19 +36,27 @@ def read_text(path: Path) -> str:
     return str(decoded).replace("\ufeff", "").rstrip("\x1a\0")
 
 
-def read_table(path: Path, columns: Columns) -> list[Row]:
+def read_table(path: Path, columns: Columns, optional: Columns | None = None) -> list[Row]:
     """The wanted cells of each row under the header. Titles and empty rows are passed over."""
     seen: list[str] = []
-    try:
-        for rows in _readings(path):
+    for rows in _readings(path):
+        with suppress(csv.Error):  # quotes make no sense under the wrong delimiter
             for row in islice(rows, _HEADER_WITHIN):
                 if places := _places(path, row.cells, columns):
-                    return _body(path, rows, row, places)
+                    places += _places(path, row.cells, optional or {})
+                    return _body(path, _whole(path, rows, row.line), row, places)
                 seen = max(seen, row.cells, key=len)
-    except csv.Error as error:
-        raise MisdError(f"{path} is not valid CSV ({error}); look for an open quote") from error
     found = f"its widest row starts {one_line(Exception(seen[:6]))}" if seen else "it is empty"
     raise MisdError(f"{path} needs a header with the columns {' and '.join(columns)}; {found}")
+
+
+def _whole(path: Path, rows: Iterator[Row], line: int) -> Iterator[Row]:
+    try:
+        for row in rows:
+            line = row.line
+            yield row
+    except csv.Error as error:
+        raise MisdError(f"{path}, line {line + 1}: {error}; look for an open quote") from error
 
 
 def _content(path: Path) -> bytes:
@@ -73,7 +82,11 @@ def _is_zip(path: Path) -> bool:
 
 
 def _delimited(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    """Strictly, or an open quote would swallow the rows after it. Padding may follow a quote."""
+    text = re.sub(rf'" +(?=[{delimiter}\r\n]|$)', '"', text)
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     for cells in reader:
         if any(stripped := [cell.strip() for cell in cells]):
             yield Row(reader.line_num, stripped)

@@ -16,7 +16,7 @@ from misd.backbones.hardware import Precision
 from misd.classifier import Classifier, Images
 from misd.data.class_list import ClassNames, words_by_class
 from misd.data.collection import file_items
-from misd.data.names import PLAIN_TEMPLATE, check_template
+from misd.data.names import PLAIN_TEMPLATE, check_template, match_key
 from misd.data.pictures import ImagesLike, Picture, named_pictures
 from misd.detection.examples import Examples, embed_items, list_items, plain_labels
 from misd.detection.fitted import Fitted, Subject
@@ -48,7 +48,8 @@ class Assessment(NamedTuple):
 class Detector:
     """Predicts a class for each image, and how likely that prediction is to be right."""
 
-    backbone: str = "siglip-b16"
+    backbone: str | None = None
+    """The default is `siglip-b16`, or the model that an embeddings file names."""
     class_names: ClassNames | None = None
     """Needed without labels. With them, it sets the prompt's words or adds classes."""
     template: str = PLAIN_TEMPLATE
@@ -95,6 +96,8 @@ class Detector:
         given = None if labels is None else plain_labels(labels)
         items = list_items(images, given)
         found = sorted({item.label for item in items if item.label is not None})
+        if self._ignores_labels(found):
+            items, found = [item._replace(label=None) for item in items], []
         words = words_by_class(found, self.class_names)
         held_out = file_items([], None)
         if calibration is not None:
@@ -105,11 +108,11 @@ class Detector:
             if not held_out:
                 raise MisdError("the calibration images need labels")
 
-        embedder = Embedder(self.backbone, self.weights, self.precision)
+        embedder = Embedder(self.backbone or "siglip-b16", self.weights, self.precision)
         text = embedder.classes(list(words.values()), [template])
         as_given = {str(label): label for label in given or () if type(label) is int}
         subject = Subject(
-            backbone=_anchored(self.backbone),
+            backbone=_anchored(embedder.backbone),
             weights=_anchored(self.weights or ""),
             weights_sha256=embedder.digest,
             template=template,
@@ -132,7 +135,7 @@ class Detector:
         if len(set(data.class_names)) < len(data.class_names) or "" in data.class_names:
             raise MisdError("class_names must give each class a name of its own")
         subject = _subject_of(data.backbone, data.provenance, data.class_names)
-        subject.backbone = subject.backbone or self.backbone
+        subject.backbone = subject.backbone or _anchored(self.backbone or "")
         subject.weights = _anchored(self.weights or "")
         blind = self.method == "label-free"
         names = [None if blind else data.class_names[label] for label in data.train_labels]
@@ -140,6 +143,12 @@ class Detector:
         examples = Examples.of(zip(data.train_features, names, strict=True), width)
         self._embedder = None
         return self._fit(subject, data.classifier, examples, goal, Examples.of([], width))
+
+    def _ignores_labels(self, found: list[str]) -> bool:
+        """Folders such as DCIM, or 2024 and 2025, may hold unlabelled images of the named classes."""
+        named = {match_key(str(name)) for name in self.class_names or ()}
+        are_others = bool(named) and named.isdisjoint(map(match_key, found))
+        return are_others and (len(found) < 2 or self.method == "label-free")
 
     def _goal(self) -> Goal:
         if self.target_error is not None and self.review_budget is not None:
@@ -254,7 +263,12 @@ class Detector:
         if self._embedder is None:
             subject = self.fitted.subject
             weights = self.weights or subject.weights or None
-            embedder = Embedder(subject.backbone, weights, self.precision)
+            if not (backbone := subject.backbone or self.backbone):
+                raise MisdError(
+                    "the detector was fitted on embeddings that name no model; to predict images, "
+                    "name that model with --backbone"
+                )
+            embedder = Embedder(backbone, weights, self.precision)
             what = f"weights of {subject.backbone} with the checksum"
             subject.refuse_other(what, embedder.digest[:16], subject.weights_sha256[:16])
             self._embedder = embedder
@@ -289,7 +303,7 @@ class Detector:
         *,
         backbone: str | None = None,
         template: str | None = None,
-        class_names: Iterable[str] | None = None,
+        class_names: ClassNames | None = None,
         weights: PathLike | None = None,
         precision: Precision = "auto",
         method: str | None = None,
@@ -302,11 +316,10 @@ class Detector:
         subject = fitted.subject
         subject.refuse_other("model", backbone and _anchored(backbone), subject.backbone)
         subject.refuse_other("prompt", template, subject.template)
-        subject.refuse_other(
-            "classes", sorted(class_names or ()), sorted(map(str, subject.classes))
-        )
+        if class_names is not None:
+            subject.refuse_other_classes(class_names)
         detector = cls(
-            subject.backbone,
+            subject.backbone or backbone,
             dict(zip(map(str, subject.classes), subject.words, strict=True)),
             subject.template or PLAIN_TEMPLATE,
             fitted.policy.name,

@@ -59,8 +59,12 @@ def _itself(picture: Any) -> Any:
 
 def plain_labels(labels: Iterable[Any]) -> list[Any]:
     """Python's own numbers and text, with None for a missing label."""
+    import pandas as pd
+
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
-    return [None if label != label else label for label in plain]
+    # One missing label turns a column of whole numbers into floats.
+    plain = [int(x) if isinstance(x, float) and x.is_integer() else x for x in plain]
+    return [None if pd.isna(label) or label == "" else label for label in plain]
 
 
 def embed_items(items: list[Item], embedder: Embedder, width: int) -> Examples:

@@ -9,14 +9,18 @@ def explain(fitted: Fitted) -> str:
     subject, policy = fitted.subject, fitted.policy
     summary, threshold = policy.summary, policy.threshold
     first = f"{subject.classes[0]} reads {subject.template.replace('{}', subject.words[0])!r}"
-    with_shots = policy.name == "shot-classifier"
+    with_shots, model = policy.name == "shot-classifier", subject.backbone or "embeddings"
     lines = [
-        f"Fitted {'second-opinion' if with_shots else policy.name} on {subject.backbone}: "
+        f"Fitted {'second-opinion' if with_shots else policy.name} on {model}: "
         f"{len(subject.classes)} classes, {summary.labelled} labelled and {summary.unlabelled} "
         "unlabelled images." + f" {first}." * ("{}" in subject.template),
     ]
     if with_shots:
-        lines.append("It predicts with the shots, which cross-validate better than the prompt.")
+        better = summary.accuracy > summary.zero_shot_accuracy
+        why = ", which cross-validate better than the prompt" * better
+        lines.append(f"It predicts with the shots{why}.")
+    elif not summary.keeps_predictions:
+        lines.append("It makes predictions of its own.")
     elif summary.shots_accuracy > summary.accuracy:
         lines.append(
             "It keeps the model's zero-shot predictions, as asked. Predicting with the shots "

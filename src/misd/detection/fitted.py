@@ -1,6 +1,7 @@
 """All that a fitted detector holds, and its file (docs/formats.md)."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 
 from misd.archive import read_archive, write_archive
 from misd.classifier import Classifier
+from misd.data.class_list import ClassNames
+from misd.data.names import match_key
 from misd.detection.policy import Policy, Summary
 from misd.embeddings import check_features
 from misd.errors import MisdError, one_line
@@ -38,6 +41,14 @@ class Subject(BaseModel):
                 f"the detector was fitted for the {what} {_short(ours)}, not {_short(theirs)}; "
                 "use that, or fit a new detector"
             )
+
+    def refuse_other_classes(self, given: ClassNames) -> None:
+        """A list may hold the labels or their words. A mapping may cover some of the classes."""
+        words = dict(zip(map(str, self.classes), self.words, strict=True))
+        if isinstance(given, Mapping):
+            self.refuse_other("classes", words | {str(k): v for k, v in given.items()}, words)
+        elif sorted(map(match_key, given)) != sorted(map(match_key, self.words)):
+            self.refuse_other("classes", sorted(given), sorted(words))
 
 
 def _short(value: object) -> str:
@@ -95,7 +106,7 @@ class Fitted:
             raise MisdError(f"it has {len(subject.classes)} classes but {len(text)} text_features")
         if not 0 < (scale := float(about["logit_scale"])) < np.inf:
             raise MisdError(f"its logit_scale is {scale:g}, which must be positive")
-        kind = find_method(chosen or name)
+        kind = find_method(name if name in installed_methods() else chosen or name)
         method, recalibration = unpack(about["state"], arrays, kind.__module__)
         if not (isinstance(method, Method) and isinstance(recalibration, Recalibration | None)):
             raise TypeError("its state is not that of a method")

@@ -43,6 +43,7 @@ class Summary:
     zero_shot_accuracy: float = nan
     zero_shot_auroc: float = nan
     shots_accuracy: float = nan
+    keeps_predictions: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +150,9 @@ def _fit(name: str, task: Task, goal: Goal, keep_predictions: bool) -> Policy:
     trials = _cross_validate(name, task, judged)
     accuracy = {key: float(np.mean(trial.prediction == labels)) for key, trial in trials.items()}
     name = name if keep_predictions else max(accuracy, key=accuracy.__getitem__)
+    keeps = bool(np.all(trials[name].prediction == images.prediction))
+    if keep_predictions and not keeps:
+        raise MisdError(f"{name} changes predictions; drop it, or drop --keep-predictions")
     scores, correct = trials[name], np.asarray(trials[name].prediction == labels)
     plain = ranking_metrics(log_odds(images.logits, images.prediction), images.prediction == labels)
     summary = replace(
@@ -159,6 +163,7 @@ def _fit(name: str, task: Task, goal: Goal, keep_predictions: bool) -> Policy:
         zero_shot_accuracy=plain["accuracy"],
         zero_shot_auroc=plain["auroc"],
         shots_accuracy=accuracy.get("shot-classifier", nan),
+        keeps_predictions=keeps,
     )
     # With hardly a mistake to learn from, the method's own probability is the better one.
     enough = min(correct.sum(), (~correct).sum()) >= _LEAST_OF_EACH_OUTCOME
@@ -198,7 +203,10 @@ def _estimated(confidence: Floats, correct: Flags, goal: Goal, kind: str) -> sel
         curve = selective.risk_coverage(confidence, correct)
         # What is more likely wrong than right is never accepted to fill the allowance.
         within = curve.threshold[(curve.risk <= goal.target_error) & (curve.threshold >= 0.5)]
-        value = within.min(initial=1 - goal.target_error)
+        value, sure = within.min(initial=np.inf), correct[confidence >= 1 - goal.target_error]
+        if (~sure).sum() <= goal.target_error * len(sure):
+            value = min(value, 1 - goal.target_error)
+        value = min(value, np.nextafter(max(confidence.max(), 1 - goal.target_error), 2))
         aim = f"It aims at {100 * goal.target_error:g}% errors among the accepted"
     accepted = correct[confidence >= value]
     coverage, risk = len(accepted) / len(correct), 1 - accepted.mean() if len(accepted) else nan

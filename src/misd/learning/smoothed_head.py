@@ -40,8 +40,8 @@ def fit_head(
     labels: Ints,
     class_count: int,
     epsilon: float,
-    steps: int = 60,
-    learning_rate: float = 0.01,
+    steps: int = 100,
+    learning_rate: float = 0.003,
 ) -> Head:
     """Full-batch Adam from zero on standardised embeddings, with a cosine decay and no penalty."""
     x = unit(features)
