@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -83,10 +83,14 @@ class Method(ABC):
 def checked_scores(method: Method, images: Images) -> Scores:
     """A method's answer in full, refused unless it is one finite number an image."""
     answer = method.score(images)
+    if answer is None:
+        raise MisdError("its score method returned nothing")
     scores = answer if isinstance(answer, Scores) else Scores(answer)
-    score = np.asarray(scores.score, np.float64)
-    if score.shape != (len(images),):
-        raise MisdError(f"it gave scores of shape {score.shape} for {len(images)} images")
+    given: dict[str, Any] = {k: np.asarray(v) for k, v in vars(scores).items() if v is not None}
+    scores, score = Scores(**given), given["score"].astype(np.float64)
+    for name, array in given.items():
+        if array.shape != (len(images), *[images.classifier.class_count] * (name == "logits")):
+            raise MisdError(f"it gave a {name} of shape {array.shape} for {len(images)} images")
     if not np.isfinite(score).all():
         raise MisdError("it gave scores that are NaN or infinite")
     if scores.confidence is not None and not np.all(np.abs(scores.confidence - 0.5) <= 0.5):

@@ -34,6 +34,8 @@ def scheduler_address() -> str:
 
 
 def _on_one_thread(job: Callable[[], Result]) -> Result:
+    import scipy.linalg  # noqa: F401  It has its own BLAS, and the limit skips what loads later.
+
     keep_freed_memory()
     with _ONE_JOB_A_PROCESS, threadpool_limits(1):
         return job()

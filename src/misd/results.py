@@ -72,7 +72,10 @@ class About(BaseModel):
 
     def save(self, folder: Path) -> None:
         libraries = {name: found for name in _LIBRARIES if (found := _version(name))}
-        write_json(folder / "provenance.json", self.model_dump() | {"libraries": libraries})
+        write_json(
+            folder / "provenance.json",
+            self.model_dump() | {"libraries": libraries | self.libraries},
+        )
 
 
 def _version(library: str) -> str:

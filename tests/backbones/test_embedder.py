@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from misd import MisdWarning
+from misd import MisdWarning, code_digest
 from misd.backbones import hardware
 from misd.backbones.cache import VectorCache
 from misd.backbones.embed import embed
@@ -93,3 +93,12 @@ def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, flags, precision)
     monkeypatch.setattr(hardware, "_cpu_info", lambda _: flags)
     assert hardware.best_precision("cpu") == precision
     assert hardware.best_precision("cuda") == "fp16"
+
+
+def test_an_edit_to_the_encoder_starts_a_new_cache(run, monkeypatch):
+    run()
+    digest = code_digest._file_digest
+    monkeypatch.setattr(
+        code_digest, "_file_digest", lambda f: digest(f) + "x" * (f.stem == "pooling")
+    )
+    assert run()[0].images_encoded == 36

@@ -28,7 +28,7 @@ def test_a_text_prompt_of_real_words_equals_those_words(model):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tuning_lowers_its_loss_and_changes_only_its_own_side(model, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(tune, "WEIGHT_DECAY", 0)
-    monkeypatch.setattr(tune, "LEARNING_RATE", 1 if kind == "visual-prompt" else 0.02)
+    monkeypatch.setattr(tune, "LEARNING_RATE", 100 if kind == "visual-prompt" else 0.02)
     images = read_image_set(hub_folder(tmp_path, {"train": 16, "test": 8}, list("wxyz")))
     embedder = Embedder(model, precision="fp32")
     base, budget = embed(images, embedder), Budget(epochs=5, warm_up_epochs=1, nouns_searched=6)

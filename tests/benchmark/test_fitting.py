@@ -102,3 +102,11 @@ def test_awkward_but_valid_data_run(case, tmp_path):
     assert set(table["status"]) == {"ok"}
     assert table["aurc"].notna().all()
     assert table["auroc"].isna().all() == report == (tmp_path / "report.html").exists()
+
+
+def test_a_malformed_answer_is_a_failure_of_that_method_alone(embeddings, tmp_path):
+    column = "return misd.Scores(images.logits[:, 0], confidence=0 * images.logits[:, :1])"
+    source = "import misd" + BROKEN.replace('raise RuntimeError("no luck")', column)
+    (tmp_path / "broken.py").write_text(source)
+    table = run_benchmark(embeddings, methods=[str(tmp_path / "broken.py")], seeds=1)
+    assert "confidence of shape (200, 1)" in table["notes"].item()

@@ -94,3 +94,15 @@ def test_every_method_and_seed_has_the_same_two_halves():
 
 def test_at_the_midpoint_accepting_costs_as_much_as_a_review():
     assert 20 * (1 - midpoint_for(20)) == pytest.approx(1)
+
+
+def test_a_loss_is_no_gain_to_have_a_share_of():
+    runs = [run_with("zero-shot", 2), run_with("lmn", 1), run_with("fpc-only", 0.5)]
+    checks = claims_table(Bootstrap(runs, 16, 50), runs).query("claim == 4")
+    assert checks["outcome"].iloc[0] == "fails"
+
+
+def test_a_method_is_not_ranked_on_the_seeds_that_it_survived():
+    failed = replace(run_with("b", 2, seed=1), outcome=None, status="failed")
+    board = leaderboard_table(Bootstrap([run_with("a", 1), run_with("b", 2), failed], 16, 20), "ab")
+    assert board["method"].tolist() == ["a"]

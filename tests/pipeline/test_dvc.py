@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from misd.pipeline.code_digest import PACKAGE, reachable
+from misd.code_digest import PACKAGE, reachable
 from tests.support.docs import code_blocks
 from tests.support.project import ROOT, Project
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from misd import MisdError
-from misd.pipeline import code_digest, planning
+from misd import MisdError, code_digest
+from misd.pipeline import planning
 from misd.pipeline.params import load_params
 from misd.pipeline.stamps import Stamp
 from tests.support.project import ROOT

@@ -13,9 +13,10 @@ NAME = "=<i>50%_$x|y&"
 
 @pytest.fixture
 def folder(embeddings, tmp_path):
-    data = replace(embeddings, dataset=NAME)
+    pool = {k: getattr(embeddings, k)[15:] for k in ("train_features", "train_labels")}
+    data = replace(embeddings, dataset=NAME, **pool)
     methods = ["zero-shot", "second-opinion", "trustvlm-dinov2"]
-    run_benchmark(data, tmp_path, methods=methods, shots=[32], seeds=3, report=False)
+    run_benchmark(data, tmp_path, methods=methods, shots=[8], seeds=3, report=False)
     write_tables(Results.load(tmp_path), tmp_path)
     write_report(Results.load(tmp_path), tmp_path)
     return tmp_path
@@ -26,7 +27,7 @@ def test_cells_hold_the_mean_and_spread_and_mark_the_best(folder):
     text = (folder / "tables/main.md").read_text(encoding="utf-8")
     for metric in ("aupr_error", "fpr90_error"):
         assert f"Second opinion | **{runs[metric].mean():.3f} ± {runs[metric].std():.3f}†**" in text
-    assert "gives all it has, as few as 20" in text
+    assert "gives all it has, as few as 5" in text
     assert "the second encoder was not run" in text
 
 

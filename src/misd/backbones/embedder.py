@@ -13,7 +13,8 @@ import numpy as np
 from misd.backbones import hardware
 from misd.backbones.cache import Vector, VectorCache
 from misd.backbones.weights import find_weights
-from misd.data.images import PIXEL_VERSION, decode, to_rgb
+from misd.code_digest import PACKAGE, files_digest
+from misd.data.images import decode, to_rgb
 from misd.data.names import fill
 from misd.data.pictures import Picture
 from misd.errors import MisdError, one_line, unknown
@@ -28,6 +29,16 @@ if TYPE_CHECKING:
 
 Encoded = dict[bytes, Vector | MisdError]
 _SHARD, _SHARDS_AT_ONCE = 32, 64
+# An edit to any of these starts a new cache.
+_SHAPES_THE_VECTORS = (
+    "data/images.py",
+    "backbones/encoder.py",
+    "backbones/open_clip_encoder.py",
+    "backbones/transformers_encoder.py",
+    "backbones/pooling.py",
+    "backbones/int16.py",
+    "backbones/int16.c",
+)
 
 
 class Embedder:
@@ -50,7 +61,8 @@ class Embedder:
             self.device, 2 if precision == "int16" else 8
         )
         self.images_encoded = 0
-        name = f"{self.digest[:24]}-{self.precision}-{PIXEL_VERSION}.sqlite"
+        code = files_digest(PACKAGE / file for file in _SHAPES_THE_VECTORS)
+        name = f"{self.digest[:24]}-{self.precision}-{code}.sqlite"
         self.cache = VectorCache(cache_dir() / "embeddings" / name)
 
     @cached_property

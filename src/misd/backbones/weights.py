@@ -28,7 +28,11 @@ BACKBONES = {
         "transformers", "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
     ),
 }
-SECOND_ENCODERS = {"dinov2-small": ModelSpec("transformers", "facebook/dinov2-small")}
+SECOND_ENCODERS = {
+    "dinov2-small": ModelSpec(
+        "transformers", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    )
+}
 
 
 @dataclass(frozen=True)

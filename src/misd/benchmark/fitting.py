@@ -75,7 +75,7 @@ def _fit(entrant: Entrant, rows: Draw, run: Run) -> Run:
             method.fit(task)
             seconds = time.perf_counter() - start
             outcome = judge(lambda images: checked_scores(method, images), rows.embeddings)
-            parameters = method.parameter_count()
+            parameters = None if (count := method.parameter_count()) is None else int(count)
         except NotApplicable as reason:
             return replace(run, status="not run", notes=str(reason))
         except Exception as error:  # one method's fault must not cost the other fits

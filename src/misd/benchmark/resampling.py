@@ -37,8 +37,9 @@ class Bootstrap:
         self._counts: dict[tuple[str, int], Ints] = {}
         self._known: dict[tuple[bytes, str, str], Floats] = {}
         for run in runs:
-            if run.outcome is not None:
-                self._runs[run.cell, run.method, run.protocol, run.shots].append(run)
+            self._runs[run.cell, run.method, run.protocol, run.shots].append(run)
+        # A method that failed on some seeds is not judged on those that it survived.
+        self._runs = {k: seeds for k, seeds in self._runs.items() if all(r.outcome for r in seeds)}
 
     def runs(self, cell: Cell, arm: Arm) -> list[Run]:
         return self._runs.get((cell, arm.method, arm.protocol, arm.shots or self.main_shots), [])

@@ -28,8 +28,7 @@ def parse_class_names(text: str) -> ClassNames:
     if not any("=" in name for name in names):
         return names
     pairs = (name.partition("=") for name in names)
-    by_label = {label.strip(): words.strip() or to_words(label) for label, _, words in pairs}
-    return by_label
+    return {label.strip(): words.strip() or to_words(label) for label, _, words in pairs}
 
 
 def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str, str]:

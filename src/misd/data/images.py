@@ -9,8 +9,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from misd.errors import MisdError, one_line
 
-# Part of every cache key: raise it when a change here alters any image's pixels.
-PIXEL_VERSION = 1
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 1 << 30
 BACKGROUND = "white"

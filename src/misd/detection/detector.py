@@ -145,7 +145,7 @@ class Detector:
         return self._fit(subject, data.classifier, examples, goal, Examples.of([], width))
 
     def _ignores_labels(self, found: list[str]) -> bool:
-        """Folders such as DCIM, or 2024 and 2025, may hold unlabelled images of the named classes."""
+        """Folders such as DCIM, or 2024 and 2025, may hold unlabelled images."""
         named = {match_key(str(name)) for name in self.class_names or ()}
         are_others = bool(named) and named.isdisjoint(map(match_key, found))
         return are_others and (len(found) < 2 or self.method == "label-free")

@@ -92,7 +92,8 @@ class _Claims:
         arms = [LMN, Arm("fpc-only"), ZERO_SHOT]
         cells, whole = self.pooled(arms, "auroc", lambda lmn, _, base: lmn - base)
         part = self.pooled(arms, "auroc", lambda _, fpc, base: fpc - base)[1]
-        yield Check("FPC's share of the AUROC gain", cells, 100 * part / whole, 50, unit="%")
+        share = np.where(whole <= 0, 0, 100 * part / whole)  # no gain has no share
+        yield Check("FPC's share of the AUROC gain", cells, share, 50, unit="%")
         for metric in ("auroc", "fpr90_error"):
             yield self.gain("adding Ψ: ", LMN, Arm("fpc-only"), metric, None)
 

@@ -1,5 +1,6 @@
 """Read and write what passes between stages. They follow the configured grid, never a glob."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -10,6 +11,7 @@ from misd.arrays import Ints
 from misd.benchmark.fitting import announce
 from misd.benchmark.runs import Run, load_runs, save_runs
 from misd.embeddings import Embeddings
+from misd.messages import say
 from misd.parallel import run_all
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan
@@ -62,5 +64,7 @@ def fit_cells(
             announce(runs)
             if all(run.status != "failed" for run in runs):
                 stamps[cell].write()
+            elif stage := os.environ.get("DVC_STAGE"):
+                say(f"to try the failed fits again: dvc repro --force --single-item {stage}")
             bar.update()
     next(results, None)  # lets the workers close

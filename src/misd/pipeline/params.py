@@ -143,6 +143,8 @@ class Params(Section):
     def consistent(self) -> Self:
         if self.main_shots not in self.shots:
             raise unknown("main_shots", self.main_shots, self.shots)
+        if self.main_shots < 2 and self.run.prompt_tuning.datasets:
+            raise MisdError("prompt tuning halves the shots, so main_shots must be 2 or more")
         if 0 not in self.label_smoothing.epsilons:
             raise MisdError("label_smoothing.epsilons must include 0, the unsmoothed head")
         for name, entry in self.methods.items():

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
+from misd.code_digest import PACKAGE, code_digest
 from misd.data.catalog import catalog
 from misd.errors import MisdWarning
 from misd.files import local_copy
-from misd.pipeline.code_digest import PACKAGE, code_digest
 from misd.pipeline.params import Params
 from misd.pipeline.stage import Plan
 from misd.registry import find_method
@@ -71,7 +71,10 @@ class _Planner:
     def data(self) -> Iterator[tuple[str, Plan]]:
         run, params = self.run, self.params
         for name, dataset in run.datasets.items():
-            stamp = None if name in catalog() else _stamp(dataset.path or local_copy(name))
+            entry = catalog().get(name)
+            from_git = entry and entry.git and (run.source == "git" or not entry.hub)
+            has_checksums = entry and (from_git or entry.pixel_sha256)
+            stamp = None if has_checksums else _stamp(dataset.path or local_copy(name))
             values: Plan = {"path": dataset.path, "pool": dataset.pool, "files": stamp}
             yield self.plan("download", name, dataset=name, source=run.source, **values)
         encoders = {
@@ -90,6 +93,8 @@ class _Planner:
                 cell = f"{backbone}-{name}"
                 template = dataset.template or params.template
                 values = {"template": template, "second_encoder": dataset.second_encoder}
+                if dataset.second_encoder:
+                    values["second_encoder_files"] = _stamp(local_copy("dinov2-small"))
                 yield self.plan("embed", cell, cell=cell, dataset=name, encoder=encoder, **values)
                 if name in run.prompt_tuning.datasets:
                     tuned[cell] = {"dataset": name, "encoder": encoder}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from misd.files import write_text
 
-_LIBRARIES = ("numpy", "scipy", "torch", "transformers")
+_LIBRARIES = ("numpy", "scipy", "torch", "transformers", "open_clip_torch")
 
 
 def _digest(path: Path) -> str:
@@ -20,14 +20,22 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def libraries_behind(outputs: Iterable[Path]) -> dict[str, str]:
+    """The versions that made these outputs, which need not be those installed now."""
+    stamps = [stamp for output in outputs if (stamp := output.with_suffix(".stamp")).exists()]
+    found = [json.loads(stamp.read_text().splitlines()[1]) for stamp in stamps]
+    return {name: ", ".join(sorted({each[name] for each in found})) for name in _LIBRARIES}
+
+
 class Stamp:
     def __init__(self, output: Path, settings: object, inputs: Iterable[Path]) -> None:
         self.output, self._file = output, output.with_suffix(".stamp")
-        causes = [settings, [_digest(path) for path in inputs], [version(n) for n in _LIBRARIES]]
+        self._libraries = json.dumps({name: version(name) for name in _LIBRARIES})
+        causes = [settings, [_digest(path) for path in inputs]]
         self._causes = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
 
     def _text(self) -> str:
-        return f"{self._causes} {_digest(self.output)}\n"
+        return f"{self._causes} {_digest(self.output)}\n{self._libraries}\n"
 
     def is_fresh(self) -> bool:
         exists = self.output.exists() and self._file.exists()

@@ -107,7 +107,7 @@ class Grid:
     def _column(
         self, block: Block, runs: Mapping[str, Runs | None], cell: Cell
     ) -> list[dict[str, Any]]:
-        entries = [
+        entries: list[dict[str, Any]] = [
             {"block": block.title.rstrip(" ↑↓"), "metric": block.column, "method": method}
             | {"backbone": cell[0], "dataset": cell[1]}
             | self._entry(block, method, cell, of_method)

@@ -2,11 +2,11 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE = Path(__file__).resolve().parent
 # Files that a module reads from beside itself.
 DATA_FILES = {
     "backbones/int16.py": ["int16.c"],
@@ -72,12 +72,27 @@ def reachable(*scripts: Path) -> set[Path]:
     return found
 
 
+def _outline(node: object) -> object:
+    """The tree as plain lists, less the empty parts, in which versions of Python differ."""
+    if isinstance(node, list):
+        return [_outline(item) for item in node]
+    if isinstance(node, ast.JoinedStr):
+        return ["f", *(_outline(part) for part in node.values if getattr(part, "value", 0) != "")]
+    if isinstance(node, ast.AST):
+        parts = [(k, _outline(v)) for k, v in ast.iter_fields(node) if v is not None and v != []]
+        return [type(node).__name__, parts]
+    return node
+
+
 @cache
 def _file_digest(path: Path) -> str:
-    content = ast.unparse(_tree(path)).encode() if path.suffix == ".py" else path.read_bytes()
+    content = ascii(_outline(_tree(path))).encode() if path.suffix == ".py" else path.read_bytes()
     return hashlib.sha256(content).hexdigest()
 
 
+def files_digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(" ".join(sorted(map(_file_digest, files))).encode()).hexdigest()[:16]
+
+
 def code_digest(*scripts: Path) -> str:
-    digests = sorted(_file_digest(path) for path in reachable(*scripts))
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:16]
+    return files_digest(reachable(*scripts))
