@@ -18,11 +18,18 @@ def model(request, tmp_path_factory):
     return str(getattr(models, f"tiny_{request.param}")(tmp_path_factory.mktemp("model")))
 
 
-def test_a_text_prompt_of_real_words_equals_those_words(model):
-    encoder = Embedder(model, precision="fp32").encoder
-    prompt, tokens = TextPrompt(encoder, torch.Generator()), encoder.tokenize(["the " * 16 + "x"])
+def assert_a_prompt_of_real_words_equals_those_words(encoder):
+    prompt, tokens = TextPrompt(encoder, torch.Generator()), encoder.tokenize(["and " * 16 + "x"])
     prompt.vectors = encoder.token_embedding(tokens.to(encoder.device))[0, prompt.positions]
     torch.testing.assert_close(prompt(["x"]), encoder.encode_tokens(tokens))
+
+
+def test_a_text_prompt_stands_where_words_would(model):
+    assert_a_prompt_of_real_words_equals_those_words(Embedder(model, precision="fp32").encoder)
+
+
+def test_so_it_does_with_siglips_own_tokeniser(siglip):
+    assert_a_prompt_of_real_words_equals_those_words(siglip.encoder)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -13,7 +13,7 @@ def _save_tokenizer(folder):
     from transformers import PreTrainedTokenizerFast
 
     letters = [*string.ascii_lowercase, *string.digits]
-    pieces = ["<pad>", "<unk>", "the", *letters, *(f"##{letter}" for letter in letters)]
+    pieces = ["<pad>", "<unk>", "the", "and", *letters, *(f"##{letter}" for letter in letters)]
     tokenizer = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)

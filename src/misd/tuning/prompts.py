@@ -22,7 +22,7 @@ class TextPrompt:
         )
         self.vectors = initial.to(encoder.device).requires_grad_()
         # Tokenisers differ in what they put first, so see where the placeholders land.
-        one, other = encoder.tokenize([f"{word} " * PROMPT_LENGTH + "x" for word in ("a", "the")])
+        one, other = encoder.tokenize([f"{word} " * PROMPT_LENGTH + "x" for word in ("the", "and")])
         self.positions = (one != other).nonzero()[:, 0].to(encoder.device)
         if len(self.positions) != PROMPT_LENGTH:
             raise MisdError("this model's tokeniser leaves no room for a text prompt")
@@ -31,7 +31,7 @@ class TextPrompt:
         def insert(_layer: nn.Module, _tokens: Any, embedded: Tensor) -> Tensor:
             return embedded.index_copy(1, self.positions, self.vectors.expand(len(names), -1, -1))
 
-        tokens = self.encoder.tokenize(["a " * PROMPT_LENGTH + name for name in names])
+        tokens = self.encoder.tokenize(["the " * PROMPT_LENGTH + name for name in names])
         with self.encoder.token_embedding.register_forward_hook(insert):
             return self.encoder.encode_tokens(tokens)
 
