@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
@@ -13,6 +13,8 @@ settings.register_profile(
     max_examples=40,
     deadline=None,
     database=None,
+    # Shrinking a failure only slows the mutation tester down.
+    phases=[Phase.generate] if "MUTANT_UNDER_TEST" in os.environ else list(Phase),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

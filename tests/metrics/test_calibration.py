@@ -1,7 +1,10 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import binomtest, norm
 from sklearn.calibration import calibration_curve
@@ -9,7 +12,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 from misd import MisdError, calibration_metrics, fit_recalibration, ranking_metrics
-from misd.metrics.calibration import binary_nll, ece, per_class, reliability, smooth_ece
+from misd.metrics.calibration import (
+    Reliability,
+    binary_nll,
+    ece,
+    per_class,
+    reliability,
+    smooth_ece,
+)
 
 
 def overconfident(count=2000, seed=0):
@@ -146,3 +156,31 @@ def test_recalibration_rises_strictly_on_any_rows(rows):
 def test_recalibration_refuses_infinite_scores():
     with pytest.raises(MisdError, match="finite"):
         fit_recalibration([0, np.inf], [0, 1])
+
+
+def test_wilson_intervals_hold_the_accuracy_despite_rounding():
+    counts = np.arange(1, 200)
+    for accuracy in (0.0, 1.0):
+        low, high = Reliability(counts, counts / 200, np.full(199, accuracy)).wilson_interval()
+        assert ((low >= 0) & (low <= accuracy) & (accuracy <= high) & (high <= 1)).all()
+
+
+def test_equal_mass_edges_are_confidences_themselves():
+    assert reliability([0.1, 0.2, 0.3, 0.4, 0.5], [1] * 5, 4, "mass").count.tolist() == [2, 1, 1, 1]
+    assert reliability([0.1, 0.2, 0.3, 0.4, 0.5], [1] * 5, 3, "mass").count.tolist() == [2, 2, 1]
+
+
+def test_recalibration_minimises_its_stated_loss():
+    score, correct = overconfident(200)
+    curve, right = fit_recalibration(score, correct), correct.sum()
+    x = np.arcsinh((score - np.median(score)) / np.ptp(np.percentile(score, [25, 75])))
+    assert curve.knots == pytest.approx(np.quantile(x, [0.25, 0.5, 0.75]), abs=1e-4)
+    edges = pairwise([-np.inf, *curve.knots, np.inf])
+    pieces = np.column_stack([np.ones(200), *(x.clip(*ends) for ends in edges)])
+    target = np.where(correct, (right + 1) / (right + 2), 1 / (202 - right))
+
+    def loss(weights):
+        z = pieces @ weights
+        return (np.logaddexp(0, z) - target * z).sum() + 0.015 * (np.diff(weights[1:]) ** 2).sum()
+
+    assert curve.weights == pytest.approx(minimize(loss, np.ones(5)).x, abs=2e-3)

@@ -116,3 +116,8 @@ def test_the_interval_leaves_out_the_estimate_and_undefined_draws():
     draws = np.r_[-50, np.arange(1001), np.nan]
     assert interval(draws) == {"value": -50, "low": 25, "high": 975}
     assert np.isnan(interval(np.array([1, np.nan]))["low"])
+
+
+def test_the_rate_of_errors_caught_can_be_chosen():
+    groups = tie_groups([4, 3, 2, 1], [1, 0, 1, 0])
+    assert (fpr_error(groups, 50), fpr_error(groups)) == (0, 0.5)

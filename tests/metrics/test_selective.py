@@ -153,3 +153,31 @@ def test_a_threshold_out_of_reach_is_warned_of():
 def test_impossible_goals_are_named(choose, arguments, cause):
     with pytest.raises(MisdError, match=cause):
         choose(SCORE, CORRECT, *arguments)
+
+
+def test_a_threshold_that_accepts_under_one_percent_is_warned_of():
+    with pytest.warns(MisdWarning, match="accepts 1 of 101"):
+        accepts([0.92] * 100 + [0.95], 0.95)
+
+
+def test_each_threshold_says_what_it_is():
+    assert "about 20% go to review" in threshold_for_budget(SCORE, CORRECT, 0.2).explanation
+    assert threshold_for_costs(SCORE, CORRECT, 5, 1).explanation.startswith("the cheapest cut")
+    hopeless = threshold_for_risk(np.arange(400), np.arange(400) % 2, 0.05)
+    assert hopeless.explanation.startswith("400 held-out rows cannot")
+    assert np.isnan([hopeless.risk, threshold_for_risk([1], [1], 0.05).risk]).all()
+    with pytest.raises(MisdError, match=r"^coverage is 2"):
+        risk_coverage(SCORE, CORRECT).risk_at_coverage(2)
+
+
+def test_the_rows_needed_follow_from_the_flawless_top():
+    # Two walks start at 59 and 177 rows. A flawless quarter holds the first once there are 236.
+    needed = threshold_for_risk(-np.arange(80), np.arange(80) < 20, 0.05).rows_needed
+    assert 236 <= needed <= 260
+
+
+def test_the_rows_needed_allow_for_the_walks_sharing_delta():
+    needed = threshold_for_risk(np.zeros(100), np.arange(100) >= 3, 0.05).rows_needed
+    # Three walks, the longest from 603 rows, are the first to pass with 3% of errors.
+    assert binom.cdf(6, 177, 0.05) > 0.1 / 2 > 0.1 / 3 > binom.cdf(19, 603, 0.05)
+    assert 603 <= needed <= 665
