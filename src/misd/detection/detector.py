@@ -13,9 +13,10 @@ import numpy as np
 from misd.arrays import Floats, Ints, unit
 from misd.backbones.embedder import Embedder
 from misd.backbones.hardware import Precision
+from misd.backbones.weights import BACKBONES
 from misd.classifier import Classifier, Images
 from misd.data.class_list import ClassNames, words_by_class
-from misd.data.collection import file_items
+from misd.data.collection import Item
 from misd.data.names import PLAIN_TEMPLATE, check_template, match_key
 from misd.data.pictures import ImagesLike, Picture, named_pictures
 from misd.detection.examples import Examples, embed_items, list_items, plain_labels
@@ -99,7 +100,7 @@ class Detector:
         if self._ignores_labels(found):
             items, found = [item._replace(label=None) for item in items], []
         words = words_by_class(found, self.class_names)
-        held_out = file_items([], None)
+        held_out: list[Item] = []
         if calibration is not None:
             pair = calibration if isinstance(calibration, tuple) else (calibration, None)
             held_out = [item for item in list_items(*pair) if item.label is not None]
@@ -153,13 +154,14 @@ class Detector:
     def _goal(self) -> Goal:
         if self.target_error is not None and self.review_budget is not None:
             raise MisdError("give a target error rate or a review budget, not both")
-        goal = Goal(0.05 if self.target_error is None else self.target_error, self.review_budget)
+        target = Goal.target_error if self.target_error is None else self.target_error
+        goal = Goal(target, self.review_budget, self.delta)
         check_share("the target error rate", goal.target_error)
         check_share("the review budget", goal.review_budget or 0, closed=True)
         check_share("delta", self.delta)
         if self.method != "auto":
             find_method(self.method)
-        return Goal(goal.target_error, goal.review_budget, self.delta)
+        return goal
 
     def _fit(
         self, subject: Subject, classifier: Classifier, shots: Examples, goal: Goal, more: Examples
@@ -332,9 +334,7 @@ class Detector:
 
 def _anchored(name: PathLike) -> str:
     """A folder as it can be found from anywhere. Any other name stays as it is."""
-    is_path = (
-        bool(name) and Path(name).exists() and name not in ("clip-b32", "clip-l14", "siglip-b16")
-    )
+    is_path = bool(name) and Path(name).exists() and name not in BACKBONES
     return str(Path(name).resolve() if is_path else name)
 
 
