@@ -12,6 +12,11 @@ def blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
 def file_digest(file: Path) -> str:
     """SHA-256, remembered by path, size and time, because weights are gigabytes."""
     status = file.stat()
@@ -19,8 +24,7 @@ def file_digest(file: Path) -> str:
     memo = cache_dir() / "digests" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
     if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
         return known
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    digest = sha256_of(file)
     write_text(memo, digest)
     return digest
 

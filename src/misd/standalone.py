@@ -14,6 +14,7 @@ from misd.benchmark.fitting import Entrant, announce, fit_seed
 from misd.benchmark.protocols import draw_ranks
 from misd.benchmark.resampling import Bootstrap
 from misd.benchmark.runs import Run
+from misd.defaults import DEFAULT_METHODS
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
 from misd.experiments.calibration import calibration_tables
@@ -27,7 +28,6 @@ from misd.progress import progress
 from misd.registry import find_method, short_name
 from misd.results import About, CellInfo, MethodInfo, Results
 
-DEFAULT_METHODS = ("zero-shot", "temperature", "lmn", "second-opinion")
 _TABLES = "open_vocabulary timings leaderboard intervals thresholds risk_coverage calibration"
 _CSV_FILES = [f"{name}.csv" for name in (*_TABLES.split(), "reliability", "per_class")]
 _RESAMPLES, _TARGETS, _DELTA = 1000, (0.01, 0.05, 0.1), 0.1

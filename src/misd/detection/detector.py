@@ -19,6 +19,7 @@ from misd.data.class_list import ClassNames, words_by_class
 from misd.data.collection import Item
 from misd.data.names import PLAIN_TEMPLATE, check_template, match_key
 from misd.data.pictures import ImagesLike, Picture, named_pictures
+from misd.defaults import DEFAULT_BACKBONE
 from misd.detection.examples import Examples, embed_items, list_items, plain_labels
 from misd.detection.fitted import Fitted, Subject
 from misd.detection.policy import Goal, Summary, fit_policy
@@ -109,7 +110,7 @@ class Detector:
             if not held_out:
                 raise MisdError("the calibration images need labels")
 
-        embedder = Embedder(self.backbone or "siglip-b16", self.weights, self.precision)
+        embedder = Embedder(self.backbone or DEFAULT_BACKBONE, self.weights, self.precision)
         text = embedder.classes(list(words.values()), [template])
         as_given = {str(label): label for label in given or () if type(label) is int}
         subject = Subject(

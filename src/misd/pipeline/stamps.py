@@ -10,14 +10,10 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
+from misd.checksums import sha256_of
 from misd.files import write_text
 
 _LIBRARIES = ("numpy", "scipy", "torch", "transformers", "open_clip_torch")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def libraries_behind(outputs: Iterable[Path]) -> dict[str, str]:
@@ -31,11 +27,11 @@ class Stamp:
     def __init__(self, output: Path, settings: object, inputs: Iterable[Path]) -> None:
         self.output, self._file = output, output.with_suffix(".stamp")
         self._libraries = json.dumps({name: version(name) for name in _LIBRARIES})
-        causes = [settings, [_digest(path) for path in inputs]]
+        causes = [settings, [sha256_of(path) for path in inputs]]
         self._causes = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
 
     def _text(self) -> str:
-        return f"{self._causes} {_digest(self.output)}\n{self._libraries}\n"
+        return f"{self._causes} {sha256_of(self.output)}\n{self._libraries}\n"
 
     def is_fresh(self) -> bool:
         exists = self.output.exists() and self._file.exists()
