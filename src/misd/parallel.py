@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from misd.backbones.hardware import keep_freed_memory
 from misd.errors import MisdError, one_line
+from misd.messages import say
 
 Result = TypeVar("Result")
 _WORTH_STARTING_WORKERS = 8.0  # seconds of work left
@@ -73,6 +74,8 @@ def _on_cluster(jobs: Sequence[Callable[[], Result]], address: str) -> Iterator[
             "MISD_SCHEDULER to work on this machine"
         ) from error
     with client:
+        if not client.nthreads():
+            say(f"the scheduler at {address} has no workers yet; waiting for one")
         waiting = [client.submit(_on_one_thread, job, pure=False) for job in jobs]
         while waiting:
             try:

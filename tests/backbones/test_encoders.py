@@ -103,13 +103,6 @@ def test_int16_layers_equal_float_ones_forward_and_back(rows, gelu):
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
 
 
-def test_bf16_stays_close_to_fp32(tiny_siglip):
-    low, full = (
-        Embedder(str(tiny_siglip), None, p).images([IMAGE], 1, "x") for p in ("bf16", "fp32")
-    )
-    assert 0.999 < cosines(low, full) < 1
-
-
 def test_missing_weights_are_refused_not_made_up(tiny_siglip, tmp_path):
     import shutil
 

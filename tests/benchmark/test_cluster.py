@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,12 @@ import pytest
 
 from misd import MisdError, run_benchmark
 from misd.backbones.embedder import Embedder
+from misd.parallel import run_all
+from tests.support.made_up import noise_images
 
 distributed = pytest.importorskip("distributed")
 
+QUIET = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SLOW_LMN = """
 import os, pathlib, time
 from misd.methods import lmn
@@ -27,16 +32,13 @@ class SlowLmn(lmn.Lmn):
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **QUIET) as started:
         yield started
 
 
 def test_fits_equal_the_local_ones_though_a_worker_is_killed(
     cluster, embeddings, tmp_path, monkeypatch
 ):
-    from concurrent.futures import ThreadPoolExecutor
-
     (tmp_path / "lmn.py").write_text(SLOW_LMN)
     local = run_benchmark(embeddings, methods=["lmn"], seeds=6)
     monkeypatch.setenv("MISD_SCHEDULER", cluster.scheduler_address)
@@ -57,9 +59,41 @@ def test_embedding_shards_equal_the_local_ones(
     monkeypatch.setenv("MISD_SCHEDULER", cluster.scheduler_address)
     monkeypatch.setenv("MISD_CACHE", str(tmp_path / "other cache"))
     driver = Embedder(str(tiny_siglip), precision="fp32")
-    np.testing.assert_allclose(driver.images(files, 36, "colours"), local, atol=1e-6)
+    np.testing.assert_array_equal(driver.images(files, 36, "colours"), local)
     assert driver.images_encoded == 36
     assert "encoder" not in vars(driver)
+
+
+def test_embedding_outlives_a_killed_worker(cluster, tiny_siglip, tmp_path, monkeypatch):
+    files = noise_images(2048)
+    local = Embedder(str(tiny_siglip), precision="fp32").images(files, len(files), "noise")
+    monkeypatch.setenv("MISD_SCHEDULER", cluster.scheduler_address)
+    monkeypatch.setenv("MISD_CACHE", str(tmp_path / "other cache"))
+    driver, killed = Embedder(str(tiny_siglip), precision="fp32"), []
+    store = driver.cache.put
+
+    def kill_a_busy_worker(vectors):
+        busy = [worker for worker in cluster.scheduler.workers.values() if worker.processing]
+        if busy and not killed:
+            killed.append(busy[0].pid)
+            os.kill(busy[0].pid, signal.SIGKILL)
+        store(vectors)
+
+    monkeypatch.setattr(driver.cache, "put", kill_a_busy_worker)
+    np.testing.assert_array_equal(driver.images(files, len(files), "noise"), local)
+    assert killed
+
+
+def test_work_waits_for_a_queued_worker_and_says_so(monkeypatch, capsys):
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **QUIET) as empty:
+        monkeypatch.setenv("MISD_SCHEDULER", empty.scheduler_address)
+        with ThreadPoolExecutor() as pool:
+            results = pool.submit(list, run_all([partial(abs, -3)]))
+            while not empty.scheduler.tasks and not results.done():
+                time.sleep(0.01)
+            empty.scale(1)
+            assert results.result(60) == [3]
+    assert "no workers yet" in capsys.readouterr().err
 
 
 def test_a_scheduler_that_does_not_answer_is_named(embeddings, monkeypatch):

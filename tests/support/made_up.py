@@ -68,3 +68,8 @@ def hub_folder(folder, sizes, names, labels_as=None):
         table = datasets.Dataset.from_dict(columns, datasets.Features(features))
         table.to_parquet(folder / f"{split}.parquet")
     return folder
+
+
+def noise_images(count):
+    pixels = np.random.default_rng(0).integers(256, size=(count, 16, 16, 3), dtype=np.uint8)
+    return [saved(Image.fromarray(image)) for image in pixels]

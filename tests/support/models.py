@@ -48,7 +48,7 @@ def tiny_dinov2(folder):
     return folder
 
 
-def tiny_open_clip(folder, seed=0):
+def tiny_open_clip(folder, seed=0, **vision):
     import open_clip
     import torch
     from safetensors.torch import save_file
@@ -57,10 +57,27 @@ def tiny_open_clip(folder, seed=0):
     config = {
         "embed_dim": 32,
         "quick_gelu": True,
-        "vision_cfg": {"image_size": 16, "layers": 1, "width": 64, "patch_size": 8},
+        "vision_cfg": {"image_size": 16, "layers": 1, "width": 64, "patch_size": 8} | vision,
         "text_cfg": {"context_length": 32, "width": 16, "heads": 2, "layers": 1},
     }
     folder.mkdir(parents=True, exist_ok=True)
     save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return folder
+
+
+def tiny_clip(folder):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.CLIPConfig(
+        text_config=_TOWER | {"vocab_size": 80, "bos_token_id": None, "eos_token_id": 0},
+        vision_config=_TOWER | {"image_size": 16, "patch_size": 8},
+        projection_dim=32,
+    )
+    transformers.CLIPModel(config).save_pretrained(folder)
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=_SIZE)
+    processor.save_pretrained(folder)
+    _save_tokenizer(folder)
     return folder

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -14,21 +13,21 @@ from misd.backbones import hardware
 from misd.backbones.cache import Vector, VectorCache
 from misd.backbones.weights import find_weights
 from misd.code_digest import PACKAGE, files_digest
-from misd.data.images import decode, to_rgb
+from misd.data.images import to_rgb
 from misd.data.names import fill
 from misd.data.pictures import Picture
+from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import MisdError, one_line, unknown
 from misd.files import PathLike, cache_dir
-from misd.parallel import run_all, scheduler_address
+from misd.parallel import run_all, scheduler_address, worker_count
 from misd.progress import progress
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from misd.backbones.encoder import Encoder
 
 Encoded = dict[bytes, Vector | MisdError]
 _SHARD, _SHARDS_AT_ONCE = 32, 64
+_BATCHES_A_WORKER, _CHUNK_BYTES = 4, 1 << 30
 # An edit to any of these starts a new cache.
 _SHAPES_THE_VECTORS = (
     "data/images.py",
@@ -44,7 +43,7 @@ _SHAPES_THE_VECTORS = (
 class Embedder:
     def __init__(
         self,
-        backbone: str = "siglip-b16",
+        backbone: str = DEFAULT_BACKBONE,
         weights: PathLike | None = None,
         precision: hardware.Precision = "auto",
     ) -> None:
@@ -61,7 +60,8 @@ class Embedder:
             self.device, 2 if precision == "int16" else 8
         )
         self.images_encoded = 0
-        code = files_digest(PACKAGE / file for file in _SHAPES_THE_VECTORS)
+        files = [*_SHAPES_THE_VECTORS, *(["backbones/bf16.py"] if self.precision == "bf16" else [])]
+        code = files_digest(PACKAGE / file for file in files)
         name = f"{self.digest[:24]}-{self.precision}-{code}.sqlite"
         self.cache = VectorCache(cache_dir() / "embeddings" / name)
 
@@ -84,14 +84,18 @@ class Embedder:
             raise MisdError(
                 f"cannot load {self.backbone} from {self.weights.path}: {one_line(error)}"
             ) from error
-        encoder.place(self.device, self.precision)
+        if self.precision == "bf16":
+            from misd.backbones import bf16
+
+            bf16.place(encoder, self.device)
+        else:
+            encoder.place(self.device, self.precision)
         return encoder
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
         """One result a picture, in order. A killed run loses only the chunk that it was in."""
         remaining = iter(pictures)
-        size = _SHARD * _SHARDS_AT_ONCE if scheduler_address() else max(_SHARD, self.batch_size)
-        while chunk := list(islice(remaining, size)):
+        while chunk := self._next_chunk(remaining):
             keys = [_content_key(picture) for picture in chunk]
             results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
             new = {key: p for key, p in zip(keys, chunk, strict=True) if key not in results}
@@ -139,6 +143,21 @@ class Embedder:
             self.cache.put({b"logits": stored})
         return float(stored[0]), float(stored[1])
 
+    def _next_chunk(self, pictures: Iterator[Picture]) -> list[Picture]:
+        """Whole shards, so that an image has the same batch however many workers there are."""
+        workers = worker_count() if self.device == "cpu" else 1
+        wanted = workers * _BATCHES_A_WORKER * self.batch_size
+        if scheduler_address():
+            wanted = _SHARD * _SHARDS_AT_ONCE
+        chunk: list[Picture] = []
+        held = 0
+        while len(chunk) < wanted and held < _CHUNK_BYTES:
+            if not (shard := list(islice(pictures, _SHARD))):
+                break
+            chunk += shard
+            held += sum(map(_bytes_held, shard))
+        return chunk
+
     def _encode_shards(self, pictures: dict[bytes, Picture]) -> Iterable[Encoded]:
         if not scheduler_address():
             return [self.encode(pictures)]
@@ -146,49 +165,26 @@ class Embedder:
         shards = (dict(items[start:][:_SHARD]) for start in range(0, len(items), _SHARD))
         return run_all([partial(_encode_on_worker, model, self.digest, shard) for shard in shards])
 
-    def encode(self, pictures: dict[bytes, Picture]) -> Encoded:
-        """Here and now, past the cache."""
+    def encode(self, pictures: dict[bytes, Picture], cores: int | None = None) -> Encoded:
+        """Here and now, past the cache. By default on every core."""
         import torch
 
-        encoder = self.encoder
+        from misd.backbones.batches import encode_pictures, usable_cores
 
-        def prepare(picture: Picture) -> "Tensor | MisdError":
-            if isinstance(picture, MisdError):
-                return picture
-            try:
-                image = decode(picture) if isinstance(picture, bytes) else to_rgb(picture)
-            except MisdError as error:
-                return error
-            return encoder.preprocess(image)
-
-        # A GPU waits for decoding; on a CPU the model already keeps every core busy.
-        if self.device == "cpu":
-            prepared = dict(zip(pictures, map(prepare, pictures.values()), strict=True))
+        try:
+            results = encode_pictures(
+                self.encoder, list(pictures.values()), self.batch_size, cores or usable_cores()
+            )
+        except torch.OutOfMemoryError as error:
+            if self.batch_size == 1 or "encoder" not in vars(self):
+                raise MisdError(f"{self.backbone} does not fit the device's memory") from error
         else:
-            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-                prepared = dict(zip(pictures, pool.map(prepare, pictures.values()), strict=True))
-        failed = {key: p for key, p in prepared.items() if isinstance(p, MisdError)}
-        pixels = {key: p for key, p in prepared.items() if not isinstance(p, MisdError)}
-        made = dict(zip(pixels, self._forward(list(pixels.values())), strict=True))
-        return {**failed, **made}
-
-    def _forward(self, pixels: "list[Tensor]") -> list[Vector]:
-        import torch
-
-        vectors: list[Vector] = []
-        while batch := pixels[len(vectors) :][: self.batch_size]:
-            try:
-                with torch.inference_mode():
-                    features = self.encoder.encode_images(torch.stack(batch)).cpu().numpy()
-            except torch.OutOfMemoryError as error:
-                if self.batch_size == 1:
-                    raise MisdError(f"{self.backbone} does not fit the device's memory") from error
-                self.batch_size //= 2
-                continue
-            if not np.isfinite(features).all():
+            if not all(isinstance(r, MisdError) or np.isfinite(r).all() for r in results):
                 raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
-            vectors.extend(features)
-        return vectors
+            return dict(zip(pictures, results, strict=True))
+        # Outside the handler, whose traceback holds on to the failed batch's memory.
+        self.batch_size //= 2
+        return self.encode(pictures, cores)
 
 
 _worker_embedder = cache(Embedder)
@@ -200,7 +196,13 @@ def _encode_on_worker(
     embedder = _worker_embedder(*model)
     if embedder.digest != digest:
         raise MisdError(f"a worker has other weights for {model[0]}; give all the same copy")
-    return embedder.encode(pictures)
+    return embedder.encode(pictures, cores=1 if embedder.device == "cpu" else None)
+
+
+def _bytes_held(picture: Picture) -> int:
+    if isinstance(picture, MisdError):
+        return 0
+    return len(picture) if isinstance(picture, bytes) else 4 * picture.width * picture.height
 
 
 def _content_key(picture: Picture) -> bytes:

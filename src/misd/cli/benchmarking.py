@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from misd.cli import options
+from misd.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 from misd.errors import MisdError
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _embeddings(
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
     images = read_image_set(source, class_names=options.class_names(classes)).with_pool(None)
-    name = backbone or options.DEFAULT_BACKBONE
+    name = backbone or DEFAULT_BACKBONE
     return embed(images, Embedder(name, weights, options.precision_name(precision)), [template])
 
 
@@ -54,12 +55,13 @@ def embed(
     weights: options.Weights = None,
     precision: options.Precision = "auto",
     scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """Embed labelled images. Without a test split, half of each class becomes one."""
     if not options.is_embeddings(out):
         raise MisdError(f"--out {out} must end in .npz")
     options.check_output(out, source, classes, weights)
-    options.choose_workers(None, scheduler)
+    options.choose_workers(jobs, scheduler)
     data = _embeddings(source, backbone, weights, classes, prompt, precision)
     data.save(out)
     sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
@@ -71,7 +73,7 @@ def benchmark(
     out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
     methods: Annotated[
         str, Option(metavar="LIST", help="Names from misd methods, files or import paths.")
-    ] = "zero-shot,temperature,lmn,second-opinion",
+    ] = ",".join(DEFAULT_METHODS),
     shots: Annotated[str, Option(metavar="LIST", help="Labelled images a class.")] = "16",
     seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
     open_vocabulary: Annotated[

@@ -44,6 +44,7 @@ def fit(
     precision: options.Precision = "auto",
     seed: Annotated[int, Option(min=0, max=2**31)] = 0,
     scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """Fit a detector on your images, labelled or not."""
     from misd.data.names import PLAIN_TEMPLATE
@@ -51,7 +52,7 @@ def fit(
     from misd.detection.explanation import explain
 
     options.check_output(out, source, calibration, classes, weights)
-    options.choose_workers(None, scheduler)
+    options.choose_workers(jobs, scheduler)
     detector = Detector(
         backbone,
         options.class_names(classes),
@@ -89,6 +90,7 @@ def predict(
     ] = None,
     precision: options.Precision = "auto",
     scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """Predict a class for each image, and flag the doubtful ones for review.
 
@@ -103,7 +105,7 @@ def predict(
         raise MisdError(f"{missing[0]}: no such file or folder")
     for path in out:
         options.check_output(path, detector, classes, *images)
-    options.choose_workers(None, scheduler)
+    options.choose_workers(jobs, scheduler)
     loaded = Detector.load(
         detector,
         backbone=backbone,

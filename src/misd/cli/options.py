@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
+from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import MisdError
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ Backbone = Annotated[
         "--backbone",
         "--model",
         metavar="NAME",
-        help="siglip-b16 (the default), clip-b32, clip-l14, a hub repository, a folder, or "
-        "ARCHITECTURE:TAG of open_clip.",
+        help=f"{DEFAULT_BACKBONE} (the default), clip-b32, clip-l14, a hub repository, a folder, "
+        "or ARCHITECTURE:TAG of open_clip.",
     ),
 ]
 Weights = Annotated[Path | None, Option(help="A local copy of the model's weights.")]
@@ -39,10 +40,8 @@ Prompt = Annotated[
     Option("--prompt", "--template", metavar="TEXT", help="Default: 'a photo of a {}'."),
 ]
 Precision = Annotated[str, Option(metavar="NAME", help="auto, fp32, bf16, fp16 or int16.")]
-Jobs = Annotated[int | None, Option(min=1, help="Processes for fits. Default: one a core.")]
+Jobs = Annotated[int | None, Option(min=1, help="Cores for images and fits. Default: all.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
-
-DEFAULT_BACKBONE = "siglip-b16"
 
 
 def share(name: str, text: str | None) -> float | None:

@@ -1,0 +1,116 @@
+"""bf16 products in an fp32 tower. PyTorch emulates them where the CPU has no bf16."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from misd.arrays import unit
+from misd.backbones import bf16
+from misd.backbones.embedder import Embedder
+from misd.tuning.prompts import VisualPrompt
+from tests.support import models
+from tests.support.bf16 import emulated_bf16
+from tests.support.made_up import noise_images
+
+needs_onednn = pytest.mark.skipif(
+    not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN"
+)
+
+
+def tiny_timm(folder):
+
+    options = {"timm_model_name": "test_vit", "timm_pool": "token", "timm_proj": "linear"}
+    return models.tiny_open_clip(folder, image_size=160, **options)
+
+
+def tiny_resnet(folder):
+    return models.tiny_open_clip(folder, image_size=32, layers=[1, 1, 1, 1], width=8)
+
+
+def cosines_to_fp32(embedder, folder):
+    low, full = (
+        unit(each.images(noise_images(3), 3, "noise"))
+        for each in (embedder, Embedder(str(folder), precision="fp32"))
+    )
+    return (low * full).sum(1)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [models.tiny_siglip, models.tiny_clip, models.tiny_dinov2, models.tiny_open_clip, tiny_timm],
+)
+def test_products_are_in_bf16_and_the_sum_between_blocks_in_fp32(build, tmp_path):
+    embedder, inside, between = Embedder(str(build(tmp_path)), precision="bf16"), set(), set()
+    for block in bf16.blocks_of(embedder.encoder):
+        block.mlp.register_forward_hook(lambda _, __, out: inside.add(out.dtype))
+        block.register_forward_hook(lambda _, __, out: between.add(out.dtype))
+    cosines = cosines_to_fp32(embedder, tmp_path)
+    assert (inside, between) == ({torch.bfloat16}, {torch.float32})
+    assert cosines.min() > 0.9999
+
+
+def test_a_tower_of_another_design_goes_to_bf16_whole(tmp_path):
+    embedder = Embedder(str(tiny_resnet(tmp_path)), precision="bf16")
+    assert cosines_to_fp32(embedder, tmp_path).min() > 0.999
+    assert embedder.encoder.image_dtype == torch.bfloat16
+
+
+def test_a_visual_prompt_gets_the_gradient_that_it_would_in_fp32(tiny_siglip):
+    pixels = torch.randn(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+
+    def gradient(precision):
+        encoder = Embedder(str(tiny_siglip), precision=precision).encoder
+        prompt = VisualPrompt(encoder, torch.Generator().manual_seed(0))
+        return torch.autograd.grad(prompt(pixels)[:, 0].sum(), prompt.vectors)[0].flatten()
+
+    assert functional.cosine_similarity(gradient("bf16"), gradient("fp32"), 0) > 0.999
+
+
+@pytest.fixture
+def block(tiny_siglip):
+    """In fp32, which oneDNN runs on every CPU."""
+    encoder = Embedder(str(tiny_siglip), precision="fp32").encoder
+    return encoder.model.vision_model.encoder.layers[0].cpu()
+
+
+def answer_and_gradient(block):
+    x = torch.randn(3, 5, 32, generator=torch.Generator().manual_seed(0))
+    with torch.inference_mode():
+        answer = block(x, None)
+    return answer, torch.autograd.grad(block(x.requires_grad_(), None).square().sum(), x)[0]
+
+
+def packed_layers(block):
+    return [layer for layer in block.modules() if isinstance(layer, bf16.PrepackedLinear)]
+
+
+@needs_onednn
+def test_prepacked_layers_equal_plain_ones_forward_and_back(block):
+    expected = answer_and_gradient(block)
+    bf16.prepack(block)
+    assert [layer.gelu for layer in packed_layers(block)] == [False] * 4 + [True, False]
+    torch.testing.assert_close(answer_and_gradient(block), expected, atol=1e-4, rtol=1e-4)
+
+
+@needs_onednn
+@pytest.mark.parametrize("changed", [None, lambda x, *_: x.new_zeros(1), lambda *_: torch.ones(3)])
+def test_layers_stay_plain_if_pytorch_changes_its_private_call(block, changed, monkeypatch):
+    expected = answer_and_gradient(block)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed)
+    bf16.prepack(block)
+    assert not packed_layers(block)
+    torch.testing.assert_close(answer_and_gradient(block), expected)
+
+
+def test_the_benchmarks_emulation_rounds_as_pytorch_does():
+    random = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(s, generator=random).bfloat16() for s in [(99, 64), (8, 64), 8])
+    heads = torch.randn(3, 1, 2, 50, 64, generator=random).bfloat16()
+
+    def products():
+        return functional.linear(x, weight, bias), functional.scaled_dot_product_attention(*heads)
+
+    with emulated_bf16():
+        ours = products()
+    for emulated, own in zip(ours, products(), strict=True):
+        assert (emulated == own).float().mean() > 0.9
