@@ -1,7 +1,28 @@
+import os
 import time
 
+import numpy as np
 import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_images
 from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(scope="session")
+def image_count():
+    return int(os.environ.get("MISD_BENCHMARK_IMAGES", "1000"))
+
+
+@pytest.fixture(scope="session")
+def photographs(tmp_path_factory, image_count):
+    """JPEG files of ImageNet's usual size, each a different crop of two real photographs."""
+    folder, sources = tmp_path_factory.mktemp("photographs"), load_sample_images().images
+    places = [(row, left, top) for row in (0, 1) for left in range(140) for top in range(52)]
+    for index, place in enumerate(np.random.default_rng(0).permutation(places)[:image_count]):
+        row, left, top = place
+        crop = sources[row][top : top + 375, left : left + 500]
+        Image.fromarray(crop).save(folder / f"{index}.jpg", quality=90)
+    return sorted(folder.iterdir())
 
 
 @pytest.fixture

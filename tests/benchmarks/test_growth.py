@@ -45,6 +45,17 @@ def test_predicting_real_images(peaks, real_data, tiny_siglip, folders, tmp_path
     assert large < 1.05 * small
 
 
+def test_embedding_real_images(peaks, real_data, tiny_siglip, tmp_path):
+    test = read_splits(str(real_data / "images/mnist"), wanted=["test"])[0]["test"]
+    for size in (1000, 10_000):
+        for row, image in enumerate(test.take(range(size))):
+            (folder := tmp_path / f"{size}/{test.labels[row]}").mkdir(parents=True, exist_ok=True)
+            (folder / f"{row}.png").write_bytes(image)
+    options = ["--backbone", tiny_siglip, "--out", tmp_path / "e.npz"]
+    small, large = peaks((n, "embed", tmp_path / str(n), *options) for n in (1000, 10_000))
+    assert large < 1.05 * small
+
+
 def test_predicting_embeddings(peaks, tmp_path):
     data = made_up_embeddings(10, width=128, test=1000, noise=4)
     Detector().fit_embeddings(data).save(tmp_path / "d")

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 from misd.backbones import hardware
+from misd.backbones.batches import usable_cores
+from misd.backbones.int16 import Int16Linear
 from misd.classifier import Classifier
 from misd.data.catalog import catalog, classes_of
+from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import unknown
 from misd.method import Task
 from misd.parallel import worker_count
@@ -32,7 +37,7 @@ _MODELS = {
 # The usual size of one image file, for each family of datasets and for copies that differ.
 _KILOBYTES = {"dtd": 110, "flowers102": 42, "eurosat": 3.5, "resisc45": 14, "mnist": 0.3, "cub": 96}
 _KILOBYTES |= {"dtd-part": 20, "cub-crops": 18}
-_SHARE_OF_PEAK = 0.7
+_SHARE_OF_PEAK = 0.8
 """How much of a bare matrix product's rate an encoder reaches."""
 _LMN_FITS_A_SEED = 45
 """A seed of the default grid of methods and sweeps costs about as much as this many LMN fits."""
@@ -45,7 +50,7 @@ def estimate(path: Path, name: str | None = None) -> str:
         raise unknown("profile", name, params.profiles)
     profile = params.run if name is None else params.profiles[name]
     known = [dataset for dataset in profile.datasets if dataset in catalog()]
-    models = [_MODELS.get(backbone, _MODELS["siglip-b16"]) for backbone in profile.backbones]
+    models = [_MODELS.get(backbone, _MODELS[DEFAULT_BACKBONE]) for backbone in profile.backbones]
     seconds = [dataset for dataset in known if profile.datasets[dataset].second_encoder]
     images = {dataset: _images_kept(dataset, profile) for dataset in known}
     weights = sum(model.megabytes for model in models) + bool(seconds) * 88
@@ -58,7 +63,8 @@ def estimate(path: Path, name: str | None = None) -> str:
     precision = (
         hardware.best_precision(device) if profile.precision == "auto" else profile.precision
     )
-    rate = _SHARE_OF_PEAK * matrix_product_rate(device, precision)
+    with threadpool_limits(usable_cores()):
+        rate = _SHARE_OF_PEAK * matrix_product_rate(device, precision)
     embedding = sum(images.values()) * sum(model.gigaflop_an_image for model in models)
     embedding += sum(images[d] for d in seconds) * _MODELS["dinov2-small"].gigaflop_an_image
     tuned = [dataset for dataset in profile.prompt_tuning.datasets if dataset in known]
@@ -109,10 +115,6 @@ def _tuning_gigaflop(dataset: str, model: _Model, profile: Profile, params: Para
 
 def matrix_product_rate(device: str, precision: hardware.Precision) -> float:
     """GFLOP a second in a ViT-B's widest layer."""
-    import torch
-
-    from misd.backbones.int16 import Int16Linear
-
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     rows = 196 * (8 if device == "cpu" else 128)
     linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)

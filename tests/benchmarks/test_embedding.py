@@ -1,0 +1,104 @@
+"""From JPEG files to arrays, by the clock and on every core, beside the two libraries."""
+
+import time
+from collections import defaultdict
+
+import numpy as np
+import open_clip
+import torch
+import transformers
+from PIL import Image
+
+from misd import MisdError
+from misd.arrays import unit
+from misd.backbones import hardware, int16
+from misd.backbones.batches import usable_cores
+from misd.backbones.embedder import Embedder
+from misd.pipeline.estimate import matrix_product_rate
+
+GIGAFLOP_AN_IMAGE = 35
+
+
+def precisions(device):
+    found = ["fp32", hardware.best_precision(device)]
+    if found == ["fp32", "fp32"]:
+        try:
+            int16.kernel()
+        except MisdError:
+            return ["fp32"]
+        found.append("int16")
+    return list(dict.fromkeys(found))
+
+
+def ours(precision):
+    embedder = Embedder(precision=precision)
+    return lambda files: np.stack([*embedder.stream(file.read_bytes() for file in files)])
+
+
+def in_batches(encode, device):
+    size = 8 if device == "cpu" else 64
+
+    @torch.inference_mode()
+    def run(files):
+        batches = (files[start : start + size] for start in range(0, len(files), size))
+        return torch.cat([encode([*map(Image.open, b)]) for b in batches]).float().cpu().numpy()
+
+    return run
+
+
+def transformers_as_it_comes(weights, device):
+    model = transformers.AutoModel.from_pretrained(weights).to(device)
+    processor = transformers.AutoImageProcessor.from_pretrained(weights)
+
+    def encode(images):
+        pixels = processor(images, return_tensors="pt").to(device)
+        return model.get_image_features(**pixels).pooler_output
+
+    return in_batches(encode, device)
+
+
+def open_clip_under_autocast(device):
+    """The same architecture with random weights, which take the same time."""
+    model, _, transform = open_clip.create_model_and_transforms("ViT-B-16-SigLIP", device=device)
+
+    @torch.autocast(device, enabled=device != "cpu" or hardware.cpu_has_bf16())
+    def encode(images):
+        return model.eval().encode_image(torch.stack([*map(transform, images)]).to(device))
+
+    return in_batches(encode, device)
+
+
+def test_embedding_jpeg_files(benchmark, siglip, photographs, monkeypatch, tmp_path):
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    monkeypatch.setenv("MISD_CACHE", str(tmp_path))
+    monkeypatch.delenv("MISD_JOBS")
+    device, turn = siglip.device, 64 * usable_cores()
+    own = precisions(device)
+    runners = {precision: ours(precision) for precision in own}
+    runners["transformers"] = transformers_as_it_comes(siglip.weights.path, device)
+    runners["open_clip"] = open_clip_under_autocast(device)
+    Image.new("RGB", (500, 375)).save(warm_up := tmp_path / "warm-up.jpg")
+    for run in runners.values():
+        run([warm_up])
+    seconds, vectors, bare = defaultdict(float), defaultdict(list), defaultdict(list)
+
+    def take_turns():
+        for first in range(0, len(photographs), turn):
+            for name, run in runners.items():
+                start = time.perf_counter()
+                vectors[name].extend(run(photographs[first : first + turn]))
+                seconds[name] += time.perf_counter() - start
+            for precision in own:
+                bare[precision].append(matrix_product_rate(device, precision))
+
+    benchmark.pedantic(take_turns)
+    print(f"\n{len(photographs)} images on {hardware.describe(device)}, {usable_cores()} cores")
+    for name, spent in seconds.items():
+        rate, ratio = len(photographs) / spent, seconds["transformers"] / spent
+        benchmark.extra_info[name] = ratio
+        print(f"{name}: {rate:.2f} images a second, {ratio:.2f}x transformers")
+    for name in own:
+        cosine = (unit(np.stack(vectors[name])) * unit(np.stack(vectors["transformers"]))).sum(1)
+        share = len(photographs) * GIGAFLOP_AN_IMAGE / seconds[name] / max(bare[name])
+        print(f"{name}: lowest cosine {cosine.min():.7f}, {share:.0%} of a bare product's rate")
+        assert cosine.min() >= 0.999
