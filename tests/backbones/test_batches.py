@@ -1,5 +1,7 @@
 """Batches on several threads: the same results, and nothing of the caller's left changed."""
 
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from misd import MisdError
 from misd.backbones import embedder as embedder_module
-from misd.backbones.batches import encode_pictures, usable_cores
+from misd.backbones.batches import encode_pictures
 from misd.backbones.embedder import Embedder
+from misd.backbones.threads import usable_cores
+from misd.data.pictures import named_pictures
 from tests.support.made_up import noise_images
 
 
@@ -41,6 +45,13 @@ def test_four_cores_are_all_used_at_once_and_none_twice(batches, workers, thread
     encode_pictures(encoder, numbered(3 * batches), 3, cores=4)
     assert len({worker for _, worker, _ in encoder.batches}) == workers
     assert {count for _, _, count in encoder.batches} == {threads}
+
+
+def test_batches_left_after_the_last_full_round_share_the_cores():
+    encoder = Recorder()
+    encode_pictures(encoder, numbered(3 * 7 + 1), 3, cores=4)
+    sizes_and_threads = [(size, threads) for size, _, threads in encoder.batches]
+    assert sizes_and_threads == [(3, 1)] * 4 + [(3, 2)] * 2 + [(3, 4), (1, 4)]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -76,13 +87,62 @@ def test_the_vectors_do_not_depend_on_the_number_of_cores(tiny_siglip):
     assert np.array_equal(list(one.values()), list(three.values()))
 
 
-def test_the_callers_threads_and_warning_filters_are_as_before():
-    threads, filters = torch.get_num_threads(), list(warnings.filters)
-    encode_pictures(Recorder(), noise_images(200), 2, cores=4)
-    encode_pictures(Recorder(), numbered(1), 2, cores=threads + 1)
-    with ThreadPoolExecutor(1) as later:
-        assert later.submit(torch.get_num_threads).result() == threads
-    assert (torch.get_num_threads(), warnings.filters) == (threads, filters)
+def threads_of_a_new_thread():
+    with ThreadPoolExecutor(1) as new:
+        return new.submit(torch.get_num_threads).result()
+
+
+def test_overlapping_callers_leave_the_threads_and_warning_filters_as_they_were():
+    def state():
+        return torch.get_num_threads(), threads_of_a_new_thread(), list(warnings.filters)
+
+    before, files = state(), noise_images(100)
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(lambda n: encode_pictures(Recorder(), files[:n], 2, 5), [100, 1, 99, 3]))
+    assert state() == before
+
+
+def test_only_pillows_warnings_are_silenced(monkeypatch):
+    def warn_and_convert(image):
+        warnings.warn("another's warning", stacklevel=1)
+        return image
+
+    monkeypatch.setattr("misd.data.images.to_rgb", warn_and_convert)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 200)  # Pillow warns of these 256
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        encode_pictures(Recorder(), noise_images(50), 2, cores=4)
+    assert [str(warning.message) for warning in caught] == ["another's warning"] * 50
+
+
+def test_a_thread_that_outlives_the_main_one_can_encode():
+    program = """
+import threading
+from misd.backbones.threads import on_threads
+def late():
+    threading.main_thread().join()
+    with on_threads(abs, [-1, -2], 2) as results:
+        print(*results)
+threading.Thread(target=late).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 2\n"
+
+
+def test_a_failure_reaches_the_caller_and_leaves_no_thread():
+    encoder, before = Recorder(), threading.active_count()
+    encoder.preprocess = lambda _: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        encode_pictures(encoder, numbered(50), 2, cores=3)
+    assert threading.active_count() == before
+
+
+def test_frames_of_one_pillow_object_stay_apart(tiny_siglip, tmp_path):
+    frames = [Image.new("RGB", (8, 8), colour) for colour in ("red", "green", "blue")]
+    frames[0].save(tmp_path / "pages.tif", save_all=True, append_images=frames[1:])
+    embedder = Embedder(str(tiny_siglip))
+    with Image.open(tmp_path / "pages.tif") as pages:
+        read = (picture for _, picture in named_pictures(ImageSequence.Iterator(pages)))
+        assert np.array_equal(embedder.images(read, 3, "pages"), embedder.images(frames, 3, "all"))
+    assert embedder.images_encoded == 3
 
 
 @pytest.mark.parametrize(("jobs", "threads", "cores"), [("2", 8, 2), ("8", 3, 3)])

@@ -1,5 +1,7 @@
 """bf16 products in an fp32 tower. PyTorch emulates them where the CPU has no bf16."""
 
+import pickle
+
 import pytest
 import torch
 from torch.nn import functional
@@ -41,7 +43,7 @@ def cosines_to_fp32(embedder, folder):
 )
 def test_products_are_in_bf16_and_the_sum_between_blocks_in_fp32(build, tmp_path):
     embedder, inside, between = Embedder(str(build(tmp_path)), precision="bf16"), set(), set()
-    for block in bf16.blocks_of(embedder.encoder):
+    for block in bf16.blocks_of(embedder.encoder.image_tower):
         block.mlp.register_forward_hook(lambda _, __, out: inside.add(out.dtype))
         block.register_forward_hook(lambda _, __, out: between.add(out.dtype))
     cosines = cosines_to_fp32(embedder, tmp_path)
@@ -53,6 +55,13 @@ def test_a_tower_of_another_design_goes_to_bf16_whole(tmp_path):
     embedder = Embedder(str(tiny_resnet(tmp_path)), precision="bf16")
     assert cosines_to_fp32(embedder, tmp_path).min() > 0.999
     assert embedder.encoder.image_dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp32"])
+def test_an_embedder_in_use_can_be_pickled(tiny_siglip, precision):
+    embedder, pictures = Embedder(str(tiny_siglip), None, precision), {b"": noise_images(1)[0]}
+    expected = embedder.encode(pictures)[b""]
+    assert (pickle.loads(pickle.dumps(embedder)).encode(pictures)[b""] == expected).all()
 
 
 def test_a_visual_prompt_gets_the_gradient_that_it_would_in_fp32(tiny_siglip):

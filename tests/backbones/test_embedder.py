@@ -9,6 +9,7 @@ import torch
 from misd import MisdWarning, code_digest
 from misd.backbones import hardware
 from misd.backbones.cache import VectorCache
+from misd.backbones.cache_name import cache_file
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
 from misd.data.own_data import read_image_set
@@ -46,7 +47,7 @@ def test_an_interrupted_run_keeps_its_finished_chunks(run, tiny_siglip, folders)
         list(Embedder(str(tiny_siglip), precision="fp32").stream(interrupted()))
     resumed = Embedder(str(tiny_siglip), precision="fp32")
     embed(read_image_set(folders), resumed)
-    assert resumed.images_encoded <= 4 or resumed.device == "cuda"
+    assert resumed.images_encoded <= 4 or resumed.device != "cpu"
 
 
 def test_a_damaged_entry_is_noticed_and_rebuilt(run):
@@ -74,13 +75,14 @@ def test_several_writers_share_a_cache(tmp_path):
     assert [vector[0] for vector in found.values()] == list(range(24))
 
 
-def test_the_batch_halves_when_memory_runs_out(tiny_siglip, folders, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS: out of memory")])
+def test_the_batch_halves_when_memory_runs_out(tiny_siglip, folders, monkeypatch, error):
     embedder = Embedder(str(tiny_siglip))
     forward = embedder.encoder.encode_images
 
     def short_of_memory(pixels):
         if len(pixels) > 2:
-            raise torch.OutOfMemoryError
+            raise error
         return forward(pixels)
 
     monkeypatch.setattr(embedder.encoder, "encode_images", short_of_memory)
@@ -93,6 +95,12 @@ def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, flags, precision)
     monkeypatch.setattr(hardware, "_cpu_info", lambda _: flags)
     assert hardware.best_precision("cpu") == precision
     assert hardware.best_precision("cuda") == "fp16"
+
+
+@pytest.mark.parametrize(("precision", "kept"), [("fp32", True), ("int16", True), ("bf16", False)])
+def test_released_caches_are_kept_where_the_vectors_are_the_same(precision, kept):
+    released = f"{'a' * 24}-{precision}-7637ac55e9863b0e.sqlite"
+    assert (cache_file("a" * 64, precision).name == released) == kept
 
 
 def test_an_edit_to_the_encoder_starts_a_new_cache(run, monkeypatch):

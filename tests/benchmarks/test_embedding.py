@@ -8,12 +8,13 @@ import open_clip
 import torch
 import transformers
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from misd import MisdError
 from misd.arrays import unit
 from misd.backbones import hardware, int16
-from misd.backbones.batches import usable_cores
 from misd.backbones.embedder import Embedder
+from misd.backbones.threads import usable_cores
 from misd.pipeline.estimate import matrix_product_rate
 
 GIGAFLOP_AN_IMAGE = 35
@@ -91,7 +92,8 @@ def test_embedding_jpeg_files(benchmark, siglip, photographs, monkeypatch, tmp_p
             for precision in own:
                 bare[precision].append(matrix_product_rate(device, precision))
 
-    benchmark.pedantic(take_turns)
+    with threadpool_limits(usable_cores()):
+        benchmark.pedantic(take_turns)
     print(f"\n{len(photographs)} images on {hardware.describe(device)}, {usable_cores()} cores")
     for name, spent in seconds.items():
         rate, ratio = len(photographs) / spent, seconds["transformers"] / spent

@@ -21,7 +21,10 @@ print(time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/statu
 
 
 @pytest.fixture
-def peaks(benchmark):
+def peaks(benchmark, monkeypatch):
+    """Of the main process. Images use every core from inside it; fits are told to use one."""
+    monkeypatch.delenv("MISD_JOBS")
+
     def measure(label, *arguments):
         said = subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, arguments)])
         seconds, kilobytes = map(float, said.split()[-2:])
@@ -73,6 +76,7 @@ def test_an_imagenet_sized_benchmark(peaks, tmp_path):
     for classes in (100, 1000):
         made_up_embeddings(classes, 16, 50, 768, noise=6).save(tmp_path / f"{classes}.npz")
     options = ["--methods", "lmn,second-opinion", "--seeds", 1, "--no-report", "--out", tmp_path]
+    options += ["--jobs", 1]
     found = peaks(
         (f"{n} classes", "benchmark", tmp_path / f"{n}.npz", *options) for n in (100, 1000)
     )

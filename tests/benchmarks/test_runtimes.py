@@ -44,7 +44,7 @@ class Candidates:
     def prepacking_switched(self):
         """On for fp32 and off for bf16: the opposite of ours."""
         if not hardware.cpu_has_bf16():
-            for block in bf16.blocks_of(self.unpacked.encoder):
+            for block in bf16.blocks_of(self.unpacked):
                 bf16.prepack(block)
         return self.unpacked
 

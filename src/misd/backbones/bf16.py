@@ -4,13 +4,12 @@ A whole tower in bf16 rounds the pixels, and then the running sum of the blocks 
 triples the error, and takes a few photographs in a thousand near or below cosine 0.999.
 """
 
-import platform
 from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
 
-from misd.backbones.encoder import Encoder
+from misd.backbones.layers import replace_linears
 
 # In each of these, both branches start at a norm and end in an addition.
 _BLOCKS = (
@@ -23,10 +22,11 @@ _BLOCKS = (
 _USUAL_ROWS = 8 * 196
 
 
-def place(encoder: Encoder, device: str) -> None:
-    """A tower of another design goes to bf16 whole."""
-    blocks = blocks_of(encoder)
-    encoder.place(device, "fp32" if blocks else "bf16")
+def convert(tower: nn.Module, device: str) -> torch.dtype:
+    """In place. Gives the type for its pixels: a tower of another design goes to bf16 whole."""
+    if not (blocks := blocks_of(tower)):
+        tower.bfloat16()
+        return torch.bfloat16
     for block in blocks:
         for part in block.children():
             if isinstance(part, nn.LayerNorm):
@@ -35,21 +35,21 @@ def place(encoder: Encoder, device: str) -> None:
                 part.bfloat16()
         if device == "cpu" and _can_prepack():
             prepack(block)
+    return torch.float32
 
 
-def blocks_of(encoder: Encoder) -> list[nn.Module]:
+def blocks_of(tower: nn.Module) -> list[nn.Module]:
     return [
         module
-        for module in encoder.image_tower.modules()
+        for module in tower.modules()
         if f"{type(module).__module__}.{type(module).__name__}".endswith(_BLOCKS)
         and sum(isinstance(part, nn.LayerNorm) for part in module.children()) == 2
     ]
 
 
 def _can_prepack() -> bool:
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return False
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    """Without AVX-512, oneDNN's GELU costs more than packing saves."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class PrepackedLinear(nn.Module):
@@ -77,14 +77,7 @@ class PrepackedLinear(nn.Module):
 
 def prepack(block: nn.Module) -> None:
     """Replace, in place, each linear layer whose packed form gives the same answers."""
-    for parent in list(block.modules()):
-        gelu_follows = type(getattr(parent, "activation_fn", None)).__name__ == "GELUTanh"
-        for name, layer in list(parent.named_children()):
-            fuse = gelu_follows and name == "fc1"
-            if type(layer) is nn.Linear and (packed := _checked(layer, fuse)):
-                setattr(parent, name, packed)
-                if fuse:
-                    parent.activation_fn = nn.Identity()
+    replace_linears(block, _checked)
 
 
 def _checked(layer: nn.Linear, gelu: bool) -> PrepackedLinear | None:

@@ -11,14 +11,14 @@ import numpy as np
 
 from misd.backbones import hardware
 from misd.backbones.cache import Vector, VectorCache
+from misd.backbones.cache_name import cache_file
 from misd.backbones.weights import find_weights
-from misd.code_digest import PACKAGE, files_digest
 from misd.data.images import to_rgb
 from misd.data.names import fill
 from misd.data.pictures import Picture
 from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import MisdError, one_line, unknown
-from misd.files import PathLike, cache_dir
+from misd.files import PathLike
 from misd.parallel import run_all, scheduler_address, worker_count
 from misd.progress import progress
 
@@ -28,16 +28,6 @@ if TYPE_CHECKING:
 Encoded = dict[bytes, Vector | MisdError]
 _SHARD, _SHARDS_AT_ONCE = 32, 64
 _BATCHES_A_WORKER, _CHUNK_BYTES = 4, 1 << 30
-# An edit to any of these starts a new cache.
-_SHAPES_THE_VECTORS = (
-    "data/images.py",
-    "backbones/encoder.py",
-    "backbones/open_clip_encoder.py",
-    "backbones/transformers_encoder.py",
-    "backbones/pooling.py",
-    "backbones/int16.py",
-    "backbones/int16.c",
-)
 
 
 class Embedder:
@@ -60,10 +50,11 @@ class Embedder:
             self.device, 2 if precision == "int16" else 8
         )
         self.images_encoded = 0
-        files = [*_SHAPES_THE_VECTORS, *(["backbones/bf16.py"] if self.precision == "bf16" else [])]
-        code = files_digest(PACKAGE / file for file in files)
-        name = f"{self.digest[:24]}-{self.precision}-{code}.sqlite"
-        self.cache = VectorCache(cache_dir() / "embeddings" / name)
+        self.cache = VectorCache(cache_file(self.digest, self.precision))
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy loads the model again: its packed layers cannot be copied or pickled."""
+        return {name: value for name, value in vars(self).items() if name != "encoder"}
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -84,12 +75,7 @@ class Embedder:
             raise MisdError(
                 f"cannot load {self.backbone} from {self.weights.path}: {one_line(error)}"
             ) from error
-        if self.precision == "bf16":
-            from misd.backbones import bf16
-
-            bf16.place(encoder, self.device)
-        else:
-            encoder.place(self.device, self.precision)
+        encoder.place(self.device, self.precision)
         return encoder
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
@@ -169,13 +155,16 @@ class Embedder:
         """Here and now, past the cache. By default on every core."""
         import torch
 
-        from misd.backbones.batches import encode_pictures, usable_cores
+        from misd.backbones.batches import encode_pictures
+        from misd.backbones.threads import usable_cores
 
+        cores = cores or (usable_cores() if self.device == "cpu" else worker_count())
         try:
-            results = encode_pictures(
-                self.encoder, list(pictures.values()), self.batch_size, cores or usable_cores()
-            )
-        except torch.OutOfMemoryError as error:
+            results = encode_pictures(self.encoder, [*pictures.values()], self.batch_size, cores)
+        except RuntimeError as error:
+            # Apple's GPUs raise no OutOfMemoryError.
+            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                raise
             if self.batch_size == 1 or "encoder" not in vars(self):
                 raise MisdError(f"{self.backbone} does not fit the device's memory") from error
         else:

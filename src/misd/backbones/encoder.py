@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from misd.backbones import int16
+from misd.backbones import bf16, int16
 from misd.backbones.hardware import Precision
 
 
@@ -47,12 +47,12 @@ class Encoder(ABC):
     def place(self, device: str, precision: Precision) -> None:
         """Text stays in float32: it is little work, and its error would touch every image."""
         self.device = device
-        self.image_dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(
-            precision, torch.float32
-        )
+        self.image_dtype = torch.float16 if precision == "fp16" else torch.float32
         self.model.eval().requires_grad_(False).to(device)
         self.image_tower.to(self.image_dtype)
-        if precision == "int16":
+        if precision == "bf16":
+            self.image_dtype = bf16.convert(self.image_tower, device)
+        elif precision == "int16":
             int16.convert(self.model)
 
     def encode_images(self, pixels: Tensor) -> Tensor:

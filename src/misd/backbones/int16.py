@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from misd.backbones.layers import replace_linears
 from misd.errors import MisdError, one_line
 
 _FLAGS = ["-O3", "-mavx2", "-mfma", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC"]
@@ -114,11 +115,9 @@ class _InputGradient(torch.autograd.Function):
 def convert(model: nn.Module) -> None:
     """Replace, in place, every linear layer whose shape the kernel takes."""
     panel = _constant("panel_columns")
-    for parent in list(model.modules()):
-        gelu_follows = type(getattr(parent, "activation_fn", None)).__name__ == "GELUTanh"
-        for name, layer in list(parent.named_children()):
-            if type(layer) is nn.Linear and not (layer.in_features | layer.out_features) % panel:
-                fuse = gelu_follows and name == "fc1"
-                setattr(parent, name, Int16Linear(layer, fuse))
-                if fuse:
-                    parent.activation_fn = nn.Identity()
+
+    def rounded(layer: nn.Linear, gelu: bool) -> Int16Linear | None:
+        fits = not (layer.in_features | layer.out_features) % panel
+        return Int16Linear(layer, gelu) if fits else None
+
+    replace_linears(model, rounded)

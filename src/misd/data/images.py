@@ -1,8 +1,12 @@
 """Decode an image, however it was saved, into the RGB pixels that a person would see."""
 
 import io
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -14,6 +18,19 @@ MAX_IMAGE_BYTES = 1 << 30
 BACKGROUND = "white"
 # Pillow would hand EPS to Ghostscript, which runs it as a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+_IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\b"), 0)
+
+
+@contextmanager
+def _pillow_quiet() -> Iterator[None]:
+    """Safe on several threads. `catch_warnings` is not, and would silence the others too."""
+    filters = cast(list[object], warnings.filters)
+    filters.insert(0, _IGNORE_PILLOW)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(_IGNORE_PILLOW)
 
 
 def decode(content: bytes) -> Image.Image:
@@ -21,7 +38,7 @@ def decode(content: bytes) -> Image.Image:
     if not content:
         raise MisdError("the file is empty")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _pillow_quiet():
             image = Image.open(io.BytesIO(content), formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -38,7 +55,7 @@ def decode(content: bytes) -> Image.Image:
 def looks_like_image(path: Path) -> bool:
     """By its first bytes, for a file whose name does not say."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS):
+        with _pillow_quiet(), Image.open(path, formats=_FORMATS):
             return True
     except Exception:  # Pillow raises many kinds on other files
         return False

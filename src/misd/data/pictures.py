@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from misd.data.image_files import find_images, read_image
+from misd.data.images import to_rgb
 from misd.errors import MisdError, one_line
 
 Picture = bytes | Image.Image | MisdError
@@ -30,11 +31,12 @@ def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
 
 
 def _loaded(image: Image.Image) -> Picture:
+    """A copy, since Pillow moves one object from frame to frame and we read ahead."""
     try:
         image.load()
+        return to_rgb(image)
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         return MisdError(f"damaged image: {one_line(error)}")
-    return image
 
 
 def _is_single(images: Any) -> bool:

@@ -10,8 +10,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from misd.backbones import hardware
-from misd.backbones.batches import usable_cores
 from misd.backbones.int16 import Int16Linear
+from misd.backbones.threads import usable_cores
 from misd.classifier import Classifier
 from misd.data.catalog import catalog, classes_of
 from misd.defaults import DEFAULT_BACKBONE
@@ -116,7 +116,7 @@ def _tuning_gigaflop(dataset: str, model: _Model, profile: Profile, params: Para
 def matrix_product_rate(device: str, precision: hardware.Precision) -> float:
     """GFLOP a second in a ViT-B's widest layer."""
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
-    rows = 196 * (8 if device == "cpu" else 128)
+    rows = 196 * (8 * torch.get_num_threads() if device == "cpu" else 128)
     linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)
     layer = Int16Linear(linear) if precision == "int16" else linear
     x, times = torch.randn(rows, 768).to(device, dtype), []
