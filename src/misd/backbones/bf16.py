@@ -1,7 +1,7 @@
 """bf16 for the products inside an image tower's blocks, and fp32 for all that runs between them.
 
 A whole tower in bf16 rounds the pixels, and then the running sum of the blocks at every step. That
-triples the error, and takes a few photographs in a thousand near or below cosine 0.999.
+multiplies the error, and takes the odd photograph below cosine 0.999 to its fp32 vector.
 """
 
 from contextlib import suppress

@@ -80,6 +80,10 @@ class Embedder:
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
         """One result a picture, in order. A killed run loses only the chunk that it was in."""
+        for results in self._by_chunk(pictures):
+            yield from results
+
+    def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
         remaining = iter(pictures)
         while chunk := self._next_chunk(remaining):
             keys = [_content_key(picture) for picture in chunk]
@@ -90,17 +94,18 @@ class Embedder:
                 self.cache.put(made)
                 self.images_encoded += len(made)
                 results |= encoded
-            yield from (results[key] for key in keys)
+            yield [results[key] for key in keys]
 
     def images(self, pictures: Iterable[Picture], count: int, name: str) -> Vector:
         """A matrix of all the pictures, each of which must be readable."""
-        vectors = []
+        vectors: list[Vector] = []
         with progress(count, f"{self.backbone} on {name}", "images") as bar:
-            for row, result in enumerate(self.stream(pictures)):
-                if isinstance(result, MisdError):
-                    raise MisdError(f"{name}, image {row}: {result}")
-                vectors.append(result)
-                bar.update()
+            for results in self._by_chunk(pictures):
+                for result in results:
+                    if isinstance(result, MisdError):
+                        raise MisdError(f"{name}, image {len(vectors)}: {result}")
+                    vectors.append(result)
+                bar.update(len(results))
         return np.stack(vectors)
 
     def texts(self, texts: Sequence[str]) -> Vector:
