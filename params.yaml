@@ -17,7 +17,7 @@ profiles:
       eurosat: {}
       mnist: {}
       flowers102: {}
-      cub-crops: {pool: 3600}
+      cub-crops: {}
     embeddings: {clip-b32-dtd-coop: {}} # ready-made, in place of download and embed
     source: git # checksummed files, for the datasets that have both sources
     precision: int16 # for x86 CPUs without bf16; on other hardware, use auto

@@ -50,3 +50,5 @@ def test_drift_from_fp32(benchmark, siglip, images, precision, monkeypatch, tmp_
     for method in METHODS:
         print(f"AUROC of {method}: {after[method]:.4f} against {before[method]:.4f} in fp32")
     assert cosines.min() >= 0.999
+    if len(cosines) >= 2000:  # among a few hundred, one changed prediction moves it further
+        assert (after - before).abs().max() <= 0.002

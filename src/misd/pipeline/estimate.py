@@ -1,17 +1,17 @@
 """What a profile will cost on this machine, from two short measurements. Expect a factor of two."""
 
 import time
+import timeit
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from misd.backbones import hardware
 from misd.backbones.int16 import Int16Linear
-from misd.backbones.threads import usable_cores
+from misd.backbones.threads import on_threads, usable_cores
 from misd.classifier import Classifier
 from misd.data.catalog import catalog, classes_of
 from misd.defaults import DEFAULT_BACKBONE
@@ -63,8 +63,7 @@ def estimate(path: Path, name: str | None = None) -> str:
     precision = (
         hardware.best_precision(device) if profile.precision == "auto" else profile.precision
     )
-    with threadpool_limits(usable_cores()):
-        rate = _SHARE_OF_PEAK * matrix_product_rate(device, precision)
+    rate = _SHARE_OF_PEAK * matrix_product_rate(device, precision)
     embedding = sum(images.values()) * sum(model.gigaflop_an_image for model in models)
     embedding += sum(images[d] for d in seconds) * _MODELS["dinov2-small"].gigaflop_an_image
     tuned = [dataset for dataset in profile.prompt_tuning.datasets if dataset in known]
@@ -114,17 +113,20 @@ def _tuning_gigaflop(dataset: str, model: _Model, profile: Profile, params: Para
 
 
 def matrix_product_rate(device: str, precision: hardware.Precision) -> float:
-    """GFLOP a second in a ViT-B's widest layer."""
+    """GFLOP a second in a ViT-B's widest layer. On a CPU, each core runs its own at once."""
+    hardware.keep_freed_memory()
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
-    rows = 196 * (8 * torch.get_num_threads() if device == "cpu" else 128)
+    rows, workers = (8 * 196, usable_cores()) if device == "cpu" else (128 * 196, 1)
     linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)
     layer = Int16Linear(linear) if precision == "int16" else linear
-    x, times = torch.randn(rows, 768).to(device, dtype), []
-    for _ in range(6):
-        start = time.perf_counter()
-        layer(x)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * rows * 768 * 3072 / min(times) / 1e9
+    x = torch.randn(rows, 768).to(device, dtype)
+
+    def best_rate(_worker: int) -> float:
+        seconds = min(timeit.repeat(lambda: layer(x)[0, 0].item(), number=1, repeat=8))
+        return 2 * rows * 768 * 3072 / seconds / 1e9
+
+    with on_threads(best_rate, range(workers), workers) as rates:
+        return sum(rates)
 
 
 def _lmn_seconds() -> float:
