@@ -39,7 +39,7 @@ _KILOBYTES = {"dtd": 110, "flowers102": 42, "eurosat": 3.5, "resisc45": 14, "mni
 _KILOBYTES |= {"dtd-part": 20, "cub-crops": 18}
 _SHARE_OF_PEAK = 0.8
 """How much of a bare matrix product's rate an encoder reaches."""
-_LMN_FITS_A_SEED = 45
+_LMN_FITS_A_SEED = 120
 """A seed of the default grid of methods and sweeps costs about as much as this many LMN fits."""
 _TRIAL_CLASSES = 50
 
