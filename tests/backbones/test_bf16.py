@@ -20,7 +20,6 @@ needs_onednn = pytest.mark.skipif(
 
 
 def tiny_timm(folder):
-
     options = {"timm_model_name": "test_vit", "timm_pool": "token", "timm_proj": "linear"}
     return models.tiny_open_clip(folder, image_size=160, **options)
 
@@ -48,7 +47,7 @@ def test_products_are_in_bf16_and_the_sum_between_blocks_in_fp32(build, tmp_path
         block.register_forward_hook(lambda _, __, out: between.add(out.dtype))
     cosines = cosines_to_fp32(embedder, tmp_path)
     assert (inside, between) == ({torch.bfloat16}, {torch.float32})
-    assert cosines.min() > 0.9999
+    assert 0.9999 < cosines.min() <= cosines.max() < 1
 
 
 def test_a_tower_of_another_design_goes_to_bf16_whole(tmp_path):
