@@ -15,6 +15,7 @@ from misd.backbones.embedder import Embedder
 from misd.data.catalog import classes_of
 from misd.data.hub_source import read_splits
 from misd.experiments.published import published_numbers
+from tests.support.int16 import has_int16
 from tests.support.made_up import saved
 
 IMAGE = Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 50, 3), dtype=np.uint8))
@@ -79,13 +80,6 @@ def test_siglip_has_its_published_accuracy(siglip, real_data, dataset, folder):
     assert accuracy == pytest.approx(
         published, abs=2.5 * (published * (1 - published) / 500) ** 0.5
     )
-
-
-def has_int16():
-    try:
-        return bool(int16.kernel())
-    except MisdError:
-        return False
 
 
 @pytest.mark.parametrize(("rows", "gelu"), [(1, False), (13, True)])

@@ -10,25 +10,20 @@ import transformers
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from misd import MisdError
 from misd.arrays import unit
-from misd.backbones import hardware, int16
+from misd.backbones import hardware
 from misd.backbones.embedder import Embedder
 from misd.backbones.threads import usable_cores
 from misd.pipeline.estimate import matrix_product_rate
+from tests.support.int16 import has_int16
 
 GIGAFLOP_AN_IMAGE = 35
 
 
 def precisions(device):
-    found = ["fp32", hardware.best_precision(device)]
-    if found == ["fp32", "fp32"]:
-        try:
-            int16.kernel()
-        except MisdError:
-            return ["fp32"]
-        found.append("int16")
-    return list(dict.fromkeys(found))
+    if (best := hardware.best_precision(device)) != "fp32":
+        return ["fp32", best]
+    return ["fp32", "int16"] if has_int16() else ["fp32"]
 
 
 def ours(precision):
