@@ -1,23 +1,29 @@
-"""Bring one dataset, check it, and keep its test set and its pool."""
+"""Bring each dataset whose pixels are needed, check it, and keep its test set and its pool."""
 
 from pathlib import Path
 
 from misd.data.catalog import catalog
 from misd.data.download import download
+from misd.data.image_set import ImageSet
 from misd.data.own_data import read_image_set
 from misd.files import local_copy
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
+from misd.pipeline.stamps import stale
+
+
+def images_of(name: str, wanted: Plan) -> ImageSet:
+    path, pool = wanted["path"], wanted["pool"]
+    if name not in catalog():
+        return read_image_set(path or local_copy(name) or name, name).with_pool(pool)
+    images = download(name, wanted["source"], Path(path) if path else None)
+    return images.with_pool(pool or catalog()[name].pool)
 
 
 def main(plan: Plan, layout: Layout) -> None:
-    name, path = plan["dataset"], plan["path"]
-    if name in catalog():
-        images = download(name, plan["source"], Path(path) if path else None)
-        pool = plan["pool"] or catalog()[name].pool
-    else:
-        images, pool = read_image_set(path or local_copy(name) or name, name), plan["pool"]
-    images.with_pool(pool).save(layout.images(name))
+    for name, stamp in stale(layout.images, plan["datasets"]).items():
+        images_of(name, plan["datasets"][name]).save(stamp.output)
+        stamp.write()
 
 
 if __name__ == "__main__":

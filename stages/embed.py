@@ -1,23 +1,50 @@
-"""Embed one dataset with one backbone."""
+"""Give each cell its embeddings: shipped, ready-made, the user's own file, or from pixels."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
+from misd.data import shipped
+from misd.data.catalog import ready_made_cells
 from misd.data.image_set import ImageSet
+from misd.data.ready_made import ready_made
+from misd.embeddings import Embeddings
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
+from misd.pipeline.stamps import stale
+
+
+def embeddings_of(cell: str, wanted: Plan, layout: Layout) -> Embeddings:
+    if wanted["origin"] == "file":
+        if cell in ready_made_cells():
+            return ready_made(*ready_made_cells()[cell], wanted["path"] and Path(wanted["path"]))
+        return Embeddings.load(wanted["path"])
+    encoder, template = wanted["encoder"], wanted["template"]
+    if wanted["origin"] == "shipped":
+        data = Embeddings.load(shipped.cell_file(cell))
+        if not wanted["second_encoder"]:
+            data = replace(data, train_second_features=None, test_second_features=None)
+        if template == data.provenance["prompt"]:
+            return data
+        text = Embedder(encoder["model"], None, "fp32").classes(data.class_names, [template])
+        return replace(data, text_features=text, provenance=data.provenance | {"prompt": template})
+    embedder = Embedder(encoder["model"], encoder["weights"], encoder["precision"])
+    second = (
+        Embedder("dinov2-small", None, encoder["precision"]) if wanted["second_encoder"] else None
+    )
+    data = embed(ImageSet.load(layout.images(wanted["dataset"])), embedder, [template], second)
+    return replace(data, backbone=encoder["backbone"])
 
 
 def main(plan: Plan, layout: Layout) -> None:
-    encoder = plan["encoder"]
-    embedder = Embedder(encoder["model"], encoder["weights"], encoder["precision"])
-    second = (
-        Embedder("dinov2-small", None, encoder["precision"]) if plan["second_encoder"] else None
-    )
-    images = ImageSet.load(layout.images(plan["dataset"]))
-    embeddings = embed(images, embedder, [plan["template"]], second)
-    replace(embeddings, backbone=encoder["backbone"]).save(layout.embeddings(plan["cell"]))
+    def images(cell: str) -> list[Path]:
+        wanted = plan["cells"][cell]
+        return [layout.images(wanted["dataset"])] if wanted["origin"] == "pixels" else []
+
+    for cell, stamp in stale(layout.embeddings, plan["cells"], images).items():
+        embeddings_of(cell, plan["cells"][cell], layout).save(stamp.output)
+        stamp.write()
 
 
 if __name__ == "__main__":

@@ -12,4 +12,4 @@ if __name__ == "__main__":
     with plain_messages():
         params = load_params(Path("params.yaml"))
         for stage, plan in plans(params).items():
-            write_json(Layout(params.run.name).plan(stage), plan)
+            write_json(Layout(params.profile).plan(stage), plan)

@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from misd.benchmark.evaluation import metrics_table
 from misd.experiments.sensitivity import sweep
-from misd.files import write_csv
-from misd.pipeline.artifacts import experiment_runs, fit_cells
+from misd.pipeline.artifacts import fit_cells
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
 
@@ -13,8 +11,6 @@ from misd.pipeline.stage import Plan, run_stage
 def main(plan: Plan, layout: Layout) -> None:
     fit = partial(sweep, shots=plan["shots"], lambdas=plan["lambdas"], betas=plan["betas"])
     fit_cells(fit, plan, layout, partial(layout.experiment_scores, "sensitivity"), "sensitivity")
-    runs = experiment_runs("sensitivity", plan["cells"], layout)
-    write_csv(layout.results / "sensitivity.csv", metrics_table(runs))
 
 
 if __name__ == "__main__":

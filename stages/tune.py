@@ -1,36 +1,44 @@
-"""Tune text and visual prompts, and DOR, through the encoder."""
+"""Give each cell its prompt-tuned bases: shipped, or tuned through the encoder."""
 
 from itertools import product
 
 from misd.backbones.embedder import Embedder
+from misd.benchmark.protocols import draw_ranks
+from misd.data import shipped
 from misd.data.image_set import ImageSet
 from misd.embeddings import Embeddings
-from misd.files import write_json
-from misd.pipeline.artifacts import load_ranks
 from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
+from misd.pipeline.stage import Plan, keep_folder, run_stage
 from misd.pipeline.stamps import Stamp
 from misd.tuning.budget import KINDS, Budget
 
 
-def main(plan: Plan, layout: Layout) -> None:
-    write_json(
-        layout.artifacts / "tuned" / "cells.json", list(plan["cells"])
-    )  # never an empty folder
-    for cell, source in plan["cells"].items():
-        from misd.tuning.tune import Tuner  # imports torch, so only where there is work
+def tune_cell(cell: str, wanted: Plan, seeds: int, layout: Layout) -> None:
+    base, embedder = Embeddings.load(layout.embeddings(cell)), None
+    for seed, kind in product(range(seeds), KINDS):
+        stamp = Stamp(layout.tuned(cell, kind, seed), wanted, [layout.embeddings(cell)])
+        if stamp.is_fresh():
+            continue
+        if wanted["shipped"]:
+            tuned = shipped.load_tuned(shipped.tuned_file(cell, kind, seed), base)
+        else:
+            from misd.tuning.tune import Tuner  # imports torch, so only where there is work
 
-        encoder = source["encoder"]
-        embedder = Embedder(encoder["model"], encoder["weights"], encoder["precision"])
-        images = ImageSet.load(layout.images(source["dataset"]))
-        inputs = (layout.embeddings(cell), layout.shots(cell))
-        base, ranks = Embeddings.load(inputs[0]), load_ranks(inputs[1])
-        for seed, kind in product(range(plan["seeds"]), KINDS):
-            stamp = Stamp(layout.tuned(cell, kind, seed), plan | {"cells": source}, inputs)
-            if not stamp.is_fresh():
-                tuner = Tuner(embedder, images, base, Budget(**plan["budget"]), seed)
-                tuner.tune(kind, ranks[seed], plan["shots"]).save(stamp.output)
-                stamp.write()
+            encoder = wanted["encoder"]
+            embedder = embedder or Embedder(
+                encoder["model"], encoder["weights"], encoder["precision"]
+            )
+            images = ImageSet.load(layout.images(wanted["dataset"]))
+            tuner = Tuner(embedder, images, base, Budget(**wanted["budget"]), seed)
+            tuned = tuner.tune(kind, draw_ranks(base, seed + 1)[seed], wanted["shots"])
+        tuned.save(stamp.output)
+        stamp.write()
+
+
+def main(plan: Plan, layout: Layout) -> None:
+    keep_folder(layout.tuned("any", "any", 0))
+    for cell, wanted in plan["cells"].items():
+        tune_cell(cell, wanted, plan["seeds"], layout)
 
 
 if __name__ == "__main__":

@@ -17,10 +17,14 @@ from misd.files import PathLike, atomic
 MAX_BYTES = 32 << 30
 
 
-def write_archive(path: PathLike, arrays: Mapping[str, Any], version: int) -> None:
+def write_archive(
+    path: PathLike, arrays: Mapping[str, Any], version: int, compress: bool = False
+) -> None:
     with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for key, value in {"format_version": version, **arrays}.items():
-            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as entry:
+            info = zipfile.ZipInfo(f"{key}.npy")
+            info.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            with archive.open(info, "w", force_zip64=True) as entry:
                 npy.write_array(entry, np.asarray(value), allow_pickle=False)
 
 

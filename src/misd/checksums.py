@@ -6,6 +6,8 @@ from pathlib import Path
 
 from misd.files import cache_dir, write_text
 
+_WORTH_REMEMBERING = 100 << 20  # bytes
+
 
 def blob_id(content: bytes) -> str:
     """What git calls a file with this content."""
@@ -27,6 +29,15 @@ def file_digest(file: Path) -> str:
     digest = sha256_of(file)
     write_text(memo, digest)
     return digest
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder's files."""
+    if path.is_file():
+        return file_digest(path) if path.stat().st_size > _WORTH_REMEMBERING else sha256_of(path)
+    files = sorted(f for f in path.rglob("*") if f.is_file() and f.suffix != ".partial")
+    listing = [(file.relative_to(path).as_posix(), content_digest(file)) for file in files]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
 def verify_downloads(files: Iterable[Path]) -> None:

@@ -9,11 +9,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 # Files that a module reads from beside itself.
 DATA_FILES = {
-    "backbones/int16.py": ["int16.c"],
-    "data/catalog.py": ["catalog.yaml", "classes/*.json", "manifests/*.gz"],
+    "data/catalog.py": ["catalog.yaml", "classes/*.json"],
     "experiments/published.py": ["published.csv"],
     "report/page.py": ["report.html.j2"],
-    "tuning/tune.py": ["wordnet_nouns.txt.gz"],
 }
 
 

@@ -14,6 +14,7 @@ from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
 from misd.errors import MisdError
 from misd.files import PathLike
+from misd.rounding import from_bytes
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 100_000
@@ -77,14 +78,18 @@ class Embeddings:
     def test(self) -> Images:
         return self.classifier.see(self.test_features, self.test_second_features)
 
-    def save(self, path: PathLike) -> None:
+    def arrays(self) -> dict[str, Any]:
+        """As its file holds them."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         values["provenance"] = json.dumps(self.provenance, sort_keys=True)
-        write_archive(path, {k: v for k, v in values.items() if v is not None}, FORMAT_VERSION)
+        return {name: value for name, value in values.items() if value is not None}
+
+    def save(self, path: PathLike) -> None:
+        write_archive(path, self.arrays(), FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
-        arrays = read_archive(path, FORMAT_VERSION)
+        arrays = from_bytes(read_archive(path, FORMAT_VERSION))
         required = [f.name for f in fields(cls) if f.default is f.default_factory is MISSING]
         if missing := [name for name in required if name not in arrays]:
             raise MisdError(f"{path} lacks {', '.join(missing)}; it needs {', '.join(required)}")

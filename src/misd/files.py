@@ -63,7 +63,11 @@ def inert(value: object) -> object:
     return f"'{value}" if risky else value
 
 
-def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
+def csv_text(table: "pd.DataFrame") -> str:
     text = table.select_dtypes(exclude=["number", "bool"]).columns
     safe = table.assign(**{column: table[column].map(inert) for column in text})
-    write_text(path, safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    return str(safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
+    write_text(path, csv_text(table))

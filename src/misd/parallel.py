@@ -17,7 +17,7 @@ from misd.errors import MisdError, one_line
 from misd.messages import say
 
 Result = TypeVar("Result")
-_WORTH_STARTING_WORKERS = 8.0  # seconds of work left
+_WORTH_STARTING_WORKERS = 3.0  # seconds of work left
 _CONNECT_SECONDS = 10
 # Thread limits and caught warnings belong to the process, and a Dask worker may have many threads.
 _ONE_JOB_A_PROCESS = threading.RLock()
@@ -42,15 +42,18 @@ def _on_one_thread(job: Callable[[], Result]) -> Result:
         return job()
 
 
-def run_all(jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
-    """The results in order. Work starts here, and moves to workers once it proves long enough."""
+def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> Iterator[Result]:
+    """The results in order. Work starts here, and moves to workers once it proves long enough.
+
+    `in_workers` moves it at once.
+    """
     if jobs and (address := scheduler_address()):
         yield from _on_cluster(jobs, address)
         return
     workers, spent = worker_count(), 0.0
     for done, job in enumerate(jobs):
         left = spent / max(done, 1) * (len(jobs) - done)
-        if workers > 1 and left > _WORTH_STARTING_WORKERS and done < len(jobs) - 1:
+        if workers > 1 and (in_workers or left > _WORTH_STARTING_WORKERS) and done < len(jobs) - 1:
             pool = Parallel(min(workers, len(jobs) - done), return_as="generator")
             yield from pool(delayed(_on_one_thread)(job) for job in jobs[done:])
             return

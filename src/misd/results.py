@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from misd.data.catalog import is_confirmation
 from misd.embeddings import Embeddings
 from misd.errors import MisdError, one_line
 from misd.files import write_json
@@ -42,6 +43,7 @@ class CellInfo(BaseModel):
     pool_images: int
     test_images: int
     provenance: dict[str, Any]
+    confirmation: bool = False
 
     @classmethod
     def of(cls, embeddings: Embeddings) -> "CellInfo":
@@ -52,6 +54,7 @@ class CellInfo(BaseModel):
             pool_images=len(embeddings.train_labels),
             test_images=len(embeddings.test_labels),
             provenance=embeddings.provenance,
+            confirmation=is_confirmation(embeddings.dataset),
         )
 
 
@@ -69,6 +72,15 @@ class About(BaseModel):
     all_code: str = ""
     prompt_tuning: dict[str, Any] = {}
     libraries: dict[str, str] = {}
+    versions: dict[str, int] = {}
+    """Of the pipeline's costly stages."""
+    skipped: list[str] = []
+
+    def cells_where(self, confirmation: bool) -> list[tuple[str, str]]:
+        """The confirmation sets stand apart only where there are others."""
+        apart = not all(cell.confirmation for cell in self.cells)
+        wanted = (cell for cell in self.cells if (apart and cell.confirmation) == confirmation)
+        return [(cell.backbone, cell.dataset) for cell in wanted]
 
     def save(self, folder: Path) -> None:
         libraries = {name: found for name in _LIBRARIES if (found := _version(name))}
@@ -109,8 +121,13 @@ class Results:
         """One of the CSV files; empty if that experiment is not part of these results."""
         if name not in self._tables:
             path = self.folder / f"{name}.csv"
-            self._tables[name] = _read(path) if path.exists() else pd.DataFrame()
+            self._tables[name] = read_table(path) if path.exists() else pd.DataFrame()
         return self._tables[name]
+
+    def with_quoted(self, name: str) -> pd.DataFrame:
+        """The same, and the rows that it quotes from another profile, which have `quoted_from`."""
+        parts = [part for part in (self[name], self[f"quoted/{name}"]) if len(part)]
+        return pd.concat(parts, ignore_index=True) if parts else self[name]
 
     @property
     def cells(self) -> list[tuple[str, str]]:
@@ -123,7 +140,7 @@ class Results:
         return next((m.title for m in self.about.methods if m.name == method), method)
 
 
-def _read(path: Path) -> pd.DataFrame:
+def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
     text = dict.fromkeys(_TEXT_COLUMNS, str)
     try:
         table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])

@@ -9,28 +9,23 @@ from pathlib import Path
 import pandas as pd
 
 from misd.arrays import Ints
-from misd.benchmark.evaluation import metrics_table, timings_table
+from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.fitting import Entrant, announce, fit_seed
 from misd.benchmark.protocols import draw_ranks
-from misd.benchmark.resampling import Bootstrap
 from misd.benchmark.runs import Run
 from misd.defaults import DEFAULT_METHODS
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
-from misd.experiments.calibration import calibration_tables
-from misd.experiments.held_out import main_runs
-from misd.experiments.leaderboard import intervals_table, leaderboard_table
-from misd.experiments.thresholds import risk_coverage_table, thresholds_table
+from misd.experiments.analyses import ANALYSES, Study, analyse
 from misd.files import PathLike, write_csv
-from misd.metrics.calibration import ECE_BINS
 from misd.parallel import run_all
 from misd.progress import progress
 from misd.registry import find_method, short_name
 from misd.results import About, CellInfo, MethodInfo, Results
 
-_TABLES = "open_vocabulary timings leaderboard intervals thresholds risk_coverage calibration"
-_CSV_FILES = [f"{name}.csv" for name in (*_TABLES.split(), "reliability", "per_class")]
-_RESAMPLES, _TARGETS, _DELTA = 1000, (0.01, 0.05, 0.1), 0.1
+_ANALYSED = [name for analysis in ANALYSES if analysis.standalone for name in analysis.files]
+_CSV_FILES = [f"{name}.csv" for name in ("open_vocabulary", *_ANALYSED)]
+_RESAMPLES = 1000
 
 
 def run_benchmark(
@@ -92,7 +87,8 @@ def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list
 def check_folder(folder: Path) -> None:
     """An earlier benchmark is replaced. Other files of the same names are not ours to replace."""
     with suppress(MisdError):
-        if not Results.load(folder).about.all_code:  # only the pipeline records its code
+        about = Results.load(folder).about
+        if not (about.versions or about.all_code):  # only the pipeline records its code
             return
     for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *_CSV_FILES):
         if (folder / name).exists():
@@ -123,9 +119,8 @@ def _write(
     with suppress(MisdError):  # an earlier run's tables must not pass for this one's
         remove_report(Results.load(folder), folder)
     about.save(folder)
-    for name, table in tables.items():
-        _replace(folder / f"{name}.csv", table)
-    for name, table in _analyses(about, runs if report else [], data).items():
+    study = Study(about, runs if report else [], {(data.backbone, data.dataset): data.class_names})
+    for name, table in (tables | analyse(study, lambda analysis: analysis.standalone)).items():
         _replace(folder / f"{name}.csv", table)
     if report:
         write_everything(Results.load(folder), folder)
@@ -136,18 +131,3 @@ def _replace(path: Path, table: pd.DataFrame | None) -> None:
         path.unlink(missing_ok=True)
     else:
         write_csv(path, table)
-
-
-def _analyses(about: About, runs: list[Run], data: Embeddings) -> dict[str, pd.DataFrame]:
-    bootstrap = Bootstrap(runs, about.main_shots, about.resamples)
-    names, main = [method.name for method in about.methods], main_runs(runs, about.main_shots)
-    halved = main if len(data.test_labels) > 1 else []
-    class_names = {(data.backbone, data.dataset): data.class_names}
-    return {
-        "timings": timings_table(main),
-        "leaderboard": leaderboard_table(bootstrap, names),
-        "intervals": intervals_table(bootstrap, names),
-        "thresholds": thresholds_table(halved, _TARGETS, _DELTA),
-        "risk_coverage": risk_coverage_table(halved),
-        **calibration_tables(halved, class_names, ECE_BINS),
-    }

@@ -59,8 +59,14 @@ def timings_table(runs: Iterable[Run]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*KEYS[:-1], "fit_seconds"])
 
 
+def mean_over_datasets(runs: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.DataFrame:
+    """Indexed by `keys`. Each dataset counts once, however many backbones and seeds it has."""
+    each = runs.groupby([*keys, "dataset"], sort=False)[columns].mean()
+    return each.groupby(keys, sort=False).mean()
+
+
 def headline(metrics: pd.DataFrame, shots: int) -> dict[str, dict[str, float | None]]:
-    """Mean AUROC by cell and method, for `dvc metrics`."""
+    """Mean AUROC by cell and method."""
     means = metrics[metrics["shots"] == shots].groupby(
         ["backbone", "dataset", "method"], sort=False
     )

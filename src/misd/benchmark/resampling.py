@@ -5,9 +5,10 @@ dataset, draw b uses the same test images and the same seeds for every method. S
 ratios and means of such arrays are paired by plain arithmetic.
 """
 
+import hashlib
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +32,19 @@ class Arm(NamedTuple):
 
 
 class Bootstrap:
-    def __init__(self, runs: Iterable[Run], main_shots: int, resamples: int) -> None:
+    """`known` holds the draws of earlier work with as many resamples, and gains the new ones."""
+
+    def __init__(
+        self,
+        runs: Iterable[Run],
+        main_shots: int,
+        resamples: int,
+        known: dict[str, Floats] | None = None,
+    ) -> None:
         self.main_shots, self.resamples = main_shots, resamples
         self._runs: dict[tuple[Cell, str, str, int], list[Run]] = defaultdict(list)
         self._counts: dict[tuple[str, int], Ints] = {}
-        self._known: dict[tuple[bytes, str, str], Floats] = {}
+        self._known, self.used = {} if known is None else known, set[str]()
         for run in runs:
             self._runs[run.cell, run.method, run.protocol, run.shots].append(run)
         # A method that failed on some seeds is not judged on those that it survived.
@@ -57,11 +66,14 @@ class Bootstrap:
 
         def compute(outcome: Outcome, counts: Ints) -> Floats:
             parts = (outcome.row, outcome.score, outcome.correct)
-            content = b"%d" % hash(b"".join(part.tobytes() for part in parts))
-            if new := [m for m in metrics if (content, cell[1], m) not in self._known]:
+            content = hashlib.sha256(b"".join(part.tobytes() for part in parts))
+            content.update(f"{cell[1]} {counts.shape}".encode())
+            keys = {metric: f"{content.hexdigest()[:32]}-{metric}" for metric in metrics}
+            if new := [metric for metric, key in keys.items() if key not in self._known]:
                 found = resampled_metrics(outcome.score, outcome.correct, counts, new, outcome.row)
-                self._known |= {(content, cell[1], m): values for m, values in found.items()}
-            return np.stack([self._known[content, cell[1], metric] for metric in metrics])
+                self._known.update({keys[metric]: values for metric, values in found.items()})
+            self.used.update(keys.values())
+            return np.stack([self._known[keys[metric]] for metric in metrics])
 
         return self.statistic(cell, arm, compute, len(metrics))
 
@@ -92,3 +104,11 @@ def mean_over_cells(draws: Sequence[Floats]) -> Floats:
         return np.full(2, np.nan)
     mean = np.mean(defined, 0)
     return np.where(np.isfinite(mean), mean, np.nan)
+
+
+def mean_by_dataset(draws: Mapping[Cell, Floats]) -> Floats:
+    """Several backbones on one dataset count as one dataset."""
+    groups = defaultdict(list)
+    for (_, dataset), values in draws.items():
+        groups[dataset].append(values)
+    return mean_over_cells([mean_over_cells(group) for group in groups.values()])

@@ -20,6 +20,8 @@ for command in (
     replicating.report,
     replicating.compare,
     replicating.estimate,
+    replicating.reembed,
+    replicating.update_params,
     authoring.methods,
     authoring.new_method,
     authoring.check_method,

@@ -64,6 +64,14 @@ class ImageSet:
                 fresh.append(row)
         return replace(self, train=drawn.take(fresh))
 
+    def digest(self) -> str:
+        """Of every file and label, in order."""
+        digest = hashlib.sha256()
+        for split in (self.train, self.test):
+            for label, image in zip(split.labels, split, strict=True):
+                digest.update(b"%d %d:" % (label, len(image)) + image)
+        return digest.hexdigest()
+
     def save(self, folder: Path) -> None:
         _write_split(folder / "train.parquet", self.train)
         _write_split(folder / "test.parquet", self.test)

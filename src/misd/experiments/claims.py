@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from misd.arrays import Floats, Ints
-from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_over_cells
+from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_by_dataset
 from misd.benchmark.runs import Outcome, Run
 from misd.data.catalog import classes_of, family_of
 from misd.experiments.verdicts import Check, verdict
@@ -67,8 +67,8 @@ class _Claims:
     ) -> tuple[list[Cell], Floats]:
         """The mean over datasets of some function of the arms' values."""
         cells = list(filter(keep, self.bootstrap.cells(*arms)))
-        each = [combine(*(self.bootstrap.draws(c, arm, metric) for arm in arms)) for c in cells]
-        return cells, mean_over_cells(each)
+        each = {c: combine(*(self.bootstrap.draws(c, arm, metric) for arm in arms)) for c in cells}
+        return cells, mean_by_dataset(each)
 
     def gain(self, text: str, new: Arm, old: Arm, metric: str, published: float | None) -> Check:
         cells, draws = self.pooled([new, old], metric, lambda a, b: 100 * (a / b - 1))
@@ -101,13 +101,13 @@ class _Claims:
         sign = np.array([-1 if metric in LOWER_IS_BETTER else 1 for metric in PAPER_METRICS])
         for rival, title in (("zero-shot", "zero-shot"), ("dor", "DOR")):
             arms = [Arm(method, "open-vocabulary", "unseen") for method in ("lmn", rival)]
-            cells, shares = self.bootstrap.cells(*arms), []
+            cells, shares = self.bootstrap.cells(*arms), {}
             for cell in cells:
                 ours, theirs = (self.bootstrap.several(cell, arm, PAPER_METRICS) for arm in arms)
                 lead = sign[:, None] * (ours - theirs)
-                shares.append(100 * (lead > 0).sum(0) / np.isfinite(lead).sum(0))
+                shares[cell] = 100 * (lead > 0).sum(0) / np.isfinite(lead).sum(0)
             quantity = f"datasets and metrics won against {title}"
-            yield Check(quantity, cells, mean_over_cells(shares), 50, unit="%")
+            yield Check(quantity, cells, mean_by_dataset(shares), 50, unit="%")
 
     def tuned_bases(self) -> Iterator[Check]:
         for base, published in (("text-prompt", (1.2, -6.2)), ("visual-prompt", (1.1, -4.4))):
@@ -162,7 +162,7 @@ class _Claims:
             return right / rights - wrong / wrongs
 
         gaps = {c: self.bootstrap.statistic(c, LMN, gap)[0] for c in self.bootstrap.cells(LMN)}
-        pooled = mean_over_cells(list(gaps.values()))
+        pooled = mean_by_dataset(gaps)
         yield Check("mean τ, right minus wrong", list(gaps), pooled, 0)
         leads = {
             cell: gaps[cell] - np.fmax.reduce(others)
@@ -171,7 +171,7 @@ class _Claims:
             if (others := [g for c, g in gaps.items() if c[0] == cell[0] and c != cell])
         }
         quantity = "that gap on MNIST over the largest elsewhere"
-        yield Check(quantity, list(leads), mean_over_cells(list(leads.values())), 0)
+        yield Check(quantity, list(leads), mean_by_dataset(leads), 0)
 
     def cost(self) -> Iterator[Check]:
         """Exact counts, so each interval is a point. The sizes follow from the settings alone."""

@@ -19,6 +19,7 @@ from misd.errors import unknown
 from misd.method import Task
 from misd.parallel import worker_count
 from misd.pipeline.params import Params, Profile, load_params
+from misd.pipeline.sources import source_plans
 from misd.registry import make_method
 
 
@@ -37,6 +38,8 @@ _MODELS = {
 # The usual size of one image file, for each family of datasets and for copies that differ.
 _KILOBYTES = {"dtd": 110, "flowers102": 42, "eurosat": 3.5, "resisc45": 14, "mnist": 0.3, "cub": 96}
 _KILOBYTES |= {"dtd-part": 20, "cub-crops": 18}
+_MEGABYTES_A_READY_MADE_CELL = 100
+"""Git brings the whole commit that holds it."""
 _SHARE_OF_PEAK = 0.8
 """How much of a bare matrix product's rate an encoder reaches."""
 _LMN_FITS_A_SEED = 120
@@ -48,16 +51,19 @@ def estimate(path: Path, name: str | None = None) -> str:
     params = load_params(path)
     if name is not None and name not in params.profiles:
         raise unknown("profile", name, params.profiles)
-    profile = params.run if name is None else params.profiles[name]
-    known = [dataset for dataset in profile.datasets if dataset in catalog()]
+    params = params.model_copy(update={"profile": name or params.profile})
+    profile, sources = params.run, source_plans(params)
+    in_catalog = [dataset for dataset in profile.datasets if dataset in catalog()]
+    known = [dataset for dataset in in_catalog if dataset in sources["download"]["datasets"]]
     models = [_MODELS.get(backbone, _MODELS[DEFAULT_BACKBONE]) for backbone in profile.backbones]
     seconds = [dataset for dataset in known if profile.datasets[dataset].second_encoder]
     images = {dataset: _images_kept(dataset, profile) for dataset in known}
-    weights = sum(model.megabytes for model in models) + bool(seconds) * 88
+    weights = bool(sources["download"]["datasets"]) * sum(model.megabytes for model in models)
+    weights += bool(seconds) * 88 + len(profile.embeddings) * _MEGABYTES_A_READY_MADE_CELL
     offered = sum(sum(catalog()[d].sizes.values()) * _megabytes_an_image(d) for d in known)
     kept = sum(count * _megabytes_an_image(d) for d, count in images.items())
-    # Each image has a vector in the cache and in a file, and a few hundred scores.
-    derived = sum(images.values()) * len(models) * 0.012
+    # Each image has a vector in the cache and in a file, and a few hundred scores. DVC copies them.
+    derived = sum(_images_kept(d, profile) for d in in_catalog) * len(models) * 0.024
 
     device = "cpu" if profile.precision == "int16" else hardware.best_device()
     precision = (
@@ -68,7 +74,7 @@ def estimate(path: Path, name: str | None = None) -> str:
     embedding += sum(images[d] for d in seconds) * _MODELS["dinov2-small"].gigaflop_an_image
     tuned = [dataset for dataset in profile.prompt_tuning.datasets if dataset in known]
     tuning = sum(_tuning_gigaflop(d, model, profile, params) for d in tuned for model in models)
-    sizes = [len(classes_of(d).names) for d in known for _ in models]
+    sizes = [len(classes_of(d).names) for d in in_catalog for _ in models]
     sizes += [_TRIAL_CLASSES] * len(profile.embeddings)
     fits = sum(0.5 + size / _TRIAL_CLASSES / 2 for size in sizes) * params.seeds * _LMN_FITS_A_SEED
     times = {
@@ -77,7 +83,7 @@ def estimate(path: Path, name: str | None = None) -> str:
         "fits and report": fits * _lmn_seconds() / worker_count() + 90,
     }
     lines = [
-        f"Profile {profile.name} on {hardware.describe(device)}, in {precision}, from nothing:",
+        f"Profile {params.profile} on {hardware.describe(device)}, in {precision}, from nothing:",
         f"  {'images':<17}{sum(images.values()):,} for each of {len(models)} backbone(s)",
         f"  {'download':<17}{(weights + offered) / 1000:.1f} GB",
         f"  {'disk':<17}{(weights + 2 * offered + kept + derived) / 1000:.1f} GB",
@@ -85,7 +91,7 @@ def estimate(path: Path, name: str | None = None) -> str:
         f"  {'in all':<17}{_duration(sum(times.values()))}",
         "These are estimates, within about a factor of two. A git source can be a larger download.",
     ]
-    if own := [dataset for dataset in profile.datasets if dataset not in known]:
+    if own := [dataset for dataset in profile.datasets if dataset not in in_catalog]:
         lines.append(f"Your own datasets are not counted: {', '.join(own)}.")
     return "\n".join(lines)
 

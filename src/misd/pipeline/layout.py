@@ -7,21 +7,29 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Layout:
     profile: str
+    root: Path = Path()
+
+    def absolute(self) -> "Layout":
+        """For a job on a cluster, whose workers start in other folders."""
+        return Layout(self.profile, self.root.absolute())
 
     @property
     def artifacts(self) -> Path:
-        return Path("artifacts", self.profile)
+        return self.root / "artifacts" / self.profile
 
     @property
     def results(self) -> Path:
-        return Path("results", self.profile)
+        return self.root / "results" / self.profile
 
     @property
     def paper_tables(self) -> Path:
-        return Path("paper_tables", self.profile)
+        return self.root / "paper_tables" / self.profile
 
     def plan(self, stage: str) -> Path:
         return self.artifacts / "plan" / f"{stage}.json"
+
+    def measures(self, cell: str) -> Path:
+        return self.artifacts / "measures" / f"{cell}.npz"
 
     def images(self, dataset: str) -> Path:
         return self.artifacts / "data" / "images" / dataset

@@ -1,5 +1,6 @@
 """params.yaml, checked in full before any work starts."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -17,13 +18,15 @@ from ruamel.yaml import YAML, YAMLError
 from misd.backbones.hardware import Precision
 from misd.backbones.weights import BACKBONES, parse
 from misd.benchmark.protocols import USUAL_PROTOCOLS, Protocol
-from misd.data.catalog import catalog
+from misd.data.catalog import catalog, ready_made_cells
 from misd.data.names import check_template
-from misd.errors import MisdError, one_line, unknown
+from misd.errors import MisdError, MisdWarning, one_line, unknown
 from misd.files import local_copy
-from misd.registry import make_method
+from misd.pipeline.earlier_params import is_earlier, updated
+from misd.registry import installed_methods, make_method
 from misd.tuning.budget import Budget
 
+EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
 Count = Annotated[int, Field(gt=0, strict=True)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
@@ -64,10 +67,12 @@ class PromptTuning(Section, Budget):
 
 
 class Profile(Section):
-    name: Name
-    backbones: dict[Name, Backbone]
-    datasets: dict[Name, Dataset]
-    embeddings: dict[Name, ReadyMade]
+    backbones: dict[Name, Backbone] = {}
+    datasets: dict[Name, Dataset] = {}
+    embeddings: dict[Name, ReadyMade] = {}
+    shipped: bool = False
+    skip: list[str] = []
+    quote: Name | None = None
     source: Literal["hub", "git"] = "hub"
     precision: Precision = "auto"
     prompt_tuning: PromptTuning = PromptTuning()
@@ -82,10 +87,9 @@ class Profile(Section):
             if name not in known and not dataset.path and not local_copy(name):
                 raise unknown("dataset", name, [*known, "or your own, with a `path`"])
         for name, file in self.embeddings.items():
-            if name != "clip-b32-dtd-coop" and not file.path and not local_copy(name):
-                raise unknown(
-                    "embeddings", name, ["clip-b32-dtd-coop", "or your own, with a `path`"]
-                )
+            if name not in ready_made_cells() and not file.path and not local_copy(name):
+                choices = [*ready_made_cells(), "or your own, with a `path`"]
+                raise unknown("embeddings", name, choices)
         for name in self.prompt_tuning.datasets:
             if name not in self.datasets:
                 raise unknown("dataset for prompt tuning", name, self.datasets)
@@ -97,6 +101,11 @@ class Profile(Section):
     def cells(self) -> list[str]:
         grid = [f"{backbone}-{dataset}" for backbone in self.backbones for dataset in self.datasets]
         return [*self.embeddings, *grid]
+
+    @property
+    def tuned_cells(self) -> list[str]:
+        tuned = [] if "prompt_tuning" in self.skip else self.prompt_tuning.datasets
+        return [f"{backbone}-{dataset}" for backbone in self.backbones for dataset in tuned]
 
 
 class MethodEntry(Section):
@@ -126,8 +135,8 @@ class Thresholds(Section):
 
 
 class Params(Section):
-    profiles: dict[str, Profile]
-    run: Profile
+    profile: Name
+    profiles: dict[Name, Profile]
     template: Template
     shots: SomeCounts
     main_shots: Count
@@ -139,8 +148,25 @@ class Params(Section):
     label_smoothing: Smoothing
     thresholds: Thresholds
 
+    @property
+    def run(self) -> Profile:
+        return self.profiles[self.profile]
+
+    def seeds_for(self, wanted: int | None) -> int:
+        return min(wanted or self.seeds, self.seeds)
+
     @model_validator(mode="after")
     def consistent(self) -> Self:
+        if self.profile not in self.profiles:
+            raise unknown("profile", self.profile, self.profiles)
+        parts = [*self.methods, *installed_methods(), *get_args(Protocol)[1:], *EXPERIMENTS]
+        for part in self.run.skip:
+            if part not in parts:
+                raise unknown("method, protocol or experiment to skip", part, dict.fromkeys(parts))
+        if not self.methods.keys() - set(self.run.skip):
+            raise MisdError(f"the profile {self.profile} skips every method")
+        if self.run.quote == self.profile:
+            raise MisdError(f"the profile {self.profile} cannot quote itself")
         if self.main_shots not in self.shots:
             raise unknown("main_shots", self.main_shots, self.shots)
         if self.main_shots < 2 and self.run.prompt_tuning.datasets:
@@ -155,10 +181,11 @@ class Params(Section):
         return self
 
 
-def load_params(path: Path) -> Params:
+def load_params(path: Path, quietly: bool = False) -> Params:
     try:
         # DVC reads YAML 1.2 with this library, which also refuses a key that stands twice.
-        return Params.model_validate(YAML(typ="safe").load(path))
+        values = YAML(typ="safe").load(path)
+        params = Params.model_validate(updated(values) if is_earlier(values) else values)
     except YAMLError as error:
         raise MisdError(f"{path} is not valid YAML: {one_line(error)}") from error
     except ValidationError as error:
@@ -168,3 +195,11 @@ def load_params(path: Path) -> Params:
         if first["type"] not in ("value_error", "missing"):
             problem = f"{first['input']!r} is not allowed. {problem}"
         raise MisdError(f"{path}: {place}{': ' * bool(place)}{problem}") from error
+    if is_earlier(values) and not quietly:
+        warnings.warn(
+            f"{path} is in its earlier form, with `run: *NAME` where `profile: NAME` now stands; "
+            f"bring it up to date with: misd update-params --params {path}",
+            MisdWarning,
+            stacklevel=2,
+        )
+    return params

@@ -1,6 +1,7 @@
 """DVC writes two files of its own in place, and refuses to start once a kill has cut one short.
 
-No stage can mend that, so `./run` calls this first: python -m misd.pipeline.recovery
+No stage can mend that, nor a params.yaml of the earlier form,
+so `./run` calls this first: python -m misd.pipeline.recovery
 """
 
 import json
@@ -10,7 +11,9 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from misd.files import write_text
-from misd.messages import say
+from misd.messages import plain_messages, say
+from misd.pipeline.earlier_params import update_file
+from misd.pipeline.params import load_params
 
 
 def mend_dvc_files(root: Path = Path()) -> None:
@@ -39,4 +42,8 @@ def _is_whole(lock: Path) -> bool:
 
 
 if __name__ == "__main__":
-    mend_dvc_files()
+    with plain_messages():
+        mend_dvc_files()
+        load_params(params := Path("params.yaml"), quietly=True)
+        if kept := update_file(params):
+            say(f"params.yaml was in its earlier form, which DVC cannot run; that is now {kept}")

@@ -17,3 +17,9 @@ def run_stage(main: Callable[[Plan, Layout], None]) -> None:
     with plain_messages():
         plan = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
         main(plan, Layout(plan["profile"]))
+
+
+def keep_folder(output: Path) -> None:
+    """A stage with nothing to do must still leave the folder of its outputs, and not empty."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    (output.parent / ".keep").touch()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import Best, Table
+from misd.report.table import QUOTED, Best, Table, quoted_note
 from misd.results import Results
 
 Cell = tuple[str, str]
@@ -32,7 +32,9 @@ class Block:
         """By method, backbone and dataset. As plain records, since pandas is slow on a few rows."""
         groups: dict[tuple[str, str, str], Runs] = {}
         used = {self.column, "method", "backbone", "dataset", "status", "notes"}
-        for run in self.runs.filter([*used, "shots", "fewest_shots"]).to_dict("records"):
+        for run in self.runs.filter([*used, "shots", "fewest_shots", "quoted_from"]).to_dict(
+            "records"
+        ):
             groups.setdefault((run["method"], run["backbone"], run["dataset"]), []).append(run)
         return groups
 
@@ -66,19 +68,27 @@ class Grid:
     _notes: dict[str, None] = field(default_factory=dict)
 
     def tables(self) -> list[Table]:
-        """One table, or one a backbone where that would be too wide. None without any runs."""
+        """The confirmation sets get a table of their own. None without any runs."""
         if not self.methods or not any(len(block.runs) for block in self.blocks):
             return []
-        cells = self.cells or self.results.cells
+        cells, apart = self.cells or self.results.cells, self.results.about.cells_where(True)
+        tables = self._by_backbone(self.name, self.title, [c for c in cells if c not in apart])
+        title = f"{self.title}, on the confirmation sets"
+        return tables + self._by_backbone(
+            f"{self.name}_confirmation", title, [c for c in cells if c in apart]
+        )
+
+    def _by_backbone(self, name: str, title: str, cells: Sequence[Cell]) -> list[Table]:
+        """One table, or one a backbone where that would be too wide."""
         backbones = list(dict.fromkeys(backbone for backbone, _ in cells))
         if len(cells) <= WIDEST or len(backbones) == 1:
-            return [self._table(self.name, cells)]
+            return [self._table(name, title, cells)] if cells else []
         return [
-            self._table(f"{self.name}_{_file_safe(name)}", [c for c in cells if c[0] == name])
-            for name in backbones
+            self._table(f"{name}_{_file_safe(each)}", title, [c for c in cells if c[0] == each])
+            for each in backbones
         ]
 
-    def _table(self, name: str, cells: Sequence[Cell]) -> Table:
+    def _table(self, name: str, heading: str, cells: Sequence[Cell]) -> Table:
         self._notes = {}
         rows: list[list[str]] = []
         data = []
@@ -102,7 +112,7 @@ class Grid:
             f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
         )
         header = ["Metric", "Method", *(cell_title(cell, cells) for cell in cells)]
-        return Table(name, self.title, caption, header, rows, pd.DataFrame(data), list(self._notes))
+        return Table(name, heading, caption, header, rows, pd.DataFrame(data), list(self._notes))
 
     def _column(
         self, block: Block, runs: Mapping[str, Runs | None], cell: Cell
@@ -146,7 +156,10 @@ class Grid:
                 text += "†"
                 note = f"† {cell[1]}: a class short of images gives all it has, as few as {fewest}."
                 self._notes[note] = None
-        counts = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
+        counts: dict[str, Any] = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
+        if isinstance(source := runs[0].get("quoted_from"), str):
+            text, counts["quoted_from"] = text + QUOTED, source
+            self._notes[quoted_note(source)] = None
         return {"text": text, "mean": mean, "std": spread, **counts, "status": "ok"}
 
 

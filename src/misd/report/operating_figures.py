@@ -4,6 +4,7 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from misd.benchmark.evaluation import mean_over_datasets
 from misd.learning.losses import psi
 from misd.report import style
 from misd.report.grid import cell_title, select
@@ -63,7 +64,7 @@ def auroc_against_ece(results: Results) -> Figure | None:
         lambda r: len(r.drop_duplicates())
     )
     runs = runs[runs["method"].map(cells) == cells.max()]
-    means = runs.groupby(["method", "version"])[["auroc", "ece"]].mean()
+    means = mean_over_datasets(runs, ["method", "version"], ["auroc", "ece"]).sort_index()
     order = means.xs("recalibrated", level="version")["auroc"].sort_values().index
     figure, [[left, right]] = style.canvas(1, 2, 4.2, 0.22 * len(order))
     for place, method in enumerate(order):

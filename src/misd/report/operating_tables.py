@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from misd.benchmark.evaluation import mean_over_datasets
 from misd.report.grid import Block, Grid, cell_title, select
 from misd.report.paper_tables import titled
-from misd.report.table import Table, number
+from misd.report.table import QUOTED, Table, number, quoted_note, source_of
 from misd.results import Results
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
@@ -23,7 +24,7 @@ def calibration(results: Results) -> list[Table]:
     runs = results["calibration"]
     if runs.empty:
         return []
-    means = runs.groupby(["method", "version"], sort=False)[list(_CALIBRATION)].mean().reset_index()
+    means = mean_over_datasets(runs, ["method", "version"], list(_CALIBRATION)).reset_index()
     rows = [
         [results.title(row["method"]), row["version"], *(number(row[key]) for key in _CALIBRATION)]
         for row in means.to_dict("records")
@@ -69,7 +70,7 @@ def per_class(results: Results) -> list[Table]:
 
 
 def label_smoothing(results: Results) -> list[Table]:
-    runs, found = results["label_smoothing"], results["label_smoothing_statements"]
+    runs, found = map(results.with_quoted, ("label_smoothing", "label_smoothing_statements"))
     if runs.empty:
         return []
     arms = {
@@ -96,16 +97,17 @@ def label_smoothing(results: Results) -> list[Table]:
         for _, statement in found.groupby("statement", sort=False)
         for row in statement.itertuples()
     ]
-    header = ["Statement", "Dataset", "Verdict", "Evidence"]
+    header, source = ["Statement", "Dataset", "Verdict", "Evidence"], source_of(found)
     return [
         *Grid(results, "label_smoothing", "Label smoothing", caption, blocks, methods).tables(),
         Table(
             "label_smoothing_statements",
-            "What is said of it",
+            "What is said of it" + f" {QUOTED}" * bool(source),
             "On means over seeds.",
             header,
             rows,
             found,
+            [quoted_note(source)] * bool(source),
         ),
     ]
 
@@ -132,7 +134,7 @@ def thresholds(results: Results) -> list[Table]:
 
 
 def midpoint(results: Results) -> list[Table]:
-    runs = results["midpoint"]
+    runs = results.with_quoted("midpoint")
     if runs.empty:
         return []
     arms = {

@@ -7,8 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from misd.files import write_text
-from misd.report.table import Best, Table, markdown
-from misd.report.tables import tables_of
+from misd.report.table import QUOTED, Best, Table, markdown
 from misd.results import Results
 
 PAPER = "Revisiting Confidence Calibration for Misclassification Detection in VLMs (ICLR 2026)"
@@ -30,7 +29,7 @@ SECTIONS = (
     Section(
         "verdicts",
         "Verdicts",
-        f"Which claims of {PAPER} hold on the datasets and backbones run here.",
+        f"Which claims of {PAPER} hold on the datasets and backbones named.",
     ),
     Section(
         "leaderboard",
@@ -84,7 +83,9 @@ SECTIONS = (
         "Thresholds",
         figures={"risk_coverage": f"Risk against coverage on the evaluation halves. {_BANDS}"},
     ),
-    Section("provenance", "Provenance"),
+    Section(
+        "provenance", "Provenance", "Fit times vary from run to run, and are in tables/timings.md."
+    ),
 )
 
 
@@ -96,22 +97,24 @@ class _Part:
 
 
 def _folded(table: Table) -> bool:
-    secondary = table.name.startswith(("leaderboard_", "timings_"))
+    secondary = table.name.startswith("leaderboard_") or table.name.endswith("_confirmation")
+    secondary &= table.name != "leaderboard_confirmation"
     return secondary or (
         len(table.rows) > _OPEN_UP_TO and table.name not in ("main", "claims_evidence")
     )
 
 
-def write_report(results: Results, folder: Path) -> None:
+def write_report(results: Results, tables: dict[str, list[Table]], folder: Path) -> None:
     """The figures must already be in `folder`/figures."""
     parts = []
     for section in SECTIONS:
         drawn = {n: text for n, text in section.figures.items() if _png(folder, n).exists()}
-        if (tables := tables_of(section.name, results)) or drawn.keys() - {"psi"}:
-            parts.append(_Part(section, tables, drawn))
+        if tables[section.name] or drawn.keys() - {"psi"}:
+            parts.append(_Part(section, tables[section.name], drawn))
     title = f"Misclassification detection: {results.about.profile}"
     cells = ", ".join(f"{dataset} ({backbone})" for backbone, dataset in results.cells)
-    summary = f"Run on {cells}. Every number is this run's own unless it is marked as published."
+    summary = f"Run on {cells}. Every number is this run's own unless it is marked as published"
+    summary += f", or with {QUOTED} as quoted." if (results.folder / "quoted").is_dir() else "."
     write_text(folder / "report.md", _markdown(title, summary, parts))
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")

@@ -22,7 +22,7 @@ def titled(results: Results, methods: Iterable[str]) -> dict[str, str]:
 
 
 def at_main_shots(results: Results, table: str = "metrics", subset: str = "all") -> pd.DataFrame:
-    runs = select(results[table], shots=results.about.main_shots, subset=subset)
+    runs = select(results.with_quoted(table), shots=results.about.main_shots, subset=subset)
     # `misd benchmark --open-vocabulary` puts its runs in metrics.csv too.
     return select(runs, protocol="standard") if table == "metrics" else runs
 
@@ -57,7 +57,7 @@ def ablation(results: Results) -> list[Table]:
 
 
 def open_vocabulary(results: Results) -> list[Table]:
-    ran = set(results["open_vocabulary"].get("method", []))
+    ran = set(results.with_quoted("open_vocabulary").get("method", []))
     wanted = [m for m in (*results.methods("paper", "added"), "distrust-seen") if m in ran]
     methods = titled(results, wanted) | (TUNED_TITLES if results.about.prompt_tuning else {})
     tuned = select(results["prompt_tuning"], protocol="open-vocabulary")
@@ -114,7 +114,7 @@ def backbones(results: Results) -> list[Table]:
 
 
 def shots(results: Results) -> list[Table]:
-    runs = select(results["metrics"], protocol="standard")
+    runs = select(results.with_quoted("metrics"), protocol="standard")
     wanted = ("zero-shot", "lmn", *results.methods("added"), "second-opinion")
     blocks = [
         Block(f"AUROC, {k} shots", select(runs, shots=k), "auroc") for k in results.about.shots
@@ -136,7 +136,7 @@ def unsaid(results: Results) -> list[Table]:
 
 
 def prompts(results: Results) -> list[Table]:
-    if results["templates"].empty:
+    if results.with_quoted("templates").empty:
         return []
     blocks = []
     for metric in ("accuracy", "auroc"):
@@ -165,11 +165,6 @@ def cost(results: Results) -> list[Table]:
     methods = titled(
         results, [m for m in results.methods("paper", "added") if m in set(counted["method"])]
     )
-    blocks = [
-        Block("Parameters", counted, "parameters", False, ",.0f"),
-        Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f"),
-    ]
-    caption = (
-        f"{results.about.main_shots} shots a class, on one thread. Times vary from run to run."
-    )
-    return Grid(results, "timings", "Parameters and fit times", caption, blocks, methods).tables()
+    blocks = [Block("Parameters", counted, "parameters", False, ",.0f")]
+    caption = f"At {results.about.main_shots} shots a class."
+    return Grid(results, "parameters", "Parameters", caption, blocks, methods).tables()

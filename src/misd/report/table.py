@@ -18,6 +18,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "*": "{*}",
+    "§": r"\S{}",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
 }
@@ -25,6 +26,7 @@ _LATEX_MATH = {"±": "pm", "↑": "uparrow", "↓": "downarrow", "λ": "lambda",
 _LATEX_MATH |= {"ε": "varepsilon", "δ": "delta", "Ψ": "Psi", "×": "times"}
 _LATEX |= {symbol: f"$\\{name}$" for symbol, name in _LATEX_MATH.items()}
 _WRAP_FROM = 34
+QUOTED = "§"
 
 
 class Best(str):
@@ -45,7 +47,7 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold numbers, and so align to the right."""
-        number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡])")
+        number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡§])")
         return [any(number.match(row[i]) for row in self.rows) for i in range(len(self.header))]
 
     def markdown(self) -> str:
@@ -105,6 +107,15 @@ def latex(text: str) -> str:
         _LATEX.get(c) or (c if ord(c) < 0x180 else f"{{[}}U+{ord(c):04X}]")
         for c in " ".join(text.split())
     )
+
+
+def quoted_note(source: str) -> str:
+    return f"{QUOTED} Not from this run: quoted from the committed results of the {source} profile."
+
+
+def source_of(rows: pd.DataFrame) -> str:
+    """The profile that any of these rows is quoted from, or nothing."""
+    return next((name for name in rows.get("quoted_from", []) if isinstance(name, str)), "")
 
 
 def number(value: float, form: str = ".3f") -> str:

@@ -1,7 +1,6 @@
 """Every table, by the section of the report that shows it."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pandas as pd
 
@@ -21,10 +20,11 @@ def provenance(results: Results) -> list[Table]:
         size = f"{cell.classes} classes, {images}"
         facts = {"size": size, **cell.provenance}
         rows += [[f"{cell.dataset} ({cell.backbone})", k, str(v)] for k, v in facts.items()]
-    code = {"digest": about.all_code, **about.libraries}
+    stages = {f"{stage} stage": f"version {number}" for stage, number in about.versions.items()}
+    code = {"digest": about.all_code, **stages, **about.libraries}
     rows += [["code", name, value] for name, value in code.items() if value]
     header = ["Of", "What", "Value"]
-    caption = "The code's digest covers all that the stages import, less comments."
+    caption = "Where each cell came from, and the code and libraries behind the results."
     return [
         Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))
     ]
@@ -41,14 +41,12 @@ BY_SECTION: dict[str, list[Callable[[Results], list[Table]]]] = {
     "label-smoothing": [operating.label_smoothing],
     "thresholds": [operating.thresholds, operating.midpoint],
     "provenance": [provenance],
+    "timings": [leaderboard.timings],  # in no section, so that the report is the same on every run
 }
 
 
-def tables_of(section: str, results: Results) -> list[Table]:
-    return [table for build in BY_SECTION[section] for table in build(results)]
-
-
-def write_tables(results: Results, folder: Path) -> None:
-    for section in BY_SECTION:
-        for table in tables_of(section, results):
-            table.write(folder / "tables")
+def all_tables(results: Results) -> dict[str, list[Table]]:
+    return {
+        section: [table for build in builders for table in build(results)]
+        for section, builders in BY_SECTION.items()
+    }

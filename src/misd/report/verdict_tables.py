@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from misd.metrics.names import METRIC_TITLES
-from misd.report.table import Best, Table, number, with_interval
+from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of, with_interval
 from misd.results import Results
 
 _FORMS = {"%": "+.1f", "count": ",.0f"}
@@ -27,7 +27,7 @@ def claims(results: Results) -> list[Table]:
             [
                 str(first["claim"]),
                 first["statement"],
-                Best(first["verdict"]),
+                Best(first["verdict"] + f" {QUOTED}" * bool(source_of(claim))),
                 tally,
                 ", ".join(backbones),
             ]
@@ -37,7 +37,13 @@ def claims(results: Results) -> list[Table]:
         "A check holds if its whole 95% interval is on the claimed side, and fails if it is wholly "
         "on the other. A claim holds if all its checks do, and partly holds if some do."
     )
-    summary = Table("claims", "Verdicts", caption, header, rows, pd.DataFrame(rows, columns=header))
+    notes = [quoted_note(source)] if (source := source_of(checks)) else []
+    data = pd.DataFrame(rows, columns=header).assign(
+        Verdict=[*checks.groupby("claim")["verdict"].first()]
+    )
+    if source:
+        data["Quoted from"] = [source_of(claim) for _, claim in checks.groupby("claim")]
+    summary = Table("claims", "Verdicts", caption, header, rows, data, notes)
     caption = (
         f"Means over the datasets named, with 95% intervals from {results.about.resamples:,} "
         "paired bootstrap resamples of test images and seeds. The published sizes are those of the "
@@ -45,7 +51,24 @@ def claims(results: Results) -> list[Table]:
     )
     header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome", "Datasets"]
     evidence = [_evidence(check) for check in checks.to_dict("records")]
-    return [summary, Table("claims_evidence", "The evidence", caption, header, evidence, checks)]
+    if source:
+        caption += " Beside a quoted check stands its value on this run's datasets alone."
+        header.insert(3, "This run alone")
+        for row, check in zip(evidence, checks.to_dict("records"), strict=True):
+            row.insert(3, _with_interval(check, "own_"))
+    return [
+        summary,
+        Table("claims_evidence", "The evidence", caption, header, evidence, checks, notes),
+    ]
+
+
+def _mark(row: dict[str, Any]) -> str:
+    return f" {QUOTED}" * isinstance(row.get("quoted_from"), str)
+
+
+def _with_interval(check: dict[str, Any], prefix: str = "") -> str:
+    value, low, high = (check[prefix + key] for key in ("value", "low", "high"))
+    return with_interval(value, low, high, _FORMS.get(check["unit"], "+.4f"))
 
 
 def _evidence(check: dict[str, Any]) -> list[str]:
@@ -54,10 +77,10 @@ def _evidence(check: dict[str, Any]) -> list[str]:
     return [
         str(check["claim"]),
         check["check"] + unit,
-        with_interval(check["value"], check["low"], check["high"], form),
+        _with_interval(check) + _mark(check),
         ", ".join(bounds),
         number(check["published"], form),
-        check["outcome"],
+        check["outcome"] + _mark(check),
         check["reason"] or ", ".join(check["datasets"].split()),
     ]
 
@@ -81,10 +104,10 @@ def published(results: Results) -> list[Table]:
     compared = [
         [
             *_number(row),
-            with_interval(row["ours"], row["low"], row["high"]),
+            with_interval(row["ours"], row["low"], row["high"]) + _mark(row),
             number(row["difference"], "+.3f"),
             "yes" if row["inside_interval"] else "no",
-            Best(row["verdict"]),
+            Best(row["verdict"] + _mark(row)),
             f"{row['our_dataset']}: {row['reason']}" if row["reason"] else "",
         ]
         for row in numbers[ran].to_dict("records")
@@ -99,7 +122,7 @@ def published(results: Results) -> list[Table]:
             header + more,
             compared,
             numbers,
-            [conflict],
+            [conflict, *([quoted_note(source)] if (source := source_of(numbers)) else [])],
         ),
         Table(
             "published_not_run",

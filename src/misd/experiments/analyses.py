@@ -1,0 +1,146 @@
+"""The one list of what is measured from runs. Each entry gives CSV files of a results folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from misd.arrays import Floats
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings_table
+from misd.benchmark.resampling import Bootstrap, Cell
+from misd.benchmark.runs import Run
+from misd.experiments.calibration import calibration_tables
+from misd.experiments.claims import claims_table
+from misd.experiments.held_out import main_runs
+from misd.experiments.label_smoothing import smoothing_table
+from misd.experiments.leaderboard import intervals_table, leaderboard_table
+from misd.experiments.midpoint import cost_table
+from misd.experiments.published import published_table
+from misd.experiments.smoothing_statements import statements
+from misd.experiments.tau import tau_table
+from misd.experiments.thresholds import risk_coverage_table, thresholds_table
+from misd.metrics.calibration import ECE_BINS
+from misd.results import About
+
+Tables = Sequence[pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """All that an analysis may read."""
+
+    about: About
+    runs: Sequence[Run]
+    class_names: Mapping[Cell, list[str]]
+    experiments: Mapping[str, Sequence[Run]] = field(default_factory=dict)
+    known_draws: dict[str, Floats] = field(default_factory=dict)
+    ece_bins: int = ECE_BINS
+    targets: Sequence[float] = (0.01, 0.05, 0.1)
+    delta: float = 0.1
+    cost_ratios: Sequence[float] = ()
+
+    @property
+    def methods(self) -> list[str]:
+        return [method.name for method in self.about.methods]
+
+    @property
+    def main(self) -> list[Run]:
+        return main_runs(self.runs, self.about.main_shots)
+
+    @property
+    def halved(self) -> list[Run]:
+        """The main runs whose test sets have two halves."""
+        return [run for run in self.main if run.test_size > 1]
+
+    @cached_property
+    def judged(self) -> list[Run]:
+        """The runs that the paper makes claims about."""
+        more = (self.experiments.get(name, ()) for name in ("sensitivity", "prompt_tuning"))
+        return [*self.runs, *(run for runs in more for run in runs)]
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.judged, self.about.main_shots, self.about.resamples, self.known_draws)
+
+
+class Analysis(NamedTuple):
+    files: tuple[str, ...]
+    make: Callable[[Study], Tables]
+    by_method: bool = False
+    """Its rows on one method and cell need no other runs, so the pipeline can keep them."""
+    resamples: bool = False
+    """It uses the bootstrap, whose draws the pipeline keeps."""
+    standalone: bool = False
+    """`misd benchmark` makes it too."""
+
+
+def _metrics(protocols: Sequence[str], study: Study) -> Tables:
+    return [metrics_table(run for run in study.runs if run.protocol in protocols)]
+
+
+def _calibration(study: Study) -> Tables:
+    return [*calibration_tables(study.halved, study.class_names, study.ece_bins).values()]
+
+
+def _thresholds(study: Study) -> Tables:
+    runs = study.halved
+    return [thresholds_table(runs, study.targets, study.delta), risk_coverage_table(runs)]
+
+
+def _leaderboards(study: Study) -> Tables:
+    boards = (
+        leaderboard_table(study.bootstrap, study.methods, study.about.cells_where(confirmation))
+        for confirmation in (False, True)
+    )
+    return [*boards, intervals_table(study.bootstrap, study.methods)]
+
+
+def _verdicts(study: Study) -> Tables:
+    prompts = {(c.backbone, c.dataset): c.provenance.get("prompt") for c in study.about.cells}
+    return [claims_table(study.bootstrap, study.judged), published_table(study.bootstrap, prompts)]
+
+
+def _experiment(name: str, study: Study) -> Tables:
+    return [metrics_table(study.experiments[name])]
+
+
+def _midpoint(study: Study) -> Tables:
+    return [cost_table(study.experiments["midpoint"], study.cost_ratios)]
+
+
+def _label_smoothing(study: Study) -> Tables:
+    if not (runs := study.experiments["label_smoothing"]):
+        return [pd.DataFrame()] * 2
+    return [table := smoothing_table(runs), statements(table)]
+
+
+ANALYSES = [
+    *(
+        Analysis((table,), partial(_metrics, protocols), by_method=True)
+        for table, protocols in PROTOCOLS_OF_TABLE.items()
+    ),
+    Analysis(("timings",), lambda s: [timings_table(s.main)], by_method=True, standalone=True),
+    Analysis(("tau",), lambda s: [tau_table(s.main)], by_method=True),
+    Analysis(
+        ("calibration", "reliability", "per_class"), _calibration, by_method=True, standalone=True
+    ),
+    Analysis(("thresholds", "risk_coverage"), _thresholds, by_method=True, standalone=True),
+    Analysis(
+        ("leaderboard", "leaderboard_confirmation", "intervals"),
+        _leaderboards,
+        resamples=True,
+        standalone=True,
+    ),
+    Analysis(("claims", "published"), _verdicts, resamples=True),
+    Analysis(("prompt_tuning",), partial(_experiment, "prompt_tuning")),
+    Analysis(("sensitivity",), partial(_experiment, "sensitivity")),
+    Analysis(("midpoint",), _midpoint),
+    Analysis(("label_smoothing", "label_smoothing_statements"), _label_smoothing),
+]
+
+
+def analyse(study: Study, wanted: Callable[[Analysis], bool]) -> dict[str, pd.DataFrame]:
+    chosen = filter(wanted, ANALYSES)
+    return {k: table for a in chosen for k, table in zip(a.files, a.make(study), strict=True)}

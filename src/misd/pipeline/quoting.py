@@ -1,0 +1,85 @@
+"""Fill what a profile skips, and the verdicts that need more cells, from a larger one's results.
+
+Every such row has `quoted_from`. The profile's own tables of runs get none: they go to `quoted/`.
+"""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from misd.errors import MisdWarning
+from misd.experiments.verdicts import verdict
+from misd.files import write_csv
+from misd.pipeline.reproduction import gaps
+from misd.results import Results
+
+AGREEMENT = 0.01
+"""Of the paper's methods, in mean AUROC. Beyond it the other verdicts are about other methods."""
+_TABLES = ("metrics", "open_vocabulary", "shift", "templates", "sensitivity", "midpoint")
+_TABLES_BY_EXPERIMENT = {"label_smoothing_statements": "label_smoothing"}
+
+
+def quote(results: Results, folder: Path) -> None:
+    source = Results.load(folder) if (folder / "provenance.json").exists() else None
+    if source is None or (obstacle := _obstacle(results, source)):
+        reason = obstacle if source else "it is missing"
+        warnings.warn(f"nothing is quoted from {folder}: {reason}", MisdWarning, stacklevel=2)
+        return
+    name = source.about.profile
+    for table, rows in _skipped_rows(results, source).items():
+        if len(rows):
+            write_csv(results.folder / "quoted" / f"{table}.csv", rows.assign(quoted_from=name))
+    write_csv(results.folder / "claims.csv", _claims(results["claims"], source["claims"], name))
+    own, theirs = results["published"], source["published"].assign(quoted_from=name)
+    missing = (own["verdict"] == "not run") & (theirs["verdict"] != "not run")
+    merged = pd.concat([own[~missing], theirs[missing]]).sort_index()
+    write_csv(results.folder / "published.csv", merged)
+
+
+def _obstacle(results: Results, source: Results) -> str:
+    own, theirs = results.about, source.about
+    if (own.seeds, own.main_shots) != (theirs.seeds, theirs.main_shots):
+        return "it has other seeds or shots"
+    if not set(results.cells) <= set(source.cells):
+        return "it lacks some of this profile's datasets"
+    if len(results["published"]) != len(source["published"]):
+        return "it was held against other published numbers"
+    runs = results["metrics"]
+    apart = gaps(runs[runs["method"].isin(results.methods("paper"))], source["metrics"], ["auroc"])
+    return "the paper's methods give other numbers there" if apart.max() > AGREEMENT else ""
+
+
+def _skipped_rows(results: Results, source: Results) -> dict[str, pd.DataFrame]:
+    skipped, found = results.about.skipped, {}
+    for table in (*_TABLES, "prompt_tuning", "label_smoothing", *_TABLES_BY_EXPERIMENT):
+        if len(rows := source[table]):
+            here = pd.MultiIndex.from_frame(rows[["backbone", "dataset"]]).isin(results.cells)
+            whole = _TABLES_BY_EXPERIMENT.get(table, table) in skipped
+            found[table] = rows[here & (whole | _names(rows).isin(skipped).any(axis=1))]
+    board = source["leaderboard"]
+    found["leaderboard"] = board[board["protocol"].isin(skipped)]
+    if results["leaderboard_confirmation"].empty:
+        found["leaderboard_confirmation"] = source["leaderboard_confirmation"]
+    return found
+
+
+def _names(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.filter(["method", "protocol"])
+
+
+def _claims(own: pd.DataFrame, theirs: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A check that rests on more there is quoted, with its value on this profile's cells beside."""
+    here = {(row["claim"], row["check"]): row for row in own.fillna("").to_dict("records")}
+    rows = []
+    for row in theirs.fillna("").to_dict("records"):
+        mine = here.pop((row["claim"], row["check"]), {})
+        same_cells = all(mine.get(key) == row[key] for key in ("backbones", "datasets"))
+        if same_cells or (mine and row["outcome"] == "not run"):
+            rows.append(mine)
+        else:
+            beside = {f"own_{key}": mine.get(key) for key in ("value", "low", "high")}
+            rows.append(row | beside | {"quoted_from": name})
+    table = pd.DataFrame([*rows, *here.values()]).sort_values("claim", kind="stable")
+    table["verdict"] = table.groupby("claim")["outcome"].transform(lambda o: verdict(list(o)))
+    return table.mask(table == "").infer_objects()

@@ -1,0 +1,153 @@
+"""The plans of the costly stages: where each cell's images, embeddings and tuned bases come from.
+
+They hold declared versions and no digest of code, so a refactoring reruns none of them.
+"""
+
+import hashlib
+import warnings
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+
+from misd.backbones.weights import BACKBONES, SECOND_ENCODERS
+from misd.checksums import content_digest
+from misd.data import shipped
+from misd.data.catalog import catalog, classes_of, manifest_path, ready_made_cells
+from misd.errors import MisdWarning
+from misd.files import local_copy
+from misd.pipeline.params import Params
+from misd.pipeline.stage import Plan
+from misd.tuning.budget import KINDS
+from misd.versions import VERSIONS
+
+
+def source_plans(params: Params) -> dict[str, Plan]:
+    run = params.run
+    grid = {f"{b}-{dataset}": (b, dataset) for b, dataset in product(run.backbones, run.datasets)}
+    embedded = {cell: _embedding(params, cell, *pair) for cell, pair in grid.items()}
+    tuned = {cell: _tuning(params, cell, embedded[cell]) for cell in run.tuned_cells}
+    slow = {cell: plan for cell, plan in embedded.items() if plan["origin"] == "pixels"}
+    slow |= {cell: plan for cell, plan in tuned.items() if not plan["shipped"]}
+    if run.shipped and slow:
+        warnings.warn(
+            f"nothing is shipped for these settings of {', '.join(slow)}, so the model and the "
+            "images are needed",
+            MisdWarning,
+            stacklevel=2,
+        )
+    files = {cell: _embeddings_file(cell, entry.path) for cell, entry in run.embeddings.items()}
+    datasets = dict.fromkeys(plan["dataset"] for plan in slow.values())
+    return {
+        "download": {"datasets": {name: _download(params, name) for name in datasets}},
+        "embed": {"cells": files | embedded},
+        "tune": {"cells": tuned, "seeds": params.seeds_for(run.prompt_tuning.seeds)},
+    }
+
+
+def _download(params: Params, name: str) -> Plan:
+    dataset, source, entry = params.run.datasets[name], params.run.source, catalog().get(name)
+    from_git = entry and entry.git and (source == "git" or not entry.hub)
+    has_checksums = entry and (from_git or entry.pixel_sha256)
+    return {
+        "version": VERSIONS["download"],
+        "source": source,
+        "path": dataset.path,
+        "pool": dataset.pool,
+        "catalog": _catalog_digest(name),
+        "files": None if has_checksums else _users_files(dataset.path or local_copy(name)),
+    }
+
+
+def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
+    run = params.run
+    dataset, model = run.datasets[name], run.backbones[backbone]
+    plan: Plan = {
+        "version": VERSIONS["embed"],
+        "dataset": name,
+        "template": dataset.template or params.template,
+        "second_encoder": dataset.second_encoder,
+        "encoder": {
+            "backbone": backbone,
+            "model": model.model or backbone,
+            "weights": model.weights,
+            "precision": run.precision,
+        },
+    }
+    as_named = not (model.model or model.weights or dataset.path or dataset.pool)
+    if run.shipped and as_named and (file := shipped.cell_file(cell)).exists():  # noqa: SIM102
+        if not dataset.second_encoder or "second_encoder" in shipped.provenance(file):
+            return plan | {"origin": "shipped", "files": content_digest(file)}
+    models = {model.model or backbone: model.weights}
+    models |= dict.fromkeys(SECOND_ENCODERS if dataset.second_encoder else ())
+    pinned = BACKBONES | SECOND_ENCODERS
+    return plan | {
+        "origin": "pixels",
+        "pinned": [asdict(pinned[each]) for each in models if each in pinned],
+        "files": [
+            _users_files(folder or (each if Path(each).is_dir() else local_copy(each)))
+            for each, folder in models.items()
+        ],
+        "benchmark_templates": classes_of(name).benchmark_templates if name in catalog() else [],
+    }
+
+
+def _tuning(params: Params, cell: str, embedding: Plan) -> Plan:
+    tuning = params.run.prompt_tuning
+    recipe = {
+        "shots": params.main_shots,
+        "budget": tuning.model_dump(exclude={"datasets", "seeds"}),
+    }
+    plan = {key: embedding[key] for key in ("dataset", "encoder")} | recipe
+    digests = []
+    if embedding["origin"] == "shipped":
+        bases = product(KINDS, range(params.seeds_for(tuning.seeds)))
+        files = [shipped.tuned_file(cell, kind, seed) for kind, seed in bases]
+        if all(_was_tuned_so(file, recipe, embedding["template"]) for file in files):
+            digests = [content_digest(file) for file in files]
+    return plan | {"version": VERSIONS["tune"], "shipped": digests}
+
+
+def _was_tuned_so(file: Path, recipe: Plan, template: str) -> bool:
+    made = shipped.provenance(file) if file.exists() else {}
+    return made.get("prompt") == template and all(made["tuning"][k] == recipe[k] for k in recipe)
+
+
+def _embeddings_file(cell: str, path: str | None) -> Plan:
+    copy, dataset = path or local_copy(cell), ready_made_cells().get(cell, ("", ""))[1]
+    if dataset and len(catalog()[dataset].ready_made) == 1:
+        copy = copy or local_copy(dataset)
+    return {
+        "version": VERSIONS["download"],
+        "origin": "file",
+        "path": copy and str(copy),
+        "catalog": _catalog_digest(dataset),
+        "files": _users_files(copy),
+    }
+
+
+def _catalog_digest(dataset: str) -> str | None:
+    """Of this dataset's own entry, so that an edit to another's costs it nothing."""
+    if dataset not in catalog():
+        return None
+    entry, classes = catalog()[dataset], classes_of(dataset)
+    facts = [entry.model_dump(exclude_defaults=True), classes.names, classes.aliases]
+    facts += [content_digest(manifest_path(dataset))] if entry.git else []
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _users_files(location: str | Path | None) -> str | None:
+    """By content, so that another clone of the project can pull what was made from them."""
+    if location is None or not (root := Path(location)).exists():
+        return None
+    warn_if_unwatched(root)
+    is_table = root.is_file() and root.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx")
+    return content_digest(root.parent if is_table else root)  # a table points at images beside it
+
+
+def warn_if_unwatched(path: Path) -> None:
+    if not path.absolute().is_relative_to(Path("local_copies").absolute()):
+        warnings.warn(
+            f"DVC does not watch {path}: after changing it, delete artifacts/PROFILE/plan",
+            MisdWarning,
+            stacklevel=2,
+        )
