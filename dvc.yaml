@@ -66,15 +66,24 @@ stages:
   experiment:
     matrix:
       profile: ["${profile}"]
-      name: [prompt_tuning, sensitivity, midpoint, label_smoothing]
-    cmd: python stages/${item.name}.py artifacts/${profile}/plan/${item.name}.json
+      name: [sensitivity, midpoint, label_smoothing]
+    cmd: python stages/experiment.py artifacts/${profile}/plan/${item.name}.json
     deps:
       - artifacts/${profile}/plan/${item.name}.json
       - artifacts/${profile}/data/embeddings
       - artifacts/${profile}/shots
-      - artifacts/${profile}/tuned
     outs:
       - artifacts/${profile}/experiments/${item.name}: *kept
+
+  prompt_tuning:
+    matrix: *profile
+    cmd: python stages/prompt_tuning.py artifacts/${profile}/plan/prompt_tuning.json
+    deps:
+      - artifacts/${profile}/plan/prompt_tuning.json
+      - artifacts/${profile}/data/embeddings
+      - artifacts/${profile}/tuned
+    outs:
+      - artifacts/${profile}/experiments/prompt_tuning: *kept
 
   evaluate:
     matrix: *profile

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from misd.data.catalog import catalog
-from misd.data.download import download
-from misd.data.image_set import ImageSet
-from misd.data.own_data import read_image_set
-from misd.files import local_copy
+from misd.datasets.catalog import catalog
+from misd.datasets.download import download
+from misd.inputs.image_set import ImageSet
+from misd.inputs.own_data import read_image_set
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
 from misd.pipeline.stamps import stale
+from misd.storage.files import local_copy
 
 
 def images_of(name: str, wanted: Plan) -> ImageSet:

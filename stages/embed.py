@@ -5,11 +5,11 @@ from pathlib import Path
 
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
-from misd.data import shipped
-from misd.data.catalog import ready_made_cells
-from misd.data.image_set import ImageSet
-from misd.data.ready_made import ready_made
+from misd.datasets import shipped
+from misd.datasets.catalog import ready_made_cells
+from misd.datasets.ready_made import ready_made
 from misd.embeddings import Embeddings
+from misd.inputs.image_set import ImageSet
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
 from misd.pipeline.stamps import stale

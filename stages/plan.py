@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from misd.files import write_json
-from misd.messages import plain_messages
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import load_params
 from misd.pipeline.planning import plans
+from misd.runtime.messages import plain_messages
+from misd.storage.files import write_json
 
 if __name__ == "__main__":
     with plain_messages():

@@ -1,9 +1,9 @@
 """Write the tables, the figures and the report."""
 
+from misd.benchmark.results import Results
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, run_stage
 from misd.report.build import write_everything
-from misd.results import Results
 
 
 def main(_plan: Plan, layout: Layout) -> None:

@@ -4,9 +4,9 @@ from itertools import product
 
 from misd.backbones.embedder import Embedder
 from misd.benchmark.protocols import draw_ranks
-from misd.data import shipped
-from misd.data.image_set import ImageSet
+from misd.datasets import shipped
 from misd.embeddings import Embeddings
+from misd.inputs.image_set import ImageSet
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan, keep_folder, run_stage
 from misd.pipeline.stamps import Stamp

@@ -1,17 +1,20 @@
 """Find the mistakes of CLIP and SigLIP classifiers, and benchmark the methods that try."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from misd import _moved
 
 if TYPE_CHECKING:
     from misd.classifier import Classifier as Classifier
     from misd.classifier import Images as Images
-    from misd.conformance import check_method as check_method
     from misd.detection.detector import Assessment as Assessment
     from misd.detection.detector import Detector as Detector
     from misd.embeddings import Embeddings as Embeddings
     from misd.errors import MisdError as MisdError
     from misd.errors import MisdWarning as MisdWarning
+    from misd.kit.conformance import check_method as check_method
     from misd.method import Method as Method
     from misd.method import NotApplicable as NotApplicable
     from misd.method import Scores as Scores
@@ -24,12 +27,12 @@ if TYPE_CHECKING:
     from misd.metrics.selective import threshold_for_budget as threshold_for_budget
     from misd.metrics.selective import threshold_for_costs as threshold_for_costs
     from misd.metrics.selective import threshold_for_risk as threshold_for_risk
-    from misd.standalone import run_benchmark as run_benchmark
+    from misd.pipeline.standalone import run_benchmark as run_benchmark
 
 # Loaded on first use, so that `misd --help` and each stage import only what they need.
 _NAMES_BY_MODULE = {
     "classifier": ["Classifier", "Images"],
-    "conformance": ["check_method"],
+    "kit.conformance": ["check_method"],
     "detection.detector": ["Assessment", "Detector"],
     "embeddings": ["Embeddings"],
     "errors": ["MisdError", "MisdWarning"],
@@ -44,14 +47,17 @@ _NAMES_BY_MODULE = {
         "threshold_for_costs",
         "threshold_for_risk",
     ],
-    "standalone": ["run_benchmark"],
+    "pipeline.standalone": ["run_benchmark"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+sys.meta_path.append(_moved.OldPaths())
 
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted(_MODULE_OF)
+    if f"misd.{name}" in (*_moved.MOVED, _moved.EMPTIED):
+        return import_module(f"misd.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'misd' has no attribute {name!r}")
     return getattr(import_module(f"misd.{_MODULE_OF[name]}"), name)

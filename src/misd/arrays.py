@@ -1,5 +1,6 @@
 """Array types, and the few operations on rows that every part shares."""
 
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,15 @@ def unit(vectors: Floats) -> Floats:
     """Each row at length 1, in float64."""
     vectors = np.asarray(vectors, np.float64)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+def is_unit(vectors: Floats) -> Flags:
+    return np.abs(np.linalg.norm(vectors, axis=1) - 1) < 0.02
+
+
+def usual_length(vectors: Floats) -> float:
+    """About that of raw embeddings of this width, for methods whose settings suit raw ones."""
+    return sqrt(vectors.shape[1]) / 2
 
 
 def sigmoid(x: Floats) -> Floats:

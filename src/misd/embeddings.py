@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from misd.archive import read_archive, write_archive
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
 from misd.errors import MisdError
-from misd.files import PathLike
-from misd.rounding import from_bytes
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.files import PathLike
+from misd.storage.rounding import from_bytes
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 100_000

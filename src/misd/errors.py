@@ -1,5 +1,6 @@
 """The error and the warning that misd raises on purpose."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,10 @@ class MisdError(ValueError):
 
 class MisdWarning(UserWarning):
     """The result is usable, but the user should know how it came about."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MisdWarning, stacklevel=3)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> MisdError:

@@ -1,8 +1,8 @@
 """The interface that every misclassification detector implements."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from misd.classifier import Classifier, Images
 from misd.errors import MisdError
 
 Input = Literal["labels", "unlabelled", "second encoder"]
+
+
+def visible_rows(sees: tuple[Input, ...], shots: Flags, pool: Flags) -> tuple[Flags, Flags]:
+    """The labelled and the unlabelled rows that such a method is handed."""
+    labelled = shots & ("labels" in sees)
+    return labelled, pool & ~labelled & ("unlabelled" in sees)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,19 @@ class Task:
     def correct(self) -> Flags:
         """Whether the classifier gets each shot right."""
         return self.shots.prediction == self.labels
+
+    def restricted_to(self, sees: tuple[Input, ...]) -> "Task":
+        """What a method that sees these inputs is handed, wherever it is fitted."""
+        if "labels" in sees and not len(self.labels):
+            raise NotApplicable("there are no shots; without labelled images, use label-free")
+        if "second encoder" in sees and self.shots.second_features is None:
+            raise NotApplicable("the second encoder was not run on this dataset")
+        is_shot = np.arange(len(self.shots) + len(self.unlabelled)) < len(self.shots)
+        labelled, unlabelled = visible_rows(sees, is_shot, ~is_shot)
+        shots, pool = self.shots[labelled[is_shot]], self.unlabelled[unlabelled[~is_shot]]
+        if "second encoder" not in sees:
+            shots, pool = (self.classifier.see(images.features) for images in (shots, pool))
+        return replace(self, shots=shots, labels=self.labels[labelled[is_shot]], unlabelled=pool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +80,15 @@ class NotApplicable(MisdError):  # noqa: N818
     """Raised by `fit` when the data lack what the method needs. The tables then say why."""
 
 
+class Roles(NamedTuple):
+    """The names of two methods that have one fit, and give the same logits."""
+
+    auditor: str
+    """It keeps the model's predictions."""
+    classifier: str
+    """It predicts the best class of those logits."""
+
+
 class Method(ABC):
     """Settings are arguments of the constructor, and what `fit` learns is kept in attributes."""
 
@@ -68,6 +96,8 @@ class Method(ABC):
     """The name in tables; by default the method's own."""
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
     """A fit is handed these and nothing else, and the leaderboard lists them."""
+    roles: ClassVar[Roles | None] = None
+    """With these, a detector that is asked for the auditor takes the better classifier."""
 
     def fit(self, task: Task) -> Self:
         return self

@@ -5,14 +5,15 @@ from functools import partial
 from itertools import islice
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from misd.backbones.cache import Vector
 from misd.backbones.encoder import Encoder
 from misd.backbones.threads import on_threads
-from misd.data.images import decode, to_rgb
-from misd.data.pictures import Picture
 from misd.errors import MisdError
+from misd.inputs.images import decode
+from misd.inputs.pictures import Picture, in_rgb
 
 Result = Vector | MisdError
 
@@ -56,13 +57,11 @@ def _on_cpu(
 
 
 def _prepare(encoder: Encoder, picture: Picture) -> Tensor | MisdError:
-    if isinstance(picture, MisdError):
-        return picture
     try:
-        image = decode(picture) if isinstance(picture, bytes) else to_rgb(picture)
+        image = decode(picture) if isinstance(picture, bytes) else in_rgb(picture)
     except MisdError as error:
         return error
-    return encoder.preprocess(image)
+    return encoder.preprocess(image) if isinstance(image, Image.Image) else MisdError(image)
 
 
 def _forward(encoder: Encoder, batch: Iterable[Tensor | MisdError]) -> list[Result]:

@@ -1,7 +1,6 @@
 """Vectors by content hash. SQLite makes each write atomic and lets several runs share the file."""
 
 import sqlite3
-import warnings
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -11,10 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from misd.errors import MisdError, MisdWarning
+from misd.errors import MisdError, warn
+from misd.storage.files import cache_dir
+from misd.storage.versions import VERSIONS
 
 Vector = NDArray[np.float32]
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors_v1 (key BLOB PRIMARY KEY, vector BLOB, crc INTEGER)"
+
+
+def cache_file(weights_digest: str, precision: str) -> Path:
+    """One for each model, precision and declared version of the encoder."""
+    # Users' caches of version 1 have these names.
+    first = "53449b8b7269dce2" if precision == "bf16" else "7637ac55e9863b0e"
+    version = first if VERSIONS["embed"] == 1 else f"v{VERSIONS['embed']}"
+    return cache_dir() / "embeddings" / f"{weights_digest[:24]}-{precision}-{version}.sqlite"
 
 
 class VectorCache:
@@ -48,8 +57,6 @@ class VectorCache:
                     f"cannot use the cache {self.path}: {error}; free some space, "
                     "or set MISD_CACHE to another folder"
                 ) from error
-        warnings.warn(
-            f"the cache {self.path} was damaged and is rebuilt", MisdWarning, stacklevel=2
-        )
+        warn(f"the cache {self.path} was damaged and is rebuilt")
         self.path.unlink(missing_ok=True)
         return self._run(statement, rows, may_rebuild=False)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from misd.arrays import Floats
-from misd.backbones import hardware
 from misd.backbones.embedder import Embedder
-from misd.data.catalog import catalog, classes_of
-from misd.data.image_set import ImageSet
-from misd.data.names import PLAIN_TEMPLATE
+from misd.datasets.catalog import catalog, classes_of
 from misd.embeddings import Embeddings
+from misd.inputs.image_set import ImageSet
+from misd.inputs.names import PLAIN_TEMPLATE
+from misd.runtime import hardware
 
 
 def embed(

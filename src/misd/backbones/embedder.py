@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from misd.backbones import hardware
-from misd.backbones.cache import Vector, VectorCache
-from misd.backbones.cache_name import cache_file
+from misd.backbones.cache import Vector, VectorCache, cache_file
 from misd.backbones.weights import find_weights
-from misd.data.images import to_rgb
-from misd.data.names import fill
-from misd.data.pictures import Picture
-from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import MisdError, one_line, unknown
-from misd.files import PathLike
-from misd.parallel import run_all, scheduler_address, worker_count
-from misd.progress import progress
+from misd.inputs.names import fill
+from misd.inputs.pictures import Picture, in_rgb
+from misd.runtime import hardware
+from misd.runtime.defaults import DEFAULT_BACKBONE
+from misd.runtime.parallel import run_all, scheduler_address, worker_count
+from misd.runtime.progress import progress
+from misd.storage.files import PathLike
 
 if TYPE_CHECKING:
     from misd.backbones.encoder import Encoder
@@ -45,20 +43,17 @@ class Embedder:
         self.digest = self.weights.digest
         self.device = "cpu" if precision == "int16" else hardware.best_device()
         self.precision = hardware.best_precision(self.device) if precision == "auto" else precision
-        # On a CPU a small batch keeps the activations in the processor's cache.
-        self.batch_size = {"cuda": 256, "mps": 32}.get(
-            self.device, 2 if precision == "int16" else 8
-        )
+        on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
+        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
         self.cache = VectorCache(cache_file(self.digest, self.precision))
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy loads the model again: its packed layers cannot be copied or pickled."""
+        """A copy loads the model again: the hooks of bf16 cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "encoder"}
 
     @cached_property
     def encoder(self) -> "Encoder":
-        hardware.keep_freed_memory()
         encoder: Encoder
         try:
             if self.weights.spec.library == "open_clip":
@@ -84,7 +79,7 @@ class Embedder:
             yield from results
 
     def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
-        remaining = iter(pictures)
+        remaining = map(in_rgb, pictures)
         while chunk := self._next_chunk(remaining):
             keys = [_content_key(picture) for picture in chunk]
             results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
@@ -204,5 +199,4 @@ def _content_key(picture: Picture) -> bytes:
         return f"unreadable: {picture}".encode(errors="replace")
     if isinstance(picture, bytes):
         return hashlib.sha256(picture).digest()
-    image = to_rgb(picture)
-    return hashlib.sha256(b"pixels %d %d:" % image.size + image.tobytes()).digest()
+    return hashlib.sha256(b"pixels %d %d:" % picture.size + picture.tobytes()).digest()

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.backbones import bf16, int16
-from misd.backbones.hardware import Precision
+from misd.runtime.hardware import Precision
 
 
 class Encoder(ABC):

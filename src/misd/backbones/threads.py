@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 
-from misd.parallel import worker_count
+from misd.runtime.parallel import worker_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

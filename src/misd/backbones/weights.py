@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from misd.checksums import file_digest, verify_downloads
 from misd.errors import MisdError, one_line, unknown
-from misd.files import PathLike, local_copy
+from misd.storage.checksums import file_digest, verify_downloads
+from misd.storage.files import PathLike, local_copy
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 

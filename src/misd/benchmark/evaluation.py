@@ -6,6 +6,7 @@ from math import fsum, nan
 
 import pandas as pd
 
+from misd.benchmark.protocols import PROTOCOLS, rules_of
 from misd.benchmark.runs import Outcome, Run
 from misd.metrics.calibration import ECE_BINS, ece
 from misd.metrics.ranking import RANKING_METRICS, ranking_metrics
@@ -14,10 +15,8 @@ KEYS = ["dataset", "backbone", "method", "shots", "seed", "subset"]
 METRICS = [*RANKING_METRICS, "ece", "nll"]
 DETAILS = ["protocol", "test_images", "fewest_shots", "parameters", "ece_bins", "status", "notes"]
 PROTOCOLS_OF_TABLE = {
-    "metrics": ("standard",),
-    "open_vocabulary": ("open-vocabulary",),
-    "shift": ("long-tail", "absent-classes"),
-    "templates": ("benchmark-templates",),
+    rules.table: tuple(name for name, other in PROTOCOLS.items() if other.table == rules.table)
+    for rules in PROTOCOLS.values()
 }
 
 
@@ -41,7 +40,7 @@ def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
         values: dict[str, dict[str, float]] = {"all": {}}
         if run.outcome is not None:
             values = {name: measure(part) for name, part in run.outcome.subsets().items()}
-        elif run.protocol == "open-vocabulary":
+        elif rules_of(run.protocol).seen:
             values["unseen"] = {}
         tags |= run.tags
         shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS}

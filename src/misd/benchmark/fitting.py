@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from misd.arrays import Ints, logsumexp, pick
-from misd.benchmark.protocols import Draw, draw, with_benchmark_templates
+from misd.benchmark.protocols import Draw, draw, rules_of
 from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.embeddings import Embeddings
-from misd.errors import MisdWarning, one_line
+from misd.errors import MisdWarning, one_line, warn
+from misd.kit.registry import make_method
 from misd.method import NotApplicable, Scores, checked_scores, predictions
-from misd.registry import make_method
 
 _LOGITS_A_BLOCK = 4_000_000
 
@@ -49,7 +49,7 @@ def fit_seed(
         run = replace(fitted[inputs], shots=shots, protocol=protocol)
         if run.outcome is not None:
             outcome = run.outcome if rows.test.all() else run.outcome[rows.test]
-            if protocol == "open-vocabulary":
+            if rules_of(protocol).seen:
                 outcome = replace(outcome, unseen=~rows.seen[embeddings.test_labels])
             run = replace(run, outcome=outcome)
         runs.append(replace(run, fewest_shots=rows.fewest_shots))
@@ -67,8 +67,7 @@ def _fit(entrant: Entrant, rows: Draw, run: Run) -> Run:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MisdWarning)
         try:
-            if rows.protocol == "benchmark-templates":
-                rows = replace(rows, embeddings=with_benchmark_templates(rows.embeddings))
+            rows = replace(rows, embeddings=rules_of(rows.protocol).change(rows.embeddings))
             method = make_method(entrant.use, entrant.settings)
             task = rows.task(method.sees)
             start = time.perf_counter()
@@ -116,4 +115,4 @@ def announce(runs: Sequence[Run]) -> None:
         for run in runs
         if run.notes and run.status != "not run"
     ):
-        warnings.warn(message, MisdWarning, stacklevel=2)
+        warn(message)

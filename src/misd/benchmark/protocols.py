@@ -1,26 +1,16 @@
 """The protocols: which pool rows a fit may use, and which test rows judge it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from misd import sampling
-from misd.arrays import Flags, Ints
-from misd.data.catalog import classes_of, family_of
+from misd.arrays import Flags, Floats, Ints
+from misd.datasets import sampling
+from misd.datasets.catalog import classes_of, family_of
 from misd.embeddings import Embeddings
-from misd.method import Input, NotApplicable, Task
-
-Protocol = Literal[
-    "standard", "open-vocabulary", "long-tail", "absent-classes", "benchmark-templates"
-]
-USUAL_PROTOCOLS: tuple[Protocol, ...] = (
-    "standard",
-    "open-vocabulary",
-    "long-tail",
-    "absent-classes",
-)
-_SHIFTS = {"long-tail": sampling.long_tail_shares, "absent-classes": sampling.absent_class_shares}
+from misd.method import Input, NotApplicable, Task, visible_rows
 
 
 def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
@@ -42,6 +32,40 @@ def with_benchmark_templates(embeddings: Embeddings) -> Embeddings:
     return replace(embeddings, text_features=embeddings.benchmark_text_features)
 
 
+class Rules(NamedTuple):
+    table: str
+    """The CSV file of its runs."""
+    title: str = ""
+    """Of its leaderboard. One without a title runs only for the methods that ask for it."""
+    seen: Callable[[Embeddings], Flags] | None = None
+    """The classes that give images. The others are also judged alone, as the subset `unseen`."""
+    shares: Callable[[int, int], Floats] | None = None
+    """From the class count and the seed, how much of each class the stream keeps."""
+    change: Callable[[Embeddings], Embeddings] = lambda embeddings: embeddings
+
+
+PROTOCOLS = {
+    "standard": Rules("metrics", "With shots for every class"),
+    "open-vocabulary": Rules(
+        "open_vocabulary", "With shots for the seen classes only, on all classes", seen_classes
+    ),
+    "long-tail": Rules(
+        "shift", "With class frequencies of 20 to 1", shares=sampling.long_tail_shares
+    ),
+    "absent-classes": Rules(
+        "shift", "With 30% of the classes absent", shares=sampling.absent_class_shares
+    ),
+    "benchmark-templates": Rules("templates", change=with_benchmark_templates),
+}
+USUAL_PROTOCOLS = tuple(name for name, rules in PROTOCOLS.items() if rules.title)
+Protocol: Any = Literal[tuple(PROTOCOLS)]
+
+
+def rules_of(protocol: str) -> Rules:
+    """A tuned base names its own protocol, which draws rows as the standard one does."""
+    return PROTOCOLS.get(protocol, PROTOCOLS["standard"])
+
+
 @dataclass(frozen=True, eq=False)
 class Draw:
     """One seed's rows under one protocol."""
@@ -60,43 +84,30 @@ class Draw:
         return int(counts[self.seen].min())
 
     def rows_for(self, sees: tuple[Input, ...]) -> tuple[Flags, Flags]:
-        """The labelled and the unlabelled pool rows that such a method is handed."""
-        labelled = self.shots & ("labels" in sees)
-        return labelled, self.pool & ~labelled & ("unlabelled" in sees)
+        return visible_rows(sees, self.shots, self.pool)
 
     @property
     def known_protocol(self) -> str:
         """A method is not told that the class frequencies have shifted."""
-        return "standard" if self.protocol in _SHIFTS else self.protocol
+        return "standard" if rules_of(self.protocol).shares else self.protocol
 
     def task(self, sees: tuple[Input, ...] = ("labels",)) -> Task:
-        data = self.embeddings
-        labelled, unlabelled = self.rows_for(sees)
-        if "labels" in sees and not labelled.any():
-            raise NotApplicable("the pool gives no shots")
-        if "second encoder" in sees and data.train_second_features is None:
-            raise NotApplicable("the second encoder was not run on this dataset")
-        pool = data.train if "second encoder" in sees else data.classifier.see(data.train_features)
-        return Task(
-            pool[labelled],
-            data.train_labels[labelled],
-            pool[unlabelled],
-            self.seed,
-            data.dataset,
-            self.known_protocol,
-            data.untuned_text_features,
-        )
+        data, (labelled, unlabelled) = self.embeddings, self.rows_for(sees)
+        shots, labels = data.train[labelled], data.train_labels[labelled]
+        facts = (self.seed, data.dataset, self.known_protocol, data.untuned_text_features)
+        return Task(shots, labels, data.train[unlabelled], *facts).restricted_to(sees)
 
 
 def draw(embeddings: Embeddings, ranks: Ints, protocol: str, shots: int, seed: int) -> Draw:
     """`ranks` is this seed's row of `draw_ranks`."""
     classes, labels = embeddings.classifier.class_count, embeddings.train_labels
-    seen = seen_classes(embeddings) if protocol == "open-vocabulary" else np.ones(classes, bool)
+    rules = rules_of(protocol)
+    seen = rules.seen(embeddings) if rules.seen else np.ones(classes, bool)
     pool = (ranks != sampling.NEVER) & seen[labels]
     chosen, test = pool & (ranks < shots), np.ones(len(embeddings.test_labels), bool)
-    if protocol in _SHIFTS:
+    if rules.shares:
         # The stream shifts, and with it the unlabelled pool. The shots were collected beforehand.
-        shares = _SHIFTS[protocol](classes, seed)
+        shares = rules.shares(classes, seed)
         pool = pool & sampling.thin(labels, shares, seed + 1000)
         test = sampling.thin(embeddings.test_labels, shares, seed)
     return Draw(embeddings, protocol, seed, chosen, pool, test, seen)

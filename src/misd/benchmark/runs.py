@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from misd.archive import read_archive, write_archive
 from misd.arrays import Flags, Floats, Ints
-from misd.files import PathLike
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.files import PathLike
 
 FORMAT_VERSION = 1
 

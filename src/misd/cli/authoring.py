@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 def methods() -> None:
     """List the installed methods, and what each gets to see."""
-    from misd.registry import find_method, installed_methods
+    from misd.kit.registry import find_method, installed_methods
 
     for name in installed_methods():
         method = find_method(name)
@@ -22,7 +22,7 @@ def new_method(
     ] = None,
 ) -> None:
     """Write a working method to start from."""
-    from misd import scaffold
+    from misd.kit import scaffold
 
     built_in = Path("src/misd/methods")
     path = scaffold.new_method(name, folder or (built_in if built_in.is_dir() else Path()))
@@ -36,8 +36,8 @@ def check_method(
     names: Annotated[list[str], Argument(help="Names, files, or import paths as module:Class.")],
 ) -> None:
     """Check that methods are repeatable, robust and can be saved."""
-    from misd import conformance
     from misd.errors import MisdError
+    from misd.kit import conformance
 
     for name in names:
         try:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from misd.cli import options
-from misd.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 from misd.errors import MisdError
+from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 
 if TYPE_CHECKING:
     from misd.embeddings import Embeddings
@@ -37,8 +37,8 @@ def _embeddings(
 
     from misd.backbones.embed import embed
     from misd.backbones.embedder import Embedder
-    from misd.data.names import PLAIN_TEMPLATE, check_template
-    from misd.data.own_data import read_image_set
+    from misd.inputs.names import PLAIN_TEMPLATE, check_template
+    from misd.inputs.own_data import read_image_set
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
     images = read_image_set(source, class_names=options.class_names(classes)).with_pool(None)
@@ -87,12 +87,16 @@ def benchmark(
     precision: options.Precision = "auto",
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    protocol: Annotated[
+        str, Option(metavar="NAME", help="Which images fit and judge, such as long-tail.")
+    ] = "standard",
 ) -> None:
     """Compare methods on one dataset."""
-    from misd.standalone import check_folder, check_grid, run_benchmark
+    from misd.pipeline.standalone import check_folder, check_grid, check_protocol, run_benchmark
 
     names, counts = options.listed(methods), options.whole_numbers("--shots", shots)
     check_grid(names, counts, seeds)
+    protocol = check_protocol(protocol, open_vocabulary)
     options.check_output(out, folder=True)
     check_folder(out)
     options.choose_workers(jobs, scheduler)
@@ -102,7 +106,7 @@ def benchmark(
         methods=names,
         shots=counts,
         seeds=seeds,
-        open_vocabulary=open_vocabulary,
+        protocol=protocol,
         report=report,
     )
     groups = table.groupby(["method", "shots", "subset"], sort=False)
@@ -122,7 +126,7 @@ def metrics(
     ] = None,
 ) -> None:
     """Measure anyone's confidences: ranking, calibration and, if asked, a threshold."""
-    from misd.data.score_table import read_scores
+    from misd.inputs.score_table import read_scores
     from misd.metrics.calibration import calibration_metrics
     from misd.metrics.ranking import ranking_metrics
     from misd.metrics.selective import threshold_for_risk

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from misd.cli import options
 from misd.errors import MisdError
-from misd.messages import say
+from misd.runtime.messages import say
 
 if TYPE_CHECKING:
     from misd.detection.detector import Assessment, Detector
@@ -47,9 +47,9 @@ def fit(
     jobs: options.Jobs = None,
 ) -> None:
     """Fit a detector on your images, labelled or not."""
-    from misd.data.names import PLAIN_TEMPLATE
     from misd.detection.detector import Detector
     from misd.detection.explanation import explain
+    from misd.inputs.names import PLAIN_TEMPLATE
 
     options.check_output(out, source, calibration, classes, weights)
     options.choose_workers(jobs, scheduler)
@@ -96,10 +96,10 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
-    from misd.data.image_files import find_images
     from misd.detection.detector import Detector
     from misd.detection.outputs import output
-    from misd.progress import progress
+    from misd.inputs.image_files import find_images
+    from misd.runtime.progress import progress
 
     if missing := [path for path in images if not path.exists()]:
         raise MisdError(f"{missing[0]}: no such file or folder")

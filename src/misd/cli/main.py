@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from misd.cli import authoring, benchmarking, detecting, replicating
-from misd.messages import plain_messages, say
+from misd.runtime.messages import plain_messages, say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

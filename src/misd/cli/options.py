@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
-from misd.defaults import DEFAULT_BACKBONE
 from misd.errors import MisdError
+from misd.runtime.defaults import DEFAULT_BACKBONE
 
 if TYPE_CHECKING:
-    from misd.backbones.hardware import Precision as PrecisionName
-    from misd.data.class_list import ClassNames
+    from misd.inputs.class_list import ClassNames
+    from misd.runtime.hardware import Precision as PrecisionName
 
 Source = Annotated[
     str,
@@ -66,7 +66,7 @@ def whole_numbers(name: str, text: str) -> list[int]:
 
 
 def class_names(text: str | None) -> "ClassNames | None":
-    from misd.data.class_list import parse_class_names
+    from misd.inputs.class_list import parse_class_names
 
     return None if text is None else parse_class_names(text)
 

@@ -21,8 +21,8 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from results, with no download."""
+    from misd.benchmark.results import Results
     from misd.report.build import write_everything
-    from misd.results import Results
 
     in_project = results.parent.name == "results" and (results.parents[1] / "dvc.yaml").exists()
     out = out or (results.parents[1] / "paper_tables" / results.name if in_project else results)
@@ -41,7 +41,7 @@ def compare(
     ] = False,
 ) -> None:
     """Hold results against the published numbers, and exit with 1 if any is too far off."""
-    from misd.results import Results
+    from misd.benchmark.results import Results
 
     table = Results.load(results)["published"]
     if table.empty:
@@ -109,7 +109,7 @@ def reembed(
 
     It exits with 1 if an untuned vector is under cosine 0.9999 to its shipped copy.
     """
-    from misd.data import shipped
+    from misd.datasets import shipped
 
     for cell in (cells := cells or shipped.cells()):
         if cell not in shipped.cells():

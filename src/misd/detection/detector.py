@@ -1,49 +1,39 @@
 """The practitioner's interface, in scikit-learn's manner."""
 
 import inspect
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from misd.arrays import Floats, Ints, unit
 from misd.backbones.embedder import Embedder
-from misd.backbones.hardware import Precision
-from misd.backbones.weights import BACKBONES
 from misd.classifier import Classifier, Images
-from misd.data.class_list import ClassNames, words_by_class
-from misd.data.collection import Item
-from misd.data.names import PLAIN_TEMPLATE, check_template, match_key
-from misd.data.pictures import ImagesLike, Picture, named_pictures
-from misd.defaults import DEFAULT_BACKBONE
-from misd.detection.examples import Examples, embed_items, list_items, plain_labels
-from misd.detection.fitted import Fitted, Subject
-from misd.detection.policy import Goal, Summary, fit_policy
-from misd.embeddings import Embeddings, check_features
+from misd.datasets.sampling import duplicates_of_test
+from misd.detection.assessing import Assessment, answers, assess_images, watched
+from misd.detection.examples import (
+    Examples,
+    embed_items,
+    plain_labels,
+    read_calibration,
+    read_items,
+)
+from misd.detection.fitted import Fitted
+from misd.detection.policy import Summary, fit_policy
+from misd.detection.subject import Subject, anchored, subject_of
+from misd.detection.thresholds import Goal
+from misd.embeddings import Embeddings
 from misd.errors import MisdError, unknown
-from misd.files import PathLike
+from misd.inputs.class_list import ClassNames
+from misd.inputs.names import PLAIN_TEMPLATE, check_template
+from misd.inputs.pictures import ImagesLike
+from misd.kit.registry import find_method
 from misd.method import Task
-from misd.metrics.selective import Threshold, check_share, warn_if_unreachable
-from misd.registry import find_method
-from misd.sampling import duplicates_of_test
-
-_ROWS_A_BLOCK = 64
-
-
-class Assessment(NamedTuple):
-    """One image. If it could not be read, `error` says why and it has no prediction."""
-
-    path: str
-    prediction: str | int | None
-    confidence: float | None
-    """The probability that the prediction is right."""
-    accept: bool
-    zero_shot: str | int | None
-    error: str | None = None
+from misd.metrics.selective import Threshold, check_share
+from misd.runtime.defaults import DEFAULT_BACKBONE
+from misd.runtime.hardware import Precision
+from misd.storage.files import PathLike
 
 
 @dataclass(eq=False)
@@ -96,35 +86,25 @@ class Detector:
         """
         goal, template = self._goal(), check_template(self.template)
         given = None if labels is None else plain_labels(labels)
-        items = list_items(images, given)
-        found = sorted({item.label for item in items if item.label is not None})
-        if self._ignores_labels(found):
-            items, found = [item._replace(label=None) for item in items], []
-        words = words_by_class(found, self.class_names)
-        held_out: list[Item] = []
-        if calibration is not None:
-            pair = calibration if isinstance(calibration, tuple) else (calibration, None)
-            held_out = [item for item in list_items(*pair) if item.label is not None]
-            if strange := sorted({str(item.label) for item in held_out} - set(words)):
-                raise unknown("class among the calibration images", strange[0], words)
-            if not held_out:
-                raise MisdError("the calibration images need labels")
+        items, words = read_items(images, given, self.class_names, self.method == "label-free")
+        held_out = [] if calibration is None else read_calibration(calibration, words)
 
         embedder = Embedder(self.backbone or DEFAULT_BACKBONE, self.weights, self.precision)
         text = embedder.classes(list(words.values()), [template])
+        classifier = Classifier(text, *embedder.logit_scale_and_bias())
+        shots, more = (embed_items(part, embedder, text.shape[1]) for part in (items, held_out))
+
         as_given = {str(label): label for label in given or () if type(label) is int}
         subject = Subject(
-            backbone=_anchored(embedder.backbone),
-            weights=_anchored(self.weights or ""),
+            backbone=anchored(embedder.backbone),
+            weights=anchored(self.weights or ""),
             weights_sha256=embedder.digest,
             template=template,
             classes=[as_given.get(label, label) for label in words],
             words=list(words.values()),
         )
-        classifier = Classifier(text, *embedder.logit_scale_and_bias())
-        examples, more = (embed_items(part, embedder, text.shape[1]) for part in (items, held_out))
         self._embedder = embedder
-        return self._fit(subject, classifier, examples, goal, more)
+        return self._fit_and_choose_threshold(subject, classifier, shots, goal, more)
 
     def fit_embeddings(self, embeddings: Embeddings | PathLike) -> Self:
         """Learn from the training rows. The model, prompt and classes are the embeddings' own."""
@@ -136,21 +116,17 @@ class Detector:
             )
         if len(set(data.class_names)) < len(data.class_names) or "" in data.class_names:
             raise MisdError("class_names must give each class a name of its own")
-        subject = _subject_of(data.backbone, data.provenance, data.class_names)
-        subject.backbone = subject.backbone or _anchored(self.backbone or "")
-        subject.weights = _anchored(self.weights or "")
+        subject = subject_of(data.backbone, data.provenance, data.class_names)
+        subject.backbone = subject.backbone or anchored(self.backbone or "")
+        subject.weights = anchored(self.weights or "")
         blind = self.method == "label-free"
         names = [None if blind else data.class_names[label] for label in data.train_labels]
         width = data.text_features.shape[1]
         examples = Examples.of(zip(data.train_features, names, strict=True), width)
         self._embedder = None
-        return self._fit(subject, data.classifier, examples, goal, Examples.of([], width))
-
-    def _ignores_labels(self, found: list[str]) -> bool:
-        """Folders such as DCIM, or 2024 and 2025, may hold unlabelled images."""
-        named = {match_key(str(name)) for name in self.class_names or ()}
-        are_others = bool(named) and named.isdisjoint(map(match_key, found))
-        return are_others and (len(found) < 2 or self.method == "label-free")
+        return self._fit_and_choose_threshold(
+            subject, data.classifier, examples, goal, Examples.of([], width)
+        )
 
     def _goal(self) -> Goal:
         if self.target_error is not None and self.review_budget is not None:
@@ -164,7 +140,7 @@ class Detector:
             find_method(self.method)
         return goal
 
-    def _fit(
+    def _fit_and_choose_threshold(
         self, subject: Subject, classifier: Classifier, shots: Examples, goal: Goal, more: Examples
     ) -> Self:
         number = {str(label): index for index, label in enumerate(subject.classes)}
@@ -217,50 +193,12 @@ class Detector:
 
     def assess(self, images: ImagesLike) -> Iterator[Assessment]:
         """One row an image, in order, as they are computed."""
-        names: deque[str] = deque()
-
-        def pictures() -> Iterator[Picture]:
-            for name, picture in named_pictures(images):
-                names.append(name)
-                yield picture
-
-        vectors = self._checked_embedder().stream(pictures())
-
-        def rows() -> Iterator[Assessment]:
-            while block := list(islice(vectors, _ROWS_A_BLOCK)):
-                good = [vector for vector in block if not isinstance(vector, MisdError)]
-                answers = self._answers(np.stack(good)) if good else iter(())
-                for vector in block:
-                    if isinstance(vector, MisdError):
-                        yield Assessment(names.popleft(), None, None, False, None, str(vector))
-                    else:
-                        yield Assessment(names.popleft(), *next(answers))
-
-        return self._watched(rows())
+        return watched(self.fitted, assess_images(self.fitted, self._checked_embedder(), images))
 
     def assess_features(self, blocks: Iterable[Floats]) -> Iterator[Assessment]:
         """The same for matrices of embeddings. A row's `path` is its number."""
-        answers = (answer for block in blocks for answer in self._answers(block))
-        return self._watched(Assessment(str(row), *answer) for row, answer in enumerate(answers))
-
-    def _answers(self, features: Floats) -> Iterator[tuple[str | int, float, bool, str | int]]:
-        fitted, features = self.fitted, check_features("the embeddings", features)
-        if features.shape[1] != (width := fitted.classifier.text_features.shape[1]):
-            raise MisdError(
-                f"these embeddings have {features.shape[1]} dimensions, but the detector was "
-                f"fitted on {width}, from {fitted.subject.backbone}; use that model"
-            )
-        images, classes = fitted.classifier.see(features), fitted.subject.classes
-        prediction, confidence = fitted.policy.apply(images)
-        for label, p, own in zip(prediction, confidence.tolist(), images.prediction, strict=True):
-            yield classes[label], p, p >= self.threshold_.value, classes[own]
-
-    def _watched(self, rows: Iterator[Assessment]) -> Iterator[Assessment]:
-        accepted = total = 0
-        for row in rows:
-            accepted, total = accepted + row.accept, total + (row.error is None)
-            yield row
-        warn_if_unreachable(accepted, total, self.threshold_.value)
+        found = (answer for block in blocks for answer in answers(self.fitted, block))
+        return watched(self.fitted, (Assessment(str(row), *a) for row, a in enumerate(found)))
 
     def _checked_embedder(self) -> Embedder:
         if self._embedder is None:
@@ -281,12 +219,7 @@ class Detector:
         self, backbone: str, provenance: dict[str, Any], class_names: list[str], text: Floats | None
     ) -> None:
         """Refuse embeddings that were made with another model, prompt or list of classes."""
-        ours, theirs = self.fitted.subject, _subject_of(backbone, provenance, class_names)
-        if not ours.weights_sha256 or ours.weights_sha256 != theirs.weights_sha256:
-            ours.refuse_other("model", theirs.backbone, ours.backbone)
-            ours.refuse_other("weights", theirs.weights_sha256[:16], ours.weights_sha256[:16])
-        ours.refuse_other("prompt", theirs.template, ours.template)
-        ours.refuse_other("classes", class_names, [str(label) for label in ours.classes])
+        self.fitted.subject.refuse_other_model(subject_of(backbone, provenance, class_names))
         known = self.fitted.classifier.unit_text
         if text is not None and (
             text.shape != known.shape or (unit(text) * known).sum(1).min() < 0.995
@@ -317,7 +250,7 @@ class Detector:
         """
         fitted = Fitted.load(path, method)
         subject = fitted.subject
-        subject.refuse_other("model", backbone and _anchored(backbone), subject.backbone)
+        subject.refuse_other("model", backbone and anchored(backbone), subject.backbone)
         subject.refuse_other("prompt", template, subject.template)
         if class_names is not None:
             subject.refuse_other_classes(class_names)
@@ -331,19 +264,3 @@ class Detector:
         )
         detector._fitted = fitted
         return detector
-
-
-def _anchored(name: PathLike) -> str:
-    """A folder as it can be found from anywhere. Any other name stays as it is."""
-    is_path = bool(name) and Path(name).exists() and name not in BACKBONES
-    return str(Path(name).resolve() if is_path else name)
-
-
-def _subject_of(backbone: str, provenance: dict[str, Any], class_names: list[str]) -> Subject:
-    return Subject(
-        backbone="" if backbone == "unknown" else _anchored(backbone),
-        weights_sha256=str(provenance.get("weights_sha256", "")),
-        template=str(provenance.get("prompt", "")),
-        classes=list(class_names),
-        words=class_names,
-    )

@@ -1,8 +1,7 @@
 """The images that a fit learns from, embedded."""
 
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,10 +10,13 @@ import numpy as np
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
-from misd.data.collection import Item, read_collection
-from misd.data.pictures import ImagesLike, named_pictures
-from misd.errors import MisdError, MisdWarning
-from misd.progress import progress
+from misd.errors import MisdError, unknown, warn
+from misd.inputs.class_list import ClassNames, words_by_class
+from misd.inputs.collection import Item, read_collection
+from misd.inputs.names import match_key
+from misd.inputs.pictures import ImagesLike, named_pictures
+from misd.runtime.progress import progress
+from misd.storage.files import PathLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,31 @@ def list_items(images: ImagesLike, labels: Iterable[Any] | None) -> list[Item]:
     ]
 
 
+def read_items(
+    images: ImagesLike, labels: list[Any] | None, names: ClassNames | None, label_free: bool
+) -> tuple[list[Item], dict[str, str]]:
+    """The images, and each class's words."""
+    items = list_items(images, labels)
+    found = sorted({item.label for item in items if item.label is not None})
+    named = {match_key(str(name)) for name in names or ()}
+    # Folders such as DCIM, or 2024 and 2025, may hold unlabelled images.
+    if named and named.isdisjoint(map(match_key, found)) and (len(found) < 2 or label_free):
+        items, found = [item._replace(label=None) for item in items], []
+    return items, words_by_class(found, names)
+
+
+def read_calibration(
+    source: PathLike | tuple[ImagesLike, Iterable[Any]], classes: Collection[str]
+) -> list[Item]:
+    pair = source if isinstance(source, tuple) else (source, None)
+    items = [item for item in list_items(*pair) if item.label is not None]
+    if strange := sorted({str(item.label) for item in items} - set(classes)):
+        raise unknown("class among the calibration images", strange[0], classes)
+    if not items:
+        raise MisdError("the calibration images need labels")
+    return items
+
+
 def _itself(picture: Any) -> Any:
     return picture
 
@@ -73,7 +100,7 @@ def embed_items(items: list[Item], embedder: Embedder, width: int) -> Examples:
     with progress(len(items), embedder.backbone, "images") as bar:
         for item, vector in zip(items, embedder.stream(i.read() for i in items), strict=True):
             if isinstance(vector, MisdError):
-                warnings.warn(f"{item.name} is left out: {vector}", MisdWarning, stacklevel=2)
+                warn(f"{item.name} is left out: {vector}")
             else:
                 rows.append((vector, item.label))
             bar.update()

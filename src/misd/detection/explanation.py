@@ -9,9 +9,10 @@ def explain(fitted: Fitted) -> str:
     subject, policy = fitted.subject, fitted.policy
     summary, threshold = policy.summary, policy.threshold
     first = f"{subject.classes[0]} reads {subject.template.replace('{}', subject.words[0])!r}"
-    with_shots, model = policy.name == "shot-classifier", subject.backbone or "embeddings"
+    auditor, classifier = policy.method.roles or ("", "")
+    with_shots, model = policy.name == classifier, subject.backbone or "embeddings"
     lines = [
-        f"Fitted {'second-opinion' if with_shots else policy.name} on {model}: "
+        f"Fitted {auditor if with_shots else policy.name} on {model}: "
         f"{len(subject.classes)} classes, {summary.labelled} labelled and {summary.unlabelled} "
         "unlabelled images." + f" {first}." * ("{}" in subject.template),
     ]

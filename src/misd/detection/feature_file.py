@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from misd.archive import read_archive, read_rows
 from misd.detection.detector import Assessment, Detector
 from misd.embeddings import FORMAT_VERSION, check_features, descriptions
 from misd.errors import MisdError
-from misd.rounding import PARTS, from_bytes
+from misd.storage.archive import read_archive, read_rows
+from misd.storage.rounding import PARTS, from_bytes
 
 _ROWS_A_BLOCK = 1024
 _SMALL = ("backbone", "provenance", "class_names", "text_features")

@@ -1,58 +1,24 @@
 """All that a fitted detector holds, and its file (docs/formats.md)."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from pydantic import BaseModel
 
-from misd.archive import read_archive, write_archive
 from misd.classifier import Classifier
-from misd.data.class_list import ClassNames
-from misd.data.names import match_key
 from misd.detection.policy import Policy, Summary
+from misd.detection.subject import Subject
 from misd.embeddings import check_features
 from misd.errors import MisdError, one_line
-from misd.files import PathLike
+from misd.kit.registry import find_method, installed_methods
 from misd.method import Method
 from misd.metrics.recalibration import Recalibration
 from misd.metrics.selective import Threshold
-from misd.registry import find_method, installed_methods
-from misd.state import pack, unpack
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.files import PathLike
+from misd.storage.state import pack, unpack
 
 FORMAT_VERSION = 1
-
-
-class Subject(BaseModel):
-    """What a detector was fitted for. An empty text means that it is not known."""
-
-    backbone: str
-    weights: str = ""
-    """The folder that the user named, if any."""
-    weights_sha256: str = ""
-    template: str = ""
-    classes: list[str | int]
-    words: list[str]
-
-    def refuse_other(self, what: str, theirs: object, ours: object) -> None:
-        if theirs and ours and theirs != ours:
-            raise MisdError(
-                f"the detector was fitted for the {what} {_short(ours)}, not {_short(theirs)}; "
-                "use that, or fit a new detector"
-            )
-
-    def refuse_other_classes(self, given: ClassNames) -> None:
-        """A list may hold the labels or their words. A mapping may cover some of the classes."""
-        words = dict(zip(map(str, self.classes), self.words, strict=True))
-        if isinstance(given, Mapping):
-            self.refuse_other("classes", words | {str(k): v for k, v in given.items()}, words)
-        elif sorted(map(match_key, given)) != sorted(map(match_key, self.words)):
-            self.refuse_other("classes", sorted(given), sorted(words))
-
-
-def _short(value: object) -> str:
-    return one_line(Exception(repr(value)))
 
 
 @dataclass(frozen=True, eq=False)

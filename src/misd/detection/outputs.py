@@ -11,15 +11,14 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from jinja2 import Environment, StrictUndefined
-
-from misd.data.image_files import read_image
-from misd.data.images import decode
 from misd.detection.detector import Assessment
 from misd.errors import MisdError, unknown
-from misd.files import atomic, inert
+from misd.inputs.image_files import read_image
+from misd.inputs.images import decode
+from misd.storage.files import atomic, inert
+from misd.storage.pages import page_template
 
-GALLERY_SIZE, _THUMBNAIL = 500, (224, 224)
+GALLERY_SIZE, _THUMBNAIL, _GALLERY = 500, (224, 224), "detection/gallery.html.j2"
 Write = Callable[[Assessment], object]
 
 
@@ -50,12 +49,8 @@ def _as_gallery(file: IO[str]) -> Iterator[Write]:
         (heapq.heappush if len(lowest) < GALLERY_SIZE else heapq.heappushpop)(lowest, entry)
 
     yield write
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    template = Path(__file__).with_name("gallery.html.j2").read_text(encoding="utf-8")
-    rows = [row for *_, row in sorted(lowest, reverse=True)]
-    file.writelines(
-        environment.from_string(template).generate(rows=rows, thumbnail=_thumbnail, **totals)
-    )
+    rows, page = [row for *_, row in sorted(lowest, reverse=True)], page_template(_GALLERY)
+    file.writelines(page.generate(rows=rows, thumbnail=_thumbnail, **totals))
 
 
 def _thumbnail(row: Assessment) -> str:

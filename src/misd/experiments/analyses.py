@@ -10,6 +10,7 @@ import pandas as pd
 from misd.arrays import Floats
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings_table
 from misd.benchmark.resampling import Bootstrap, Cell
+from misd.benchmark.results import About
 from misd.benchmark.runs import Run
 from misd.experiments.calibration import calibration_tables
 from misd.experiments.claims import claims_table
@@ -22,7 +23,6 @@ from misd.experiments.smoothing_statements import statements
 from misd.experiments.tau import tau_table
 from misd.experiments.thresholds import risk_coverage_table, thresholds_table
 from misd.metrics.calibration import ECE_BINS
-from misd.results import About
 
 Tables = Sequence[pd.DataFrame]
 
@@ -72,8 +72,10 @@ class Analysis(NamedTuple):
     """Its rows on one method and cell need no other runs, so the pipeline can keep them."""
     resamples: bool = False
     """It uses the bootstrap, whose draws the pipeline keeps."""
-    standalone: bool = False
-    """`misd benchmark` makes it too."""
+    pipeline_only: bool = False
+    """It needs the paper's grid or an experiment, so `misd benchmark` leaves it out."""
+    title: str = ""
+    """With one, the report shows its files as they are, and needs no code for them."""
 
 
 def _metrics(protocols: Sequence[str], study: Study) -> Tables:
@@ -110,7 +112,7 @@ def _midpoint(study: Study) -> Tables:
     return [cost_table(study.experiments["midpoint"], study.cost_ratios)]
 
 
-def _label_smoothing(study: Study) -> Tables:
+def _smoothing(study: Study) -> Tables:
     if not (runs := study.experiments["label_smoothing"]):
         return [pd.DataFrame()] * 2
     return [table := smoothing_table(runs), statements(table)]
@@ -121,23 +123,18 @@ ANALYSES = [
         Analysis((table,), partial(_metrics, protocols), by_method=True)
         for table, protocols in PROTOCOLS_OF_TABLE.items()
     ),
-    Analysis(("timings",), lambda s: [timings_table(s.main)], by_method=True, standalone=True),
-    Analysis(("tau",), lambda s: [tau_table(s.main)], by_method=True),
+    Analysis(("timings",), lambda study: [timings_table(study.main)], by_method=True),
+    Analysis(("calibration", "reliability", "per_class"), _calibration, by_method=True),
+    Analysis(("thresholds", "risk_coverage"), _thresholds, by_method=True),
     Analysis(
-        ("calibration", "reliability", "per_class"), _calibration, by_method=True, standalone=True
+        ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, resamples=True
     ),
-    Analysis(("thresholds", "risk_coverage"), _thresholds, by_method=True, standalone=True),
-    Analysis(
-        ("leaderboard", "leaderboard_confirmation", "intervals"),
-        _leaderboards,
-        resamples=True,
-        standalone=True,
-    ),
-    Analysis(("claims", "published"), _verdicts, resamples=True),
-    Analysis(("prompt_tuning",), partial(_experiment, "prompt_tuning")),
-    Analysis(("sensitivity",), partial(_experiment, "sensitivity")),
-    Analysis(("midpoint",), _midpoint),
-    Analysis(("label_smoothing", "label_smoothing_statements"), _label_smoothing),
+    Analysis(("tau",), lambda study: [tau_table(study.main)], by_method=True, pipeline_only=True),
+    Analysis(("claims", "published"), _verdicts, resamples=True, pipeline_only=True),
+    Analysis(("prompt_tuning",), partial(_experiment, "prompt_tuning"), pipeline_only=True),
+    Analysis(("sensitivity",), partial(_experiment, "sensitivity"), pipeline_only=True),
+    Analysis(("midpoint",), _midpoint, pipeline_only=True),
+    Analysis(("label_smoothing", "label_smoothing_statements"), _smoothing, pipeline_only=True),
 ]
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from misd.arrays import Floats, Ints
 from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_by_dataset
 from misd.benchmark.runs import Outcome, Run
-from misd.data.catalog import classes_of, family_of
+from misd.datasets.catalog import classes_of, family_of
 from misd.experiments.verdicts import Check, verdict
 from misd.learning.lmn_settings import RELEASED
 from misd.learning.meta_network import initial_weights
@@ -58,7 +58,7 @@ class _Claims:
             "The LMN has 17K to 20K parameters and fits in under a minute": self.cost(),
         }
 
-    def pooled(
+    def mean(
         self,
         arms: Sequence[Arm],
         metric: str,
@@ -71,7 +71,7 @@ class _Claims:
         return cells, mean_by_dataset(each)
 
     def gain(self, text: str, new: Arm, old: Arm, metric: str, published: float | None) -> Check:
-        cells, draws = self.pooled([new, old], metric, lambda a, b: 100 * (a / b - 1))
+        cells, draws = self.mean([new, old], metric, lambda a, b: 100 * (a / b - 1))
         above, below = (-np.inf, 0) if metric in LOWER_IS_BETTER else (0, np.inf)
         quantity = f"{text}relative change in {METRIC_TITLES[metric]}"
         return Check(quantity, cells, draws, above, below, published, "%")
@@ -90,8 +90,8 @@ class _Claims:
 
     def ablation(self) -> Iterator[Check]:
         arms = [LMN, Arm("fpc-only"), ZERO_SHOT]
-        cells, whole = self.pooled(arms, "auroc", lambda lmn, _, base: lmn - base)
-        part = self.pooled(arms, "auroc", lambda _, fpc, base: fpc - base)[1]
+        cells, whole = self.mean(arms, "auroc", lambda lmn, _, base: lmn - base)
+        part = self.mean(arms, "auroc", lambda _, fpc, base: fpc - base)[1]
         share = np.where(whole <= 0, 0, 100 * part / whole)  # no gain has no share
         yield Check("FPC's share of the AUROC gain", cells, share, 50, unit="%")
         for metric in ("auroc", "fpr90_error"):
@@ -117,12 +117,12 @@ class _Claims:
     def backbones(self) -> Iterator[Check]:
         for name in ("clip-l14", "siglip-b16"):
             arms = [LMN, Arm("sct-loss")]
-            found = self.pooled(arms, "auroc", np.subtract, lambda cell: cell[0] == name)  # noqa: B023
+            found = self.mean(arms, "auroc", np.subtract, lambda cell: cell[0] == name)  # noqa: B023
             absent = f"{name} with both losses is not in this profile"
             yield Check(f"{name}: AUROC over the SCT-style loss", *found, 0, absent=absent)
 
     def shots(self) -> Iterator[Check]:
-        first = self.pooled([Arm("lmn", shots=4), ZERO_SHOT], "auroc", np.subtract)
+        first = self.mean([Arm("lmn", shots=4), ZERO_SHOT], "auroc", np.subtract)
         yield Check("AUROC at 4 shots over zero-shot", *first, 0)
         for fewer, more in pairwise((4, 8, 16, 32, 64)):
             arms = [Arm("lmn", shots=more), Arm("lmn", shots=fewer)]
@@ -132,7 +132,7 @@ class _Claims:
                 for run in self.runs
                 if (run.method, run.shots) == ("lmn", more) and run.fewest_shots > fewer
             }
-            found = self.pooled(arms, "auroc", np.subtract, grows.__contains__)
+            found = self.mean(arms, "auroc", np.subtract, grows.__contains__)
             yield Check(f"AUROC from {fewer} to {more} shots", *found, 0)
 
     def sensitivity(self) -> Iterator[Check]:
@@ -142,7 +142,7 @@ class _Claims:
                 for run in self.runs
                 if run.tags.get("parameter") == parameter and run.tags["fusion"] == "sum"
             }
-            curve = {v: self.pooled([arm], "auroc", np.asarray) for v, arm in swept.items()}
+            curve = {v: self.mean([arm], "auroc", np.asarray) for v, arm in swept.items()}
             cells, peak = curve.pop(favourite, ([], np.full(2, np.nan)))
             others = {value: draws for value, (_, draws) in curve.items()} if cells else {}
             lead = peak - np.max(list(others.values()), 0) if others else peak * np.nan
@@ -162,8 +162,7 @@ class _Claims:
             return right / rights - wrong / wrongs
 
         gaps = {c: self.bootstrap.statistic(c, LMN, gap)[0] for c in self.bootstrap.cells(LMN)}
-        pooled = mean_by_dataset(gaps)
-        yield Check("mean τ, right minus wrong", list(gaps), pooled, 0)
+        yield Check("mean τ, right minus wrong", list(gaps), mean_by_dataset(gaps), 0)
         leads = {
             cell: gaps[cell] - np.fmax.reduce(others)
             for cell in gaps

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from misd.benchmark.runs import Outcome, Run
-from misd.sampling import validation_rows
+from misd.datasets.sampling import validation_rows
 
 SPLIT_SEED = 0
 

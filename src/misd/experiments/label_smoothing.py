@@ -13,12 +13,12 @@ from misd.benchmark.fitting import blank_run, judge
 from misd.benchmark.protocols import draw
 from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
+from misd.datasets.sampling import folds
 from misd.embeddings import Embeddings
 from misd.learning.smoothed_head import Head, ceiling, fit_head
 from misd.method import Scores
 from misd.methods.temperature import fit_temperature
 from misd.metrics.calibration import ECE_BINS, ece, signed_gap
-from misd.sampling import folds
 
 OLD_THRESHOLD = 0.95
 

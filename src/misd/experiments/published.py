@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from misd.benchmark.resampling import Arm, Bootstrap, Cell
-from misd.data.catalog import family_of
-from misd.data.names import PLAIN_TEMPLATE
+from misd.datasets.catalog import family_of
+from misd.inputs.names import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
 
 PAPER_SHOTS = 16

@@ -1,10 +1,9 @@
 """The Lightweight Meta Network, which gives each image a factor tau on its logits.
 
 Several networks train as one stack, which is what makes sweeps cheap. The backward pass is
-written out in NumPy; tests/reference_lmn.py holds the plain PyTorch loop that it must match.
+written out in NumPy; the tests hold it to a plain PyTorch loop.
 """
 
-import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from math import sqrt
@@ -12,12 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, sigmoid
+from misd.arrays import Floats, Ints, is_unit, sigmoid, usual_length
 from misd.classifier import Images
-from misd.errors import MisdWarning
+from misd.datasets.sampling import validation_rows
+from misd.errors import warn
+from misd.learning.adam import Adam
 from misd.learning.losses import STEP, LabelledLogits, Numbers, Rescaled
 from misd.method import Scores, Task
-from misd.sampling import validation_rows
 
 Loss = Callable[[Rescaled], tuple[Numbers, Numbers]]
 Weights = dict[str, Floats]
@@ -54,11 +54,11 @@ class MetaNetwork:
     fitted_on_unit: bool
 
     def inputs(self, images: Images) -> dict[str, Floats]:
-        rescale = self.fitted_on_unit | _is_unit(images.features)
+        rescale = self.fitted_on_unit | is_unit(images.features)
         image = np.where(rescale[:, None], images.unit * self.image_length, images.features)
         text = images.classifier.text_features
-        if _is_unit(text).all():
-            text = text * _raw_length(text)
+        if is_unit(text).all():
+            text = text * usual_length(text)
         return {"logits": images.logits, "image": image, "text": text}
 
     def forward(self, inputs: dict[str, Floats], prediction: Ints) -> tuple[Floats, Floats, Floats]:
@@ -82,14 +82,6 @@ class MetaNetwork:
 
     def parameter_count(self) -> int:
         return sum(values.size for values in self.weights.values())
-
-
-def _is_unit(vectors: Floats) -> np.ndarray:
-    return np.abs(np.linalg.norm(vectors, axis=1) - 1) < 0.02
-
-
-def _raw_length(vectors: Floats) -> float:
-    return sqrt(vectors.shape[1]) / 2
 
 
 def initial_weights(classes: int, dimension: int, width: int, seed: int) -> Weights:
@@ -151,25 +143,6 @@ class _Batch:
         return sums
 
 
-class _Optimiser:
-    """Adam with coupled weight decay, or plain SGD, with PyTorch's defaults."""
-
-    def __init__(self, weights: Weights, recipe: Recipe) -> None:
-        self.weights, self.recipe = weights, recipe
-        self.rates = np.array(recipe.learning_rates, np.float32)[:, None]
-        self.moments = {key: np.zeros((2, *w.shape), np.float32) for key, w in weights.items()}
-
-    def step(self, gradients: Weights, epoch: int) -> None:
-        for key, weight in self.weights.items():
-            change = gradients[key] + self.recipe.weight_decay * weight
-            if self.recipe.optimiser == "adam":
-                mean, square = self.moments[key]
-                mean += 0.1 * (change - mean)
-                square += 0.001 * (change * change - square)
-                change = mean / (1 - 0.9**epoch) / (np.sqrt(square / (1 - 0.999**epoch)) + 1e-8)
-            weight -= self.rates * change
-
-
 def _dropout(values: Floats, rate: float, random: np.random.Generator) -> Floats:
     """One random byte a value, so the rate is rounded to 256ths."""
     kept = round(256 * (1 - rate))
@@ -187,22 +160,18 @@ def _untrained(task: Task, recipe: Recipe) -> MetaNetwork:
         task.classifier.class_count, features.shape[1], recipe.width, task.seed
     )
     weights = {key: w.repeat(len(recipe.learning_rates), 1) for key, w in initial.items()}
-    is_unit = bool(_is_unit(features).all())
-    length = _raw_length(features) if is_unit else np.linalg.norm(features, axis=1).mean()
-    if is_unit:
-        _warn("the embeddings have unit length, so the LMN rescales them to sqrt(D)/2")
-    return MetaNetwork(weights, recipe.relu, recipe.offset, float(length), is_unit)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MisdWarning, stacklevel=3)
+    all_unit = bool(is_unit(features).all())
+    length = usual_length(features) if all_unit else np.linalg.norm(features, axis=1).mean()
+    if all_unit:
+        warn("the embeddings have unit length, so the LMN rescales them to sqrt(D)/2")
+    return MetaNetwork(weights, recipe.relu, recipe.offset, float(length), all_unit)
 
 
 def train(task: Task, recipe: Recipe, loss: Loss) -> tuple[list[MetaNetwork], Floats]:
     """Each network of the stack at its epoch of lowest validation loss, and those losses."""
     if task.correct.all() or not task.correct.any():
         missing = "wrong" if task.correct.all() else "right"
-        _warn(f"the shots hold no {missing} prediction, so half of the LMN's loss is empty")
+        warn(f"the shots hold no {missing} prediction, so half of the LMN's loss is empty")
     network = _untrained(task, recipe)
     held_out = validation_rows(len(task.labels), task.seed, 0.2 if recipe.validate else 0)
     order = np.argsort(task.shots.prediction, kind="stable")
@@ -211,13 +180,17 @@ def train(task: Task, recipe: Recipe, loss: Loss) -> tuple[list[MetaNetwork], Fl
         for rows in (order[~held_out[order]], order[held_out[order]])
     )
     assert training is not None
-    optimiser, random = _Optimiser(network.weights, recipe), np.random.default_rng([task.seed, 1])
+    adams = {key: Adam(w) for key, w in network.weights.items() if recipe.optimiser == "adam"}
+    rates = np.array(recipe.learning_rates, np.float32)[:, None]
+    random = np.random.default_rng([task.seed, 1])
     best = {key: weight.copy() for key, weight in network.weights.items()}
     lowest = np.full(len(recipe.learning_rates), np.inf)
     for epoch in range(1, recipe.epochs + 1):
         image = _dropout(training.inputs["image"], recipe.dropout, random)
         with np.errstate(over="ignore", invalid="ignore"):  # a diverged epoch is never the best
-            optimiser.step(training.gradients(network, loss, image), epoch)
+            for key, gradient in training.gradients(network, loss, image).items():
+                change = gradient + recipe.weight_decay * network.weights[key]
+                network.weights[key] -= rates * (adams[key].direction(change) if adams else change)
             if validation is None and epoch < recipe.epochs:
                 continue
             if recipe.stops is not None and epoch not in recipe.stops:
@@ -228,6 +201,6 @@ def train(task: Task, recipe: Recipe, loss: Loss) -> tuple[list[MetaNetwork], Fl
             for key, weight in network.weights.items():
                 best[key][:, better] = weight[:, better]
     if np.isinf(lowest).any():
-        _warn("the LMN diverged, so it keeps its initial weights")
+        warn("the LMN diverged, so it keeps its initial weights")
     singles = ({key: w[:, [index]] for key, w in best.items()} for index in range(len(lowest)))
     return [replace(network, weights=single) for single in singles], lowest

@@ -8,7 +8,7 @@ import numpy as np
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel, Evidence
-from misd.learning.opinion_pool import fit_weights
+from misd.learning.opinion_weights import fit_weights
 from misd.method import Task
 
 # Each term's weight before any shot is seen, which is all there is with one shot a class. Terms are

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from misd.arrays import Floats, logsumexp, pick
+from misd.arrays import Floats, is_unit, logsumexp, pick, usual_length
 from misd.classifier import Images
 from misd.method import Method, Scores, Task
 
@@ -25,8 +25,7 @@ class FeatureClipping(Method):
 
     def fit(self, task: Task) -> Self:
         features = task.shots.features
-        is_unit = np.allclose(np.linalg.norm(features, axis=1), 1, atol=0.02)
-        self.length = features.shape[1] ** 0.5 / 2 if is_unit else None
+        self.length = usual_length(features) if is_unit(features).all() else None
         self.kappa: float | None = None
         floor = 0.99 * task.correct.mean()
         lowest = np.mean(logsumexp(task.shots.logits) - pick(task.shots.logits, task.labels))

@@ -8,11 +8,12 @@ from typing import Self
 
 from misd.classifier import Images
 from misd.learning.shot_mixture import ShotMixture
-from misd.method import Method, Scores, Task
+from misd.method import Method, Roles, Scores, Task
 
 
 class SecondOpinion(Method):
     title = "Second opinion"
+    roles = Roles("second-opinion", "shot-classifier")
 
     def fit(self, task: Task) -> Self:
         self.mixture = ShotMixture.fit(task)

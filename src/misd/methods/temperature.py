@@ -1,6 +1,5 @@
 """Temperature scaling (Guo et al., 2017): s = max softmax(z / T), with T minimising NLL."""
 
-import warnings
 from typing import Self
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.optimize import brentq
 
 from misd.arrays import Floats, Ints, pick, softmax
 from misd.classifier import Images
-from misd.errors import MisdWarning
+from misd.errors import warn
 from misd.method import Method, Scores, Task
 
 BOUNDS = (1e-2, 1e3)
@@ -26,7 +25,7 @@ def fit_temperature(logits: Floats, labels: Ints) -> float:
         return float(np.exp(brentq(lambda log: slope(np.exp(log)), np.log(low), np.log(high))))
     bound, cause = (low, "no wrong") if slope(low) <= 0 else (high, "too few right")
     message = f"the shots hold {cause} predictions, so the temperature stops at {bound:g}"
-    warnings.warn(message, MisdWarning, stacklevel=2)
+    warn(message)
     return bound
 
 

@@ -18,9 +18,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from misd.arrays import Flags, Floats, sigmoid, softmax
 from misd.classifier import Images
+from misd.datasets.sampling import validation_rows
 from misd.method import Method, Scores, Task
 from misd.metrics.ranking import auroc, tie_groups
-from misd.sampling import validation_rows
 
 WIDTHS = (512, 256, 128, 1)
 CHECK_EVERY = 20

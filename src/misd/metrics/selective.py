@@ -1,6 +1,5 @@
 """Risk against coverage, and three ways to choose where to cut. Accepted means score >= value."""
 
-import warnings
 from dataclasses import dataclass
 from math import ceil, inf, log, log1p, nan
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import bdtr
 
 from misd.arrays import Floats
-from misd.errors import MisdError, MisdWarning
+from misd.errors import MisdError, warn
 from misd.metrics.ranking import TieGroups, tie_groups
 
 NEXT_TO_NOTHING = 0.01
@@ -116,11 +115,9 @@ def accepts(score: ArrayLike, threshold: float) -> np.ndarray:
 
 def warn_if_unreachable(accepted: int, total: int, threshold: float) -> None:
     if total >= 20 and accepted < NEXT_TO_NOTHING * total:
-        warnings.warn(
+        warn(
             f"the threshold {threshold:.4g} accepts {accepted} of {total} predictions, next to "
-            "nothing; if the model or the images have changed, choose it again",
-            MisdWarning,
-            stacklevel=3,
+            "nothing; if the model or the images have changed, choose it again"
         )
 
 

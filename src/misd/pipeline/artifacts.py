@@ -6,17 +6,17 @@ from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
-from misd.archive import read_archive, write_archive
 from misd.arrays import Ints
 from misd.benchmark.fitting import announce
 from misd.benchmark.runs import Run, save_runs
 from misd.embeddings import FORMAT_VERSION, Embeddings
-from misd.messages import say
-from misd.parallel import run_all
 from misd.pipeline.layout import Layout
 from misd.pipeline.stage import Plan
 from misd.pipeline.stamps import stale
-from misd.progress import progress
+from misd.runtime.messages import say
+from misd.runtime.parallel import run_all
+from misd.runtime.progress import progress
+from misd.storage.archive import read_archive, write_archive
 
 SHOTS_FORMAT_VERSION = 1
 SeedFit = Callable[[Embeddings, Ints, int], list[Run]]

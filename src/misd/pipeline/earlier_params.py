@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from misd.errors import MisdError
-from misd.files import write_text
+from misd.storage.files import write_text
 
 
 def is_earlier(values: Any) -> bool:

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from misd.backbones import hardware
 from misd.backbones.int16 import Int16Linear
 from misd.backbones.threads import on_threads, usable_cores
 from misd.classifier import Classifier
-from misd.data.catalog import catalog, classes_of
-from misd.defaults import DEFAULT_BACKBONE
+from misd.datasets.catalog import catalog, classes_of
 from misd.errors import unknown
+from misd.kit.registry import make_method
 from misd.method import Task
-from misd.parallel import worker_count
 from misd.pipeline.params import Params, Profile, load_params
 from misd.pipeline.sources import source_plans
-from misd.registry import make_method
+from misd.runtime import hardware
+from misd.runtime.defaults import DEFAULT_BACKBONE
+from misd.runtime.parallel import worker_count
 
 
 class _Model(NamedTuple):
@@ -52,7 +52,7 @@ def estimate(path: Path, name: str | None = None) -> str:
     if name is not None and name not in params.profiles:
         raise unknown("profile", name, params.profiles)
     params = params.model_copy(update={"profile": name or params.profile})
-    profile, sources = params.run, source_plans(params)
+    profile, sources = params.grid, source_plans(params)
     in_catalog = [dataset for dataset in profile.datasets if dataset in catalog()]
     known = [dataset for dataset in in_catalog if dataset in sources["download"]["datasets"]]
     models = [_MODELS.get(backbone, _MODELS[DEFAULT_BACKBONE]) for backbone in profile.backbones]
@@ -120,7 +120,6 @@ def _tuning_gigaflop(dataset: str, model: _Model, profile: Profile, params: Para
 
 def matrix_product_rate(device: str, precision: hardware.Precision) -> float:
     """GFLOP a second in a ViT-B's widest layer. On a CPU, each core runs its own at once."""
-    hardware.keep_freed_memory()
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     rows, workers = (8 * 196, usable_cores()) if device == "cpu" else (128 * 196, 1)
     linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)

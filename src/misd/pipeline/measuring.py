@@ -6,21 +6,21 @@ import json
 from dataclasses import replace
 from functools import partial
 
-from misd.archive import read_archive, write_archive
 from misd.arrays import Floats
+from misd.benchmark.results import About, CellInfo, Results
 from misd.benchmark.runs import Run, load_runs
-from misd.checksums import content_digest
 from misd.embeddings import Embeddings
 from misd.experiments.analyses import Study, analyse
-from misd.files import csv_text, write_text
-from misd.parallel import run_all
 from misd.pipeline.layout import Layout
 from misd.pipeline.quoting import quote
 from misd.pipeline.stage import Plan
 from misd.pipeline.stamps import Stamp, libraries_behind
 from misd.pipeline.summary import write_summary
-from misd.progress import progress
-from misd.results import About, CellInfo, Results
+from misd.runtime.parallel import run_all
+from misd.runtime.progress import progress
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.checksums import content_digest
+from misd.storage.files import csv_text, write_text
 
 Texts = dict[str, str]
 """Tables as CSV, by name."""

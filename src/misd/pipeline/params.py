@@ -1,8 +1,7 @@
 """params.yaml, checked in full before any work starts."""
 
-import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,15 +14,15 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 
-from misd.backbones.hardware import Precision
 from misd.backbones.weights import BACKBONES, parse
-from misd.benchmark.protocols import USUAL_PROTOCOLS, Protocol
-from misd.data.catalog import catalog, ready_made_cells
-from misd.data.names import check_template
-from misd.errors import MisdError, MisdWarning, one_line, unknown
-from misd.files import local_copy
+from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS, Protocol
+from misd.datasets.catalog import catalog, ready_made_cells
+from misd.errors import MisdError, one_line, unknown, warn
+from misd.inputs.names import check_template
+from misd.kit.registry import installed_methods, make_method
 from misd.pipeline.earlier_params import is_earlier, updated
-from misd.registry import installed_methods, make_method
+from misd.runtime.hardware import Precision
+from misd.storage.files import local_copy
 from misd.tuning.budget import Budget
 
 EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
@@ -149,7 +148,7 @@ class Params(Section):
     thresholds: Thresholds
 
     @property
-    def run(self) -> Profile:
+    def grid(self) -> Profile:
         return self.profiles[self.profile]
 
     def seeds_for(self, wanted: int | None) -> int:
@@ -159,25 +158,24 @@ class Params(Section):
     def consistent(self) -> Self:
         if self.profile not in self.profiles:
             raise unknown("profile", self.profile, self.profiles)
-        parts = [*self.methods, *installed_methods(), *get_args(Protocol)[1:], *EXPERIMENTS]
-        for part in self.run.skip:
+        parts = [*self.methods, *installed_methods(), *[*PROTOCOLS][1:], *EXPERIMENTS]
+        for part in self.grid.skip:
             if part not in parts:
                 raise unknown("method, protocol or experiment to skip", part, dict.fromkeys(parts))
-        if not self.methods.keys() - set(self.run.skip):
+        if not self.methods.keys() - set(self.grid.skip):
             raise MisdError(f"the profile {self.profile} skips every method")
-        if self.run.quote == self.profile:
+        if self.grid.quote == self.profile:
             raise MisdError(f"the profile {self.profile} cannot quote itself")
         if self.main_shots not in self.shots:
             raise unknown("main_shots", self.main_shots, self.shots)
-        if self.main_shots < 2 and self.run.prompt_tuning.datasets:
+        if self.main_shots < 2 and self.grid.prompt_tuning.datasets:
             raise MisdError("prompt tuning halves the shots, so main_shots must be 2 or more")
         if 0 not in self.label_smoothing.epsilons:
             raise MisdError("label_smoothing.epsilons must include 0, the unsmoothed head")
         for name, entry in self.methods.items():
             make_method(entry.use or name, entry.settings)
             if "standard" not in entry.protocols:
-                choices = ", ".join(get_args(Protocol))
-                raise MisdError(f"methods.{name}.protocols must include standard (of {choices})")
+                raise MisdError(f"methods.{name}.protocols must include standard")
         return self
 
 
@@ -196,10 +194,8 @@ def load_params(path: Path, quietly: bool = False) -> Params:
             problem = f"{first['input']!r} is not allowed. {problem}"
         raise MisdError(f"{path}: {place}{': ' * bool(place)}{problem}") from error
     if is_earlier(values) and not quietly:
-        warnings.warn(
+        warn(
             f"{path} is in its earlier form, with `run: *NAME` where `profile: NAME` now stands; "
-            f"bring it up to date with: misd update-params --params {path}",
-            MisdWarning,
-            stacklevel=2,
+            f"bring it up to date with: misd update-params --params {path}"
         )
     return params

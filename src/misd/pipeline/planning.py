@@ -4,19 +4,22 @@ Each stage depends on its plan. So it reruns when any of those changes, and not 
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from misd.checksums import content_digest
-from misd.code_digest import PACKAGE, code_digest
+from misd.benchmark.results import MethodInfo
+from misd.experiments.label_smoothing import fit_heads
+from misd.experiments.midpoint import fit_midpoints
+from misd.experiments.sensitivity import sweep
+from misd.kit.registry import find_method
+from misd.pipeline.code_digest import PACKAGE, code_digest
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import Params
 from misd.pipeline.sources import source_plans, warn_if_unwatched
 from misd.pipeline.stage import Plan
-from misd.registry import find_method
-from misd.results import MethodInfo
-from misd.versions import VERSIONS
+from misd.storage.checksums import content_digest
+from misd.storage.versions import VERSIONS
 
 STAGES = Path("stages")
 TUNED_BASE_METHODS = ("zero-shot", "lmn", "dac")
@@ -24,7 +27,7 @@ TUNED_BASE_METHODS = ("zero-shot", "lmn", "dac")
 
 def plans(params: Params) -> dict[str, Plan]:
     found = source_plans(params)
-    found["sample"] = _plan("sample", cells=params.run.cells, seeds=params.seeds)
+    found["sample"] = _plan("sample", cells=params.grid.cells, seeds=params.seeds)
     experiments = dict(_experiments(params))
     found |= dict(_fits(params)) | experiments
     found |= {"evaluate": _evaluation(params, experiments), "report": _plan("report")}
@@ -44,7 +47,7 @@ def _method_file(name: str) -> Path:
 
 def _fits(params: Params) -> Iterator[tuple[str, Plan]]:
     for name, entry in params.methods.items():
-        use, skip = entry.use or name, params.run.skip
+        use, skip = entry.use or name, params.grid.skip
         schedule = [("standard", shots) for shots in params.shots if entry.shots == "all"]
         schedule += [(p, params.main_shots) for p in entry.protocols if p not in skip]
         plan = _plan(
@@ -52,37 +55,47 @@ def _fits(params: Params) -> Iterator[tuple[str, Plan]]:
             use,
             entrant={"name": name, "use": use, "settings": entry.settings},
             schedule=list(dict.fromkeys(schedule)),
-            cells=[] if name in skip else params.run.cells,
+            cells=[] if name in skip else params.grid.cells,
             seeds=params.seeds,
         )
         yield f"fit-{name}", plan
 
 
 def _experiments(params: Params) -> Iterator[tuple[str, Plan]]:
-    run, sweep, smoothing = params.run, params.sensitivity, params.label_smoothing
+    grid, shots = params.grid, params.main_shots
+    swept, smoothing = params.sensitivity, params.label_smoothing
 
-    def plan(name: str, seeds: int | None, *methods: str, **values: Any) -> tuple[str, Plan]:
-        cells = [] if name in run.skip else run.tuned_cells if methods else run.cells
-        shared = {"cells": cells, "shots": params.main_shots, "seeds": params.seeds_for(seeds)}
-        return name, _plan(name, *methods, **shared, **values)
+    def plan(
+        name: str, fit: Callable[..., object], seeds: int, **settings: Any
+    ) -> tuple[str, Plan]:
+        return name, {
+            "code": code_digest(STAGES / "experiment.py", Path(inspect.getfile(fit))),
+            "name": name,
+            "function": f"{fit.__module__}:{fit.__name__}",
+            "settings": {"shots": shots, **settings},
+            "cells": [] if name in grid.skip else grid.cells,
+            "seeds": params.seeds_for(seeds),
+        }
 
-    yield plan("prompt_tuning", run.prompt_tuning.seeds, *TUNED_BASE_METHODS)
-    yield plan("sensitivity", sweep.seeds, lambdas=sweep.lambdas, betas=sweep.betas)
-    yield plan("midpoint", sweep.seeds, cost_ratios=params.thresholds.cost_ratios)
-    yield plan("label_smoothing", smoothing.seeds, epsilons=sorted(set(smoothing.epsilons)))
+    tuned = {"cells": grid.tuned_cells, "seeds": params.seeds_for(grid.prompt_tuning.seeds)}
+    yield "prompt_tuning", _plan("prompt_tuning", *TUNED_BASE_METHODS, shots=shots, **tuned)
+    yield plan("sensitivity", sweep, swept.seeds, lambdas=swept.lambdas, betas=swept.betas)
+    yield plan("midpoint", fit_midpoints, swept.seeds, cost_ratios=params.thresholds.cost_ratios)
+    epsilons = sorted(set(smoothing.epsilons))
+    yield plan("label_smoothing", fit_heads, smoothing.seeds, epsilons=epsilons)
 
 
 def _evaluation(params: Params, experiments: dict[str, Plan]) -> Plan:
-    run = params.run
+    grid = params.grid
     methods = [
         MethodInfo.of(name, find_method(entry.use or name), entry.group, entry.title)
         for name, entry in params.methods.items()
     ]
-    source = Layout(run.quote).results if run.quote else None
+    source = Layout(grid.quote).results if grid.quote else None
     return _plan(
         "evaluate",
-        cells=run.cells,
-        methods=[name for name in params.methods if name not in run.skip],
+        cells=grid.cells,
+        methods=[name for name in params.methods if name not in grid.skip],
         experiments={name: plan["cells"] for name, plan in experiments.items()},
         settings={"ece_bins": params.ece_bins, **params.thresholds.model_dump()},
         about={
@@ -91,10 +104,10 @@ def _evaluation(params: Params, experiments: dict[str, Plan]) -> Plan:
             "main_shots": params.main_shots,
             "seeds": params.seeds,
             "resamples": params.resamples,
-            "prompt_tuning": run.prompt_tuning.model_dump(),
+            "prompt_tuning": grid.prompt_tuning.model_dump(),
             "versions": VERSIONS,
-            "skipped": run.skip,
+            "skipped": grid.skip,
         },
-        quote=run.quote,
+        quote=grid.quote,
         quoted_files=content_digest(source) if source and source.exists() else None,
     )

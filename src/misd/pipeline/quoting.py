@@ -3,20 +3,20 @@
 Every such row has `quoted_from`. The profile's own tables of runs get none: they go to `quoted/`.
 """
 
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
-from misd.errors import MisdWarning
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
+from misd.benchmark.results import Results
+from misd.errors import warn
 from misd.experiments.verdicts import verdict
-from misd.files import write_csv
 from misd.pipeline.reproduction import gaps
-from misd.results import Results
+from misd.storage.files import write_csv
 
 AGREEMENT = 0.01
 """Of the paper's methods, in mean AUROC. Beyond it the other verdicts are about other methods."""
-_TABLES = ("metrics", "open_vocabulary", "shift", "templates", "sensitivity", "midpoint")
+_TABLES = (*PROTOCOLS_OF_TABLE, "sensitivity", "midpoint", "prompt_tuning", "label_smoothing")
 _TABLES_BY_EXPERIMENT = {"label_smoothing_statements": "label_smoothing"}
 
 
@@ -24,7 +24,7 @@ def quote(results: Results, folder: Path) -> None:
     source = Results.load(folder) if (folder / "provenance.json").exists() else None
     if source is None or (obstacle := _obstacle(results, source)):
         reason = obstacle if source else "it is missing"
-        warnings.warn(f"nothing is quoted from {folder}: {reason}", MisdWarning, stacklevel=2)
+        warn(f"nothing is quoted from {folder}: {reason}")
         return
     name = source.about.profile
     for table, rows in _skipped_rows(results, source).items():
@@ -52,7 +52,7 @@ def _obstacle(results: Results, source: Results) -> str:
 
 def _skipped_rows(results: Results, source: Results) -> dict[str, pd.DataFrame]:
     skipped, found = results.about.skipped, {}
-    for table in (*_TABLES, "prompt_tuning", "label_smoothing", *_TABLES_BY_EXPERIMENT):
+    for table in (*_TABLES, *_TABLES_BY_EXPERIMENT):
         if len(rows := source[table]):
             here = pd.MultiIndex.from_frame(rows[["backbone", "dataset"]]).isin(results.cells)
             whole = _TABLES_BY_EXPERIMENT.get(table, table) in skipped

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from misd.files import write_text
-from misd.messages import plain_messages, say
 from misd.pipeline.earlier_params import update_file
 from misd.pipeline.params import load_params
+from misd.runtime.messages import plain_messages, say
+from misd.storage.files import write_text
 
 
 def mend_dvc_files(root: Path = Path()) -> None:

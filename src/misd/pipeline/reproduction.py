@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from misd.messages import plain_messages
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
+from misd.benchmark.results import Results, read_table
 from misd.metrics.names import METRIC_TITLES
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import load_params
-from misd.results import Results, read_table
+from misd.runtime.messages import plain_messages
 
 TOLERANCE = 0.002
-_TABLES = ("metrics", "open_vocabulary", "shift", "templates", "prompt_tuning", "sensitivity")
+_TABLES = (*PROTOCOLS_OF_TABLE, "prompt_tuning", "sensitivity")
 _METRICS = ("auroc", "accuracy", "aupr_success", "aurc", "augrc")
 _MEAN_OF = ["method", "dataset", "backbone", "shots", "protocol", "subset"]
 

@@ -4,48 +4,45 @@ They hold declared versions and no digest of code, so a refactoring reruns none 
 """
 
 import hashlib
-import warnings
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
 from misd.backbones.weights import BACKBONES, SECOND_ENCODERS
-from misd.checksums import content_digest
-from misd.data import shipped
-from misd.data.catalog import catalog, classes_of, manifest_path, ready_made_cells
-from misd.errors import MisdWarning
-from misd.files import local_copy
+from misd.datasets import shipped
+from misd.datasets.catalog import catalog, classes_of, manifest_path, ready_made_cells
+from misd.errors import warn
 from misd.pipeline.params import Params
 from misd.pipeline.stage import Plan
+from misd.storage.checksums import content_digest
+from misd.storage.files import local_copy
+from misd.storage.versions import VERSIONS
 from misd.tuning.budget import KINDS
-from misd.versions import VERSIONS
 
 
 def source_plans(params: Params) -> dict[str, Plan]:
-    run = params.run
-    grid = {f"{b}-{dataset}": (b, dataset) for b, dataset in product(run.backbones, run.datasets)}
-    embedded = {cell: _embedding(params, cell, *pair) for cell, pair in grid.items()}
-    tuned = {cell: _tuning(params, cell, embedded[cell]) for cell in run.tuned_cells}
+    grid = params.grid
+    pairs = {f"{b}-{name}": (b, name) for b, name in product(grid.backbones, grid.datasets)}
+    embedded = {cell: _embedding(params, cell, *pair) for cell, pair in pairs.items()}
+    tuned = {cell: _tuning(params, cell, embedded[cell]) for cell in grid.tuned_cells}
     slow = {cell: plan for cell, plan in embedded.items() if plan["origin"] == "pixels"}
     slow |= {cell: plan for cell, plan in tuned.items() if not plan["shipped"]}
-    if run.shipped and slow:
-        warnings.warn(
+    if grid.shipped and slow:
+        warn(
             f"nothing is shipped for these settings of {', '.join(slow)}, so the model and the "
-            "images are needed",
-            MisdWarning,
-            stacklevel=2,
+            "images are needed"
         )
-    files = {cell: _embeddings_file(cell, entry.path) for cell, entry in run.embeddings.items()}
+    files = {cell: _embeddings_file(cell, entry.path) for cell, entry in grid.embeddings.items()}
     datasets = dict.fromkeys(plan["dataset"] for plan in slow.values())
     return {
         "download": {"datasets": {name: _download(params, name) for name in datasets}},
         "embed": {"cells": files | embedded},
-        "tune": {"cells": tuned, "seeds": params.seeds_for(run.prompt_tuning.seeds)},
+        "tune": {"cells": tuned, "seeds": params.seeds_for(grid.prompt_tuning.seeds)},
     }
 
 
 def _download(params: Params, name: str) -> Plan:
-    dataset, source, entry = params.run.datasets[name], params.run.source, catalog().get(name)
+    dataset, source, entry = params.grid.datasets[name], params.grid.source, catalog().get(name)
     from_git = entry and entry.git and (source == "git" or not entry.hub)
     has_checksums = entry and (from_git or entry.pixel_sha256)
     return {
@@ -59,8 +56,8 @@ def _download(params: Params, name: str) -> Plan:
 
 
 def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
-    run = params.run
-    dataset, model = run.datasets[name], run.backbones[backbone]
+    grid = params.grid
+    dataset, model = grid.datasets[name], grid.backbones[backbone]
     plan: Plan = {
         "version": VERSIONS["embed"],
         "dataset": name,
@@ -70,11 +67,11 @@ def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
             "backbone": backbone,
             "model": model.model or backbone,
             "weights": model.weights,
-            "precision": run.precision,
+            "precision": grid.precision,
         },
     }
     as_named = not (model.model or model.weights or dataset.path or dataset.pool)
-    if run.shipped and as_named and (file := shipped.cell_file(cell)).exists():  # noqa: SIM102
+    if grid.shipped and as_named and (file := shipped.cell_file(cell)).exists():  # noqa: SIM102
         if not dataset.second_encoder or "second_encoder" in shipped.provenance(file):
             return plan | {"origin": "shipped", "files": content_digest(file)}
     models = {model.model or backbone: model.weights}
@@ -92,7 +89,7 @@ def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
 
 
 def _tuning(params: Params, cell: str, embedding: Plan) -> Plan:
-    tuning = params.run.prompt_tuning
+    tuning = params.grid.prompt_tuning
     recipe = {
         "shots": params.main_shots,
         "budget": tuning.model_dump(exclude={"datasets", "seeds"}),
@@ -146,8 +143,4 @@ def _users_files(location: str | Path | None) -> str | None:
 
 def warn_if_unwatched(path: Path) -> None:
     if not path.absolute().is_relative_to(Path("local_copies").absolute()):
-        warnings.warn(
-            f"DVC does not watch {path}: after changing it, delete artifacts/PROFILE/plan",
-            MisdWarning,
-            stacklevel=2,
-        )
+        warn(f"DVC does not watch {path}: after changing it, delete artifacts/PROFILE/plan")

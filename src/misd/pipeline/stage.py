@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from misd.messages import plain_messages
 from misd.pipeline.layout import Layout
+from misd.runtime.messages import plain_messages
 
 Plan = dict[str, Any]
 

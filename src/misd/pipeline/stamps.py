@@ -7,31 +7,23 @@ stamp of all that made it and of its own bytes, so a stale or damaged one is mad
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
-from misd.checksums import content_digest
-from misd.files import write_text
 from misd.pipeline.stage import keep_folder
-
-_LIBRARIES = ("numpy", "scipy", "torch", "transformers", "open_clip_torch")
+from misd.storage.checksums import content_digest
+from misd.storage.files import write_text
+from misd.storage.versions import libraries
 
 
 def _stamp_of(output: Path) -> Path:
     return output.with_name(f"{output.name}.stamp")
 
 
-@cache
-def _installed() -> str:
-    return json.dumps({name: version(name) for name in _LIBRARIES})
-
-
 def libraries_behind(outputs: Iterable[Path]) -> dict[str, str]:
     """The versions that made these outputs, which need not be those installed now."""
     stamps = [stamp for output in outputs if (stamp := _stamp_of(output)).exists()]
     found = [json.loads(stamp.read_text().splitlines()[1]) for stamp in stamps]
-    return {name: ", ".join(sorted({each[name] for each in found})) for name in _LIBRARIES}
+    return {name: ", ".join(sorted({each[name] for each in found})) for name in libraries()}
 
 
 class Stamp:
@@ -43,7 +35,7 @@ class Stamp:
         self._causes = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
 
     def _text(self) -> str:
-        return f"{self._causes} {content_digest(self.output)}\n{_installed()}\n"
+        return f"{self._causes} {content_digest(self.output)}\n{json.dumps(libraries())}\n"
 
     def is_fresh(self) -> bool:
         exists = self.output.exists() and self._file.exists()

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from misd.benchmark.evaluation import headline, mean_over_datasets
-from misd.files import write_csv, write_json
-from misd.results import Results
+from misd.benchmark.results import Results
+from misd.storage.files import write_csv, write_json
 
 _CURVES = ["zero-shot", "lmn", "second-opinion"]  # dvc.yaml names them
 

@@ -1,27 +1,32 @@
 """Tables, figures and the report in one call."""
 
-from itertools import chain
 from pathlib import Path
 
-from misd.report.figures import FIGURES, write_figures
-from misd.report.page import write_report
-from misd.report.tables import all_tables
-from misd.results import Results
+from misd.benchmark.results import Results
+from misd.report.figures import write_figures
+from misd.report.leaderboard_tables import timings
+from misd.report.page import Part, write_report
+from misd.report.sections import SECTIONS
 
 
 def write_everything(results: Results, folder: Path) -> None:
-    tables = all_tables(results)
-    for table in chain(*tables.values()):
+    parts = []
+    for section in SECTIONS:
+        if tables := [table for build in section.tables for table in build(results)]:
+            parts.append(Part(section, tables, write_figures(results, section, folder)))
+    # Timings are in no section, so that the report is the same on every run.
+    for table in (*(table for part in parts for table in part.tables), *timings(results)):
         table.write(folder / "tables")
-    write_figures(results, folder)
-    write_report(results, tables, folder)
+    write_report(results, parts, folder)
 
 
 def remove_report(results: Results, folder: Path) -> None:
     """Delete the files that these results gave, and nothing else that may lie beside them."""
-    tables = [table.name for table in chain(*all_tables(results).values())]
+    builders = [timings, *(build for section in SECTIONS for build in section.tables)]
+    tables = [table.name for build in builders for table in build(results)]
     tables.append("timings_all")  # an earlier misd wrote it
     names = [f"tables/{name}.{kind}" for name in tables for kind in ("md", "tex", "csv")]
-    names += [f"figures/{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")]
+    figures = [name for section in SECTIONS for name in section.figures]
+    names += [f"figures/{name}.{kind}" for name in figures for kind in ("png", "pdf")]
     for name in (*names, "report.html", "report.md"):
         (folder / name).unlink(missing_ok=True)

@@ -1,7 +1,5 @@
 """Every figure, as PDF and PNG."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,32 +7,20 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from misd.files import atomic
-from misd.report import operating_figures as operating
-from misd.report import paper_figures as paper
+from misd.benchmark.results import Results
+from misd.report.sections import Section
 from misd.report.style import themed
-from misd.results import Results
+from misd.storage.files import atomic
 
-FIGURES: dict[str, Callable[[Results], Figure | None]] = {
-    "leaderboard": operating.leaderboard,
-    "lambda": partial(paper.sensitivity, parameter="lambda"),
-    "beta": partial(paper.sensitivity, parameter="beta"),
-    "shots": paper.shots,
-    "tau": paper.tau,
-    "psi": paper.theory,
-    "reliability": operating.reliability,
-    "auroc_against_ece": operating.auroc_against_ece,
-    "per_class": operating.per_class,
-    "label_smoothing": operating.label_smoothing,
-    "risk_coverage": operating.risk_coverage,
-}
 # No dates or versions, so that the same figure is the same file.
 _PDF_METADATA = {"CreationDate": None, "Creator": None, "Producer": None}
 
 
-def write_figures(results: Results, folder: Path) -> None:
+def write_figures(results: Results, section: Section, folder: Path) -> dict[str, str]:
+    """The captions of the figures that these results give."""
+    captions = {}
     with themed():
-        for name, draw in FIGURES.items():
+        for name, (draw, caption) in section.figures.items():
             png, pdf = (folder / "figures" / f"{name}.{kind}" for kind in ("png", "pdf"))
             if (figure := draw(results)) is None:
                 png.unlink(missing_ok=True)
@@ -44,6 +30,8 @@ def write_figures(results: Results, folder: Path) -> None:
             figure.set_layout_engine("none")  # the second format reuses the layout
             with atomic(pdf) as scratch:
                 figure.savefig(scratch, format="pdf", metadata=_PDF_METADATA)
+            captions[name] = caption
+    return captions
 
 
 def _write_png(figure: Figure, path: Path) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misd.benchmark.resampling import Cell
+from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
 from misd.report.table import QUOTED, Best, Table, quoted_note
-from misd.results import Results
 
-Cell = tuple[str, str]
 Runs = list[dict[str, Any]]
 WIDEST = 7
 
@@ -32,9 +32,8 @@ class Block:
         """By method, backbone and dataset. As plain records, since pandas is slow on a few rows."""
         groups: dict[tuple[str, str, str], Runs] = {}
         used = {self.column, "method", "backbone", "dataset", "status", "notes"}
-        for run in self.runs.filter([*used, "shots", "fewest_shots", "quoted_from"]).to_dict(
-            "records"
-        ):
+        used |= {"shots", "fewest_shots", "quoted_from"}
+        for run in self.runs.filter(used).to_dict("records"):
             groups.setdefault((run["method"], run["backbone"], run["dataset"]), []).append(run)
         return groups
 

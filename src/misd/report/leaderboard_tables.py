@@ -3,21 +3,12 @@
 import pandas as pd
 
 from misd.benchmark.evaluation import mean_over_datasets
+from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS
+from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, select
 from misd.report.paper_tables import at_main_shots, how, titled
 from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of, with_interval
-from misd.results import Results
 
-_PROTOCOLS = {
-    "standard": ("leaderboard", "Leaderboard", "metrics"),
-    "open-vocabulary": (
-        "leaderboard_open_vocabulary",
-        "With shots for the seen classes only, on all classes",
-        "open_vocabulary",
-    ),
-    "long-tail": ("leaderboard_long_tail", "With class frequencies of 20 to 1", "shift"),
-    "absent-classes": ("leaderboard_absent_classes", "With 30% of the classes absent", "shift"),
-}
 _GAINS = {
     "over_zero_shot": "Over zero-shot",
     "over_lmn": "Over the LMN",
@@ -27,7 +18,9 @@ _GAINS = {
 
 def leaderboards(results: Results) -> list[Table]:
     tables = []
-    for protocol, (name, title, source) in _PROTOCOLS.items():
+    for protocol in USUAL_PROTOCOLS:
+        source, title, *_ = PROTOCOLS[protocol]
+        name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard")
         runs = select(at_main_shots(results, source), protocol=protocol)
         for suffix, words in (("", ""), ("_confirmation", ", on the confirmation sets")):
             board = select(results.with_quoted(f"leaderboard{suffix}"), protocol=protocol)
@@ -108,24 +101,10 @@ def by_dataset(results: Results) -> list[Table]:
     classifiers = titled(results, ("zero-shot", "shot-classifier"))
     auroc, accuracy = [Block("AUROC ↑", runs, "auroc")], [Block("Accuracy ↑", runs, "accuracy")]
     grids = [
-        Grid(
-            results,
-            "leaderboard_by_dataset",
-            "Every detector, by dataset",
-            how(results),
-            auroc,
-            detectors,
-        ),
-        Grid(
-            results,
-            "accuracy_with_shots",
-            "What the shots buy as a classifier",
-            how(results),
-            accuracy,
-            classifiers,
-        ),
+        ("leaderboard_by_dataset", "Every detector, by dataset", auroc, detectors),
+        ("accuracy_with_shots", "What the shots buy as a classifier", accuracy, classifiers),
     ]
-    return [table for grid in grids for table in grid.tables()]
+    return [t for n, title, *g in grids for t in Grid(results, n, title, how(results), *g).tables()]
 
 
 def timings(results: Results) -> list[Table]:
@@ -138,9 +117,8 @@ def timings(results: Results) -> list[Table]:
 def under_shift(results: Results) -> list[Table]:
     blocks = [
         Block(f"AUROC, {protocol}", runs, "auroc")
-        for protocol, (*_, source) in _PROTOCOLS.items()
-        if protocol != "standard"
-        if len(runs := select(at_main_shots(results, source), protocol=protocol))
+        for protocol in USUAL_PROTOCOLS[1:]
+        if len(runs := select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol))
     ]
     wanted = ("zero-shot", "lmn", "label-free", "second-opinion", *results.methods("added"))
     title = "Under missing shots and shifted classes, by dataset"

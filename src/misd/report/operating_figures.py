@@ -5,10 +5,10 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from misd.benchmark.evaluation import mean_over_datasets
+from misd.benchmark.results import Results
 from misd.learning.losses import psi
 from misd.report import style
 from misd.report.grid import cell_title, select
-from misd.results import Results
 
 _FEW = ("zero-shot", "lmn", "second-opinion")
 

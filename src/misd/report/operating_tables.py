@@ -3,10 +3,10 @@
 import pandas as pd
 
 from misd.benchmark.evaluation import mean_over_datasets
+from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, cell_title, select
 from misd.report.paper_tables import titled
 from misd.report.table import QUOTED, Table, number, quoted_note, source_of
-from misd.results import Results
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
 _CALIBRATION = {
@@ -39,16 +39,11 @@ def calibration(results: Results) -> list[Table]:
     return [Table("calibration", "Calibration", caption, header, rows, means)]
 
 
-def worst_classes(results: Results) -> pd.DataFrame:
-    classes = results["per_class"]
-    if classes.empty:
-        return classes
-    enough = classes[classes["count"] >= LEAST_PREDICTIONS]
-    return enough.groupby(["backbone", "dataset", "method"], sort=False).head(WORST_CLASSES)
-
-
 def per_class(results: Results) -> list[Table]:
-    worst = worst_classes(results)
+    if (classes := results["per_class"]).empty:
+        return []
+    enough = classes[classes["count"] >= LEAST_PREDICTIONS]
+    worst = enough.groupby(["backbone", "dataset", "method"], sort=False).head(WORST_CLASSES)
     rows = [
         [
             cell_title((row["backbone"], row["dataset"]), results.cells),

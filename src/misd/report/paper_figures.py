@@ -4,10 +4,10 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from misd.benchmark.results import Results
 from misd.learning.losses import precision_right, precision_wrong, psi
 from misd.report import style
 from misd.report.grid import cell_title, select
-from misd.results import Results
 
 LAMBDAS = (0.01, 0.05, 0.1, 0.25)
 

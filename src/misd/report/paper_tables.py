@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import pandas as pd
 
 from misd.benchmark.resampling import PAPER_METRICS
+from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, metric_blocks, select
 from misd.report.table import Table
-from misd.results import Results
 
 TUNED_TITLES = {
     "seen-text-prompt": "Text prompt tuned on seen classes",

@@ -12,8 +12,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from misd.benchmark.results import Results
 from misd.report.grid import cell_title, select
-from misd.results import Results
 
 # Okabe and Ito's palette.
 BLACK, ORANGE, SKY, GREEN, BLUE = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from misd.files import write_csv, write_text
+from misd.storage.files import write_csv, write_text
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from misd.benchmark.results import Results
 from misd.metrics.names import METRIC_TITLES
 from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of, with_interval
-from misd.results import Results
 
 _FORMS = {"%": "+.1f", "count": ",.0f"}
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
-from misd.data.catalog import family_of
+from misd.datasets.catalog import family_of
 
 KINDS = ("text-prompt", "visual-prompt", "seen-text-prompt", "dor")
 

@@ -12,17 +12,17 @@ import numpy as np
 from misd.arrays import Floats, Ints, unit
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
-from misd.backbones.hardware import Precision
 from misd.benchmark.protocols import draw_ranks
-from misd.data import shipped
-from misd.data.catalog import catalog
-from misd.data.download import download
-from misd.data.image_set import ImageSet
+from misd.datasets import shipped
+from misd.datasets.catalog import catalog
+from misd.datasets.download import download
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
+from misd.inputs.image_set import ImageSet
+from misd.runtime.hardware import Precision
+from misd.storage.versions import VERSIONS
 from misd.tuning.budget import Budget
 from misd.tuning.tune import Tuner
-from misd.versions import VERSIONS
 
 
 class Distance(NamedTuple):

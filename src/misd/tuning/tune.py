@@ -20,11 +20,11 @@ from torch.nn import functional
 from misd.arrays import Flags, Floats, Ints, unit
 from misd.backbones.embedder import Embedder
 from misd.benchmark.protocols import seen_classes
-from misd.data.image_set import ImageSet, Split
-from misd.data.images import decode
-from misd.data.names import PLAIN_TEMPLATE
 from misd.embeddings import Embeddings
-from misd.progress import progress
+from misd.inputs.image_set import ImageSet, Split
+from misd.inputs.images import decode
+from misd.inputs.names import PLAIN_TEMPLATE
+from misd.runtime.progress import progress
 from misd.tuning.budget import Budget
 from misd.tuning.prompts import TextPrompt, VisualPrompt
 

@@ -1,0 +1,141 @@
+"""A folder of results: all that the tables, figures and report are made from (docs/formats.md)."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from misd.datasets.catalog import is_confirmation
+from misd.embeddings import Embeddings
+from misd.errors import MisdError, one_line
+from misd.method import Method
+from misd.storage.files import write_json
+from misd.storage.versions import libraries
+
+FORMAT_VERSION = 1
+_TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason")
+
+
+class MethodInfo(BaseModel):
+    name: str
+    title: str
+    group: str
+    sees: list[str]
+
+    @classmethod
+    def of(
+        cls, name: str, method: type[Method], group: str = "added", title: str | None = None
+    ) -> "MethodInfo":
+        # A copy or subclass of another method must not appear under that method's title.
+        own = method.__module__ == f"misd.methods.{name.replace('-', '_')}" and group != "added"
+        title = title or (vars(method).get("title") if own else None) or name
+        return cls(name=name, title=title, group=group, sees=list(method.sees))
+
+
+class CellInfo(BaseModel):
+    backbone: str
+    dataset: str
+    classes: int
+    pool_images: int
+    test_images: int
+    provenance: dict[str, Any]
+    confirmation: bool = False
+
+    @classmethod
+    def of(cls, embeddings: Embeddings) -> "CellInfo":
+        return cls(
+            backbone=embeddings.backbone,
+            dataset=embeddings.dataset,
+            classes=embeddings.classifier.class_count,
+            pool_images=len(embeddings.train_labels),
+            test_images=len(embeddings.test_labels),
+            provenance=embeddings.provenance,
+            confirmation=is_confirmation(embeddings.dataset),
+        )
+
+
+class About(BaseModel):
+    """The grid that was run, in order, and where its inputs came from."""
+
+    format_version: int = FORMAT_VERSION
+    profile: str
+    cells: list[CellInfo]
+    methods: list[MethodInfo]
+    shots: list[int]
+    main_shots: int
+    seeds: int
+    resamples: int
+    all_code: str = ""
+    prompt_tuning: dict[str, Any] = {}
+    libraries: dict[str, str] = {}
+    versions: dict[str, int] = {}
+    """Of the pipeline's costly stages."""
+    skipped: list[str] = []
+
+    def cells_where(self, confirmation: bool) -> list[tuple[str, str]]:
+        """The confirmation sets stand apart only where there are others."""
+        apart = not all(cell.confirmation for cell in self.cells)
+        wanted = (cell for cell in self.cells if (apart and cell.confirmation) == confirmation)
+        return [(cell.backbone, cell.dataset) for cell in wanted]
+
+    def save(self, folder: Path) -> None:
+        about = self.model_dump() | {"libraries": libraries() | self.libraries}
+        write_json(folder / "provenance.json", about)
+
+
+@dataclass
+class Results:
+    folder: Path
+    about: About
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Results":
+        path = folder / "provenance.json"
+        if not path.is_file():
+            raise MisdError(f"{folder} holds no results (no provenance.json); try results/quick")
+        try:
+            about = json.loads(path.read_text(encoding="utf-8-sig"))
+            newer = about["format_version"] > FORMAT_VERSION
+            if not newer:
+                return cls(folder, About(**about))
+        except (ValueError, ValidationError, KeyError, TypeError) as error:
+            raise MisdError(f"{path} is damaged: {one_line(error)}") from error
+        raise MisdError(f"{folder} was written by a newer misd; upgrade misd to read it")
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        """One of the CSV files; empty if that experiment is not part of these results."""
+        if name not in self._tables:
+            path = self.folder / f"{name}.csv"
+            self._tables[name] = read_table(path) if path.exists() else pd.DataFrame()
+        return self._tables[name]
+
+    def with_quoted(self, name: str) -> pd.DataFrame:
+        """The same, and the rows that it quotes from another profile, which have `quoted_from`."""
+        parts = [part for part in (self[name], self[f"quoted/{name}"]) if len(part)]
+        return pd.concat(parts, ignore_index=True) if parts else self[name]
+
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        return [(cell.backbone, cell.dataset) for cell in self.about.cells]
+
+    def methods(self, *groups: str) -> list[str]:
+        return [m.name for m in self.about.methods if not groups or m.group in groups]
+
+    def title(self, method: str) -> str:
+        return next((m.title for m in self.about.methods if m.name == method), method)
+
+
+def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
+    text = dict.fromkeys(_TEXT_COLUMNS, str)
+    try:
+        table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    except pd.errors.EmptyDataError:
+        return pd.DataFrame()
+    for column in set(_TEXT_COLUMNS) & set(table.columns):
+        # Undo the apostrophe that `files.inert` puts before a formula.
+        table[column] = table[column].fillna("").str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+    return table

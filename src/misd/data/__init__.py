@@ -1,1 +1,0 @@
-"""Datasets, images and class names."""

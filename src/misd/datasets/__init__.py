@@ -1,0 +1,1 @@
+"""The catalog of named datasets, their sources, and which rows a run gets."""

@@ -1,0 +1,59 @@
+"""Where a detector cuts: certified on held-out rows where it can be, and estimated otherwise."""
+
+from dataclasses import dataclass, replace
+from math import nan
+
+import numpy as np
+
+from misd.arrays import Flags, Floats
+from misd.metrics import selective
+from misd.metrics.selective import Threshold
+
+
+@dataclass(frozen=True)
+class Goal:
+    target_error: float = 0.05
+    review_budget: float | None = None
+    """Where given, it is used in place of the target."""
+    delta: float = 0.1
+
+
+def certified(confidence: Floats, correct: Flags, goal: Goal) -> Threshold:
+    return selective.threshold_for_risk(confidence, correct, goal.target_error, goal.delta)
+
+
+def unguaranteed(cut: Threshold, goal: Goal, why: str) -> Threshold:
+    """A review budget promised nothing, so it needs no excuse."""
+    explanation = f"{cut.explanation}. No guarantee: {why}"
+    return cut if goal.review_budget is not None else replace(cut, explanation=explanation)
+
+
+def estimated(confidence: Floats, correct: Flags, goal: Goal, kind: str) -> Threshold:
+    if goal.review_budget is not None:
+        value = selective.threshold_for_budget(confidence, correct, goal.review_budget).value
+        aim = f"It aims to send {100 * goal.review_budget:g}% to review, and guarantees nothing"
+    else:
+        curve = selective.risk_coverage(confidence, correct)
+        # What is more likely wrong than right is never accepted to fill the allowance.
+        within = curve.threshold[(curve.risk <= goal.target_error) & (curve.threshold >= 0.5)]
+        value, sure = within.min(initial=np.inf), correct[confidence >= 1 - goal.target_error]
+        if (~sure).sum() <= goal.target_error * len(sure):
+            value = min(value, 1 - goal.target_error)
+        value = min(value, np.nextafter(max(confidence.max(), 1 - goal.target_error), 2))
+        aim = f"It aims at {100 * goal.target_error:g}% errors among the accepted"
+    accepted = correct[confidence >= value]
+    coverage, risk = len(accepted) / len(correct), 1 - accepted.mean() if len(accepted) else nan
+    seen = (
+        f"it accepts {len(accepted)} of {len(correct)} {kind} images, {(~accepted).sum()} wrongly"
+    )
+    return Threshold(float(value), coverage, float(risk), False, f"{aim}: {seen}")
+
+
+def blind(confidence: Floats, goal: Goal) -> Threshold:
+    """With nothing to cross-validate, the method's own probability must be taken at its word."""
+    value, aim = 1 - goal.target_error, "It takes the method's own probability at its word"
+    if goal.review_budget is not None:
+        unknown = np.ones(len(confidence), bool)
+        value = selective.threshold_for_budget(confidence, unknown, goal.review_budget).value
+        aim = f"It sends {100 * goal.review_budget:g}% of these images to review, with no guarantee"
+    return Threshold(value, float(np.mean(confidence >= value)), nan, False, aim)

@@ -1,0 +1,1 @@
+"""Folders, tables, hub datasets, images and class names, as users have them."""

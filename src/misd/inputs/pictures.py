@@ -1,0 +1,82 @@
+"""Images as Python programs hold them: paths, PIL images, numpy arrays and torch tensors."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from misd.errors import MisdError, one_line
+from misd.inputs.image_files import find_images, read_image
+from misd.inputs.images import to_rgb
+
+Picture = bytes | Image.Image | MisdError
+"""An image file's content, a decoded image, or the reason why it could not be read."""
+ImagesLike = str | os.PathLike[str] | Image.Image | Iterable[Any]
+"""One image or many. A folder stands for the images under it."""
+_CHANNELS = (1, 3, 4)
+
+
+def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
+    """Each image with its path, or with its position where it has none. Files are read lazily."""
+    for position, image in enumerate([images] if _is_single(images) else images):  # type: ignore[arg-type]
+        if isinstance(image, str | os.PathLike):
+            yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
+        elif isinstance(image, bytes | Image.Image):
+            yield str(position), image if isinstance(image, bytes) else _loaded(image)
+        else:
+            yield str(position), _from_array(image)
+
+
+def in_rgb(picture: Picture) -> Picture:
+    """An image that is in memory as upright RGB, such as from `named_pictures`, stays as it is."""
+    if not isinstance(picture, Image.Image):
+        return picture
+    is_rgb = type(picture) is Image.Image and picture.mode == "RGB"
+    is_plain = is_rgb and not picture.has_transparency_data
+    is_upright = is_plain and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return picture if is_upright else _loaded(picture)
+
+
+def _loaded(image: Image.Image) -> Picture:
+    """A copy, since Pillow moves one object from frame to frame and we read ahead."""
+    try:
+        image.load()
+        return to_rgb(image)
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        return MisdError(f"damaged image: {one_line(error)}")
+
+
+def _is_single(images: Any) -> bool:
+    if not hasattr(images, "ndim"):
+        return isinstance(images, str | bytes | os.PathLike | Image.Image)
+    shape = tuple(images.shape)
+    return len(shape) == 2 or (len(shape) == 3 and bool({shape[0], shape[2]} & {*_CHANNELS}))
+
+
+def _from_array(image: Any) -> Image.Image:
+    """Tensors have their channels first and arrays last, unless the shape says otherwise."""
+    is_tensor = hasattr(image, "detach")
+    if is_tensor:
+        image = (image.float() if image.is_floating_point() else image).detach().cpu()
+    pixels = np.asarray(image)
+    if pixels.ndim == 3:
+        first, last = (pixels.shape[axis] in _CHANNELS for axis in (0, 2))
+        pixels = pixels.transpose(1, 2, 0) if first and (is_tensor or not last) else pixels
+        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in _CHANNELS)
+    if not is_image or not pixels.size or pixels.dtype.kind not in "buif":
+        raise MisdError(
+            f"an image must be a path, a PIL image, or numbers of shape H x W, H x W x C or "
+            f"C x H x W, not {pixels.dtype} of shape {pixels.shape}"
+        )
+    is_share = pixels.dtype.kind in "bf" and pixels.max() <= 1.001
+    white = 65535 if pixels.dtype == np.uint16 else 1 if is_share else 255
+    if not (pixels.min() >= -0.001 and pixels.max() <= white + 0.001):
+        raise MisdError(
+            f"pixels run from {pixels.min():g} to {pixels.max():g}; pass them from 0 to 1 or 0 "
+            "to 255, before any normalising, which each model does for itself"
+        )
+    return Image.fromarray((pixels * (255 / white)).round().astype(np.uint8))

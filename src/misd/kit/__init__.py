@@ -1,0 +1,1 @@
+"""What a method's author needs: finding, starting and checking a method."""

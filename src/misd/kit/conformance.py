@@ -1,0 +1,129 @@
+"""The checks that every method must pass, for its author to run: `misd check-method`."""
+
+import json
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from misd.arrays import Floats, Ints
+from misd.classifier import Classifier, Images
+from misd.errors import MisdError, MisdWarning, one_line
+from misd.kit.registry import find_method
+from misd.method import Method, Task, checked_scores
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.state import pack, unpack
+
+_WIDTH, _SHOTS = 24, 8
+
+
+class _Trial:
+    """A small made-up problem, on which the classifier is right about two times in three."""
+
+    def __init__(self, make: Callable[[], Method], classes: int = 5) -> None:
+        self.make, self.random = make, np.random.default_rng(0)
+        self.means = self.random.normal(size=(classes, _WIDTH))
+        text = self.means + 1.2 * self.random.normal(size=self.means.shape)
+        self.classifier = Classifier(text.astype(np.float32), 20.0)
+        self.labels = np.arange(classes).repeat(_SHOTS)
+        self.shots, self.pool, self.test = (self._draw(self.labels) for _ in range(3))
+
+    def _draw(self, labels: Ints) -> Images:
+        noise = 1.5 * self.random.normal(size=(len(labels), _WIDTH))
+        features = (self.means[labels] + noise).astype(np.float32)
+        return self.classifier.see(features, features[:, ::2].copy())
+
+    def fit(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Method:
+        method = self.make()
+        task = Task(self.shots[rows], (self.labels if labels is None else labels)[rows], self.pool)
+        method.fit(task.restricted_to(method.sees))
+        return method
+
+    def score(self, method: Method, rows: np.ndarray | slice = slice(None)) -> Floats:
+        return checked_scores(method, self.test[rows]).score
+
+
+def _require_same(first: Floats, second: Floats, fault: str, tolerance: float = 0) -> None:
+    if not np.allclose(first, second, rtol=tolerance, atol=tolerance * first.std()):
+        raise MisdError(fault)
+
+
+def _is_repeatable(trial: _Trial) -> None:
+    first, second = (trial.score(trial.fit()) for _ in range(2))
+    _require_same(first, second, "two fits differ; draw all randomness from task.seed")
+
+
+def _ignores_row_order(trial: _Trial) -> None:
+    method, order = trial.fit(), trial.random.permutation(len(trial.test))
+    fault = "an image's score changes with its position"
+    _require_same(trial.score(method)[order], trial.score(method, order), fault, 1e-4)
+
+
+def _ignores_batch(trial: _Trial) -> None:
+    method = trial.fit()
+    alone = [trial.score(method, slice(row, row + 1))[0] for row in range(len(trial.test))]
+    fault = "an image's score depends on the images scored with it; learn such things in fit"
+    _require_same(trial.score(method), np.array(alone), fault, 1e-4)
+
+
+def _survives_awkward_shots(trial: _Trial) -> None:
+    pair, prediction = _Trial(trial.make, classes=2), trial.shots.prediction
+    cases: dict[str, Callable[[], Floats]] = {
+        "two classes": lambda: pair.score(pair.fit()),
+        "one shot a class": lambda: trial.score(trial.fit(slice(None, None, _SHOTS))),
+        "a class without shots": lambda: trial.score(trial.fit(trial.labels > 0)),
+        "no wrong prediction": lambda: trial.score(trial.fit(labels=prediction)),
+        "no right prediction": lambda: trial.score(trial.fit(labels=(prediction + 1) % 5)),
+        "identical shots": lambda: trial.score(trial.fit(trial.labels * _SHOTS)),
+    }
+    for case, run in cases.items():
+        try:
+            run()
+        except Exception as error:
+            raise MisdError(f"with {case}: {one_line(error)}") from error
+
+
+def _leaves_input_alone(trial: _Trial) -> None:
+    """Features are read-only anyway, so writing to them raises."""
+    arrays: list[np.ndarray] = [trial.labels, trial.classifier.text_features, trial.shots.features]
+    before = [array.copy() for array in arrays]
+    trial.score(trial.fit())
+    for array, copy in zip(arrays, before, strict=True):
+        _require_same(array, copy, "it wrote to an array of the task; work on a copy")
+
+
+def _survives_saving(trial: _Trial) -> None:
+    method = trial.fit()
+    home, arrays = type(method).__module__, dict[str, np.ndarray]()
+    tree = json.dumps(pack(method, arrays, home))
+    with tempfile.TemporaryDirectory() as folder:
+        write_archive(path := Path(folder, "state.npz"), arrays, 1)
+        loaded = unpack(json.loads(tree), read_archive(path, 1), home)
+    _require_same(trial.score(method), trial.score(loaded), "the loaded copy scores otherwise")
+
+
+CHECKS = {
+    "repeatable under a seed": _is_repeatable,
+    "independent of row order": _ignores_row_order,
+    "independent of the batch": _ignores_batch,
+    "finite on awkward shots": _survives_awkward_shots,
+    "leaves its input alone": _leaves_input_alone,
+    "survives save and load": _survives_saving,
+}
+
+
+def check_method(method: str | Callable[[], Method]) -> None:
+    """Raise a MisdError that names each failed check. `method` is a name, a class or a factory."""
+    make = find_method(method) if isinstance(method, str) else method
+    failures: dict[str, list[str]] = {}
+    for name, check in CHECKS.items():
+        try:
+            with warnings.catch_warnings(action="ignore", category=MisdWarning):
+                check(_Trial(make))
+        except Exception as error:  # the author's code may raise anything
+            failures.setdefault(one_line(error), []).append(name)
+    if failures:
+        faults = (f"{', '.join(names)} ({fault})" for fault, names in failures.items())
+        raise MisdError(f"failed: {'; '.join(faults)}")

@@ -1,0 +1,46 @@
+"""Tables that show what the results hold, as it is."""
+
+import pandas as pd
+
+from misd.benchmark.results import Results
+from misd.experiments.analyses import ANALYSES
+from misd.report.table import Table, number
+
+
+def further(results: Results) -> list[Table]:
+    """The files of each analysis that has a title."""
+
+    def text(value: object) -> str:
+        return number(value) if isinstance(value, float) else str(value)
+
+    return [
+        Table(
+            name,
+            each.title,
+            "",
+            [*data],
+            [[*map(text, row)] for row in data.to_numpy(object)],
+            data,
+        )
+        for each in ANALYSES
+        for name in each.files
+        if each.title and len(data := results[name])
+    ]
+
+
+def provenance(results: Results) -> list[Table]:
+    about = results.about
+    rows = []
+    for cell in about.cells:
+        images = f"{cell.pool_images:,} in the pool, {cell.test_images:,} to test"
+        size = f"{cell.classes} classes, {images}"
+        facts = {"size": size, **cell.provenance}
+        rows += [[f"{cell.dataset} ({cell.backbone})", k, str(v)] for k, v in facts.items()]
+    stages = {f"{stage} stage": f"version {number}" for stage, number in about.versions.items()}
+    code = {"digest": about.all_code, **stages, **about.libraries}
+    rows += [["code", name, value] for name, value in code.items() if value]
+    header = ["Of", "What", "Value"]
+    caption = "Where each cell came from, and the code and libraries behind the results."
+    return [
+        Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))
+    ]

@@ -1,0 +1,36 @@
+"""Errors and warnings as a person at a terminal should see them: one line each."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from misd.errors import MisdError, MisdWarning
+
+
+def say(message: object) -> None:
+    print(" ".join(str(message).splitlines()), file=sys.stderr)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    os.environ.setdefault("DATASETS_VERBOSITY", "critical")  # it logs the errors that it raises
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", MisdWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        try:
+            yield
+        except MisdError as error:
+            say(f"error: {error}")
+            sys.exit(1)
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            say(f"error: {cause}")
+            sys.exit(1)
+        except KeyboardInterrupt:
+            say("interrupted; finished work is kept, so run the same command to go on")
+            sys.exit(130)

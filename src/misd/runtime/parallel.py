@@ -1,0 +1,85 @@
+"""Run independent jobs on all cores, or on a Dask cluster.
+
+Each job uses one thread, so its result does not depend on where it ran or beside what.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from misd.errors import MisdError, one_line
+from misd.runtime.messages import say
+
+Result = TypeVar("Result")
+_WORTH_STARTING_WORKERS = 3.0  # seconds of work left
+_CONNECT_SECONDS = 10
+# Thread limits and caught warnings belong to the process, and a Dask worker may have many threads.
+_ONE_JOB_A_PROCESS = threading.RLock()
+
+
+def worker_count() -> int:
+    chosen = os.environ.get("MISD_JOBS", "")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise MisdError(f"MISD_JOBS is {chosen!r}; it must be a whole number from 1")
+    return int(chosen or cpu_count())
+
+
+def scheduler_address() -> str:
+    return os.environ.get("MISD_SCHEDULER", "")
+
+
+def _on_one_thread(job: Callable[[], Result]) -> Result:
+    import scipy.linalg  # noqa: F401  It has its own BLAS, and the limit skips what loads later.
+
+    with _ONE_JOB_A_PROCESS, threadpool_limits(1):
+        return job()
+
+
+def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> Iterator[Result]:
+    """The results in order. Work starts here, and moves to workers once it proves long enough.
+
+    `in_workers` moves it at once.
+    """
+    if jobs and (address := scheduler_address()):
+        yield from _on_cluster(jobs, address)
+        return
+    workers, spent = worker_count(), 0.0
+    for done, job in enumerate(jobs):
+        left = spent / max(done, 1) * (len(jobs) - done)
+        if workers > 1 and (in_workers or left > _WORTH_STARTING_WORKERS) and done < len(jobs) - 1:
+            pool = Parallel(min(workers, len(jobs) - done), return_as="generator")
+            yield from pool(delayed(_on_one_thread)(job) for job in jobs[done:])
+            return
+        start = time.perf_counter()
+        result = _on_one_thread(job)
+        spent += time.perf_counter() - start
+        yield result
+
+
+def _on_cluster(jobs: Sequence[Callable[[], Result]], address: str) -> Iterator[Result]:
+    """The scheduler hands a dead worker's jobs to the others."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise MisdError("a scheduler needs Dask: pip install 'misd-bench[cluster]'") from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MisdError(
+            f"no Dask scheduler answers at {address} ({one_line(error)}); start one, or unset "
+            "MISD_SCHEDULER to work on this machine"
+        ) from error
+    with client:
+        if not client.nthreads():
+            say(f"the scheduler at {address} has no workers yet; waiting for one")
+        waiting = [client.submit(_on_one_thread, job, pure=False) for job in jobs]
+        while waiting:
+            try:
+                yield waiting.pop(0).result()
+            except KilledWorker as error:
+                raise MisdError("a job killed several workers; give them more memory") from error

@@ -1,0 +1,1 @@
+"""Atomic, versioned files without pickle."""

@@ -1,0 +1,57 @@
+"""Checksums of files, and of what the hub's client has cached: it checks sizes alone."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from misd.storage.files import cache_dir, write_text
+
+_WORTH_REMEMBERING = 100 << 20  # bytes
+
+
+def blob_id(content: bytes) -> str:
+    """What git calls a file with this content."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def file_digest(file: Path) -> str:
+    """SHA-256, remembered by path, size and time, because weights are gigabytes."""
+    status = file.stat()
+    stamp = f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    memo = cache_dir() / "digests" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
+    if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
+        return known
+    digest = sha256_of(file)
+    write_text(memo, digest)
+    return digest
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder's files."""
+    if path.is_file():
+        return file_digest(path) if path.stat().st_size > _WORTH_REMEMBERING else sha256_of(path)
+    files = sorted(f for f in path.rglob("*") if f.is_file() and f.suffix != ".partial")
+    listing = [(file.relative_to(path).as_posix(), content_digest(file)) for file in files]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()
+
+
+def verify_downloads(files: Iterable[Path]) -> None:
+    """The hub's cache links each file to a blob that is named for its checksum."""
+    damaged = [file for file in files if file.is_symlink() and not _is_intact(file)]
+    for file in damaged:
+        file.resolve().unlink()
+        file.unlink()
+    if damaged:
+        raise OSError(f"{damaged[0].name} failed its checksum and was removed, so try again")
+
+
+def _is_intact(link: Path) -> bool:
+    blob = link.readlink()
+    if blob.parent.name != "blobs" or not link.is_file() or len(blob.name) not in (40, 64):
+        return True
+    return blob.name == (file_digest(link) if len(blob.name) == 64 else blob_id(link.read_bytes()))

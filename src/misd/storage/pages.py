@@ -1,0 +1,7 @@
+"""HTML templates, in which users' text stays text."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+page_template = Environment(
+    loader=PackageLoader("misd", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+).get_template
