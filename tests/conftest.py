@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
+from tests.support.project import ROOT
 
 settings.register_profile(
     "seeded",
@@ -28,14 +30,23 @@ def _isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("MISD_JOBS", "1")
     monkeypatch.setenv("MISD_SCHEDULER", "")
     monkeypatch.delenv("MISD_LOCAL_COPIES", raising=False)
+    monkeypatch.delenv("MISD_SHIPPED", raising=False)
 
 
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("MISD_TEST_DATA", "")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("MISD_TEST_DATA names no folder of real images and embeddings")
+        pytest.skip("MISD_TEST_DATA names no folder of real images and CLIP embeddings")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    """Real SigLIP embeddings, by dataset."""
+    from misd import Embeddings
+
+    return cache(lambda dataset: Embeddings.load(ROOT / f"embeddings/siglip-b16-{dataset}.npz"))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from misd.backbones import embedder as embedder_module
 from misd.backbones.batches import encode_pictures
 from misd.backbones.embedder import Embedder
 from misd.backbones.threads import usable_cores
-from misd.data.pictures import named_pictures
+from misd.inputs.pictures import named_pictures
 from tests.support.made_up import noise_images
 
 
@@ -107,7 +107,7 @@ def test_only_pillows_warnings_are_silenced(monkeypatch):
         warnings.warn("another's warning", stacklevel=1)
         return image
 
-    monkeypatch.setattr("misd.data.images.to_rgb", warn_and_convert)
+    monkeypatch.setattr("misd.inputs.images.to_rgb", warn_and_convert)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 200)  # Pillow warns of these 256
     with warnings.catch_warnings(record=True, action="always") as caught:
         encode_pictures(Recorder(), noise_images(50), 2, cores=4)
@@ -155,7 +155,7 @@ def test_the_lower_of_the_two_limits_holds(jobs, threads, cores, monkeypatch):
 @pytest.mark.parametrize(("limit", "read"), [(1 << 30, 128), (1, 32)])
 def test_a_stream_reads_ahead_by_cores_and_within_memory(tiny_siglip, monkeypatch, limit, read):
     monkeypatch.setenv("MISD_JOBS", "4")
-    monkeypatch.setattr("misd.backbones.hardware.best_device", lambda: "cpu")
+    monkeypatch.setattr("misd.runtime.hardware.best_device", lambda: "cpu")
     monkeypatch.setattr(embedder_module, "_CHUNK_BYTES", limit)
     files = iter(noise_images(200))
     next(Embedder(str(tiny_siglip)).stream(files))

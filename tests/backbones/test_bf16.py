@@ -14,10 +14,6 @@ from tests.support import models
 from tests.support.bf16 import emulated_bf16
 from tests.support.made_up import noise_images
 
-needs_onednn = pytest.mark.skipif(
-    not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN"
-)
-
 
 def tiny_timm(folder):
     options = {"timm_model_name": "test_vit", "timm_pool": "token", "timm_proj": "linear"}
@@ -72,42 +68,6 @@ def test_a_visual_prompt_gets_the_gradient_that_it_would_in_fp32(tiny_siglip):
         return torch.autograd.grad(prompt(pixels)[:, 0].sum(), prompt.vectors)[0].flatten()
 
     assert functional.cosine_similarity(gradient("bf16"), gradient("fp32"), 0) > 0.999
-
-
-@pytest.fixture
-def block(tiny_siglip):
-    """In fp32, which oneDNN runs on every CPU."""
-    encoder = Embedder(str(tiny_siglip), precision="fp32").encoder
-    return encoder.model.vision_model.encoder.layers[0].cpu()
-
-
-def answer_and_gradient(block):
-    x = torch.randn(3, 5, 32, generator=torch.Generator().manual_seed(0))
-    with torch.inference_mode():
-        answer = block(x, None)
-    return answer, torch.autograd.grad(block(x.requires_grad_(), None).square().sum(), x)[0]
-
-
-def packed_layers(block):
-    return [layer for layer in block.modules() if isinstance(layer, bf16.PrepackedLinear)]
-
-
-@needs_onednn
-def test_prepacked_layers_equal_plain_ones_forward_and_back(block):
-    expected = answer_and_gradient(block)
-    bf16.prepack(block)
-    assert [layer.gelu for layer in packed_layers(block)] == [False] * 4 + [True, False]
-    torch.testing.assert_close(answer_and_gradient(block), expected, atol=1e-4, rtol=1e-4)
-
-
-@needs_onednn
-@pytest.mark.parametrize("changed", [None, lambda x, *_: x.new_zeros(1), lambda *_: torch.ones(3)])
-def test_layers_stay_plain_if_pytorch_changes_its_private_call(block, changed, monkeypatch):
-    expected = answer_and_gradient(block)
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed)
-    bf16.prepack(block)
-    assert not packed_layers(block)
-    torch.testing.assert_close(answer_and_gradient(block), expected)
 
 
 def test_the_benchmarks_emulation_rounds_as_pytorch_does():

@@ -5,14 +5,16 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
+from PIL import ExifTags, Image
 
-from misd import MisdWarning, code_digest
-from misd.backbones import hardware
-from misd.backbones.cache import VectorCache
-from misd.backbones.cache_name import cache_file
+from misd import MisdWarning
+from misd.backbones.cache import VectorCache, cache_file
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
-from misd.data.own_data import read_image_set
+from misd.inputs import pictures
+from misd.inputs.own_data import read_image_set
+from misd.runtime import hardware
+from misd.storage.versions import VERSIONS
 from tests.support import models
 
 
@@ -97,16 +99,29 @@ def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, flags, precision)
     assert hardware.best_precision("cuda") == "fp16"
 
 
-@pytest.mark.parametrize(("precision", "kept"), [("fp32", True), ("int16", True), ("bf16", False)])
-def test_released_caches_are_kept_where_the_vectors_are_the_same(precision, kept):
-    released = f"{'a' * 24}-{precision}-7637ac55e9863b0e.sqlite"
-    assert (cache_file("a" * 64, precision).name == released) == kept
+@pytest.mark.parametrize(
+    ("precision", "released"),
+    [("fp32", "7637ac55e9863b0e"), ("int16", "7637ac55e9863b0e"), ("bf16", "53449b8b7269dce2")],
+)
+def test_released_caches_keep_their_names(precision, released):
+    assert cache_file("a" * 64, precision).name == f"{'a' * 24}-{precision}-{released}.sqlite"
 
 
-def test_an_edit_to_the_encoder_starts_a_new_cache(run, monkeypatch):
+def test_a_new_version_of_the_encoder_starts_a_new_cache(run, monkeypatch):
     run()
-    digest = code_digest._file_digest
-    monkeypatch.setattr(
-        code_digest, "_file_digest", lambda f: digest(f) + "x" * (f.stem == "pooling")
-    )
+    monkeypatch.setitem(VERSIONS, "embed", VERSIONS["embed"] + 1)
     assert run()[0].images_encoded == 36
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_picture_is_made_upright_rgb_once(tiny_siglip, monkeypatch, named):
+    converted, to_rgb = [], pictures.to_rgb
+    monkeypatch.setattr(pictures, "to_rgb", lambda image: converted.append(1) or to_rgb(image))
+    upright = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16)).convert("RGB")
+    turned = upright.rotate(180)
+    turned.getexif()[ExifTags.Base.Orientation] = 3
+    given = [turned, upright.convert("L")]
+    given = [picture for _, picture in pictures.named_pictures(given)] if named else given
+    embedder = Embedder(str(tiny_siglip))
+    embedder.images([*given, upright], 3, "one picture")
+    assert (len(converted), embedder.images_encoded) == (2, 1)

@@ -12,9 +12,9 @@ from misd import MisdError
 from misd.arrays import unit
 from misd.backbones import int16
 from misd.backbones.embedder import Embedder
-from misd.data.catalog import classes_of
-from misd.data.hub_source import read_splits
+from misd.datasets.catalog import classes_of
 from misd.experiments.published import published_numbers
+from misd.inputs.hub_source import read_splits
 from tests.support.int16 import has_int16
 from tests.support.made_up import saved
 
@@ -29,6 +29,7 @@ def cosines(ours, theirs):
 @pytest.mark.parametrize(
     ("name", "architecture"), [("clip-b32", "ViT-B-32"), ("clip-l14", "ViT-L-14")]
 )
+@pytest.mark.slow
 def test_openai_clip_from_a_file_equals_open_clip(name, architecture, tmp_path):
     torch.manual_seed(0)
     model, _, transform = open_clip.create_model_and_transforms(f"{architecture}-quickgelu")
@@ -48,6 +49,7 @@ def test_openai_clip_from_a_file_equals_open_clip(name, architecture, tmp_path):
     weights.unlink()
 
 
+@pytest.mark.slow
 def test_real_siglip_equals_its_own_forward_pass(siglip):
     model = transformers.AutoModel.from_pretrained(siglip.weights.path)
     processor = transformers.AutoProcessor.from_pretrained(siglip.weights.path)

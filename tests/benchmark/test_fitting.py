@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from misd import MisdWarning, parallel, run_benchmark
+from misd import MisdWarning, run_benchmark
 from misd.benchmark import fitting
 from misd.benchmark.fitting import Entrant, fit_seed
 from misd.benchmark.protocols import draw, draw_ranks, seen_classes
-from misd.registry import built_in_methods
+from misd.kit.registry import built_in_methods
+from misd.runtime import parallel
 from tests.support.made_up import made_up_embeddings
 
 BROKEN = """

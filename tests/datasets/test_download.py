@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from misd import Embeddings, MisdError
-from misd.checksums import blob_id
-from misd.data import coop_features, git_source
-from misd.data.catalog import catalog, classes_of, manifest_path
-from misd.data.download import download
+from misd.arrays import unit
+from misd.datasets import coop_features, git_source, ready_made
+from misd.datasets.catalog import catalog, classes_of, manifest_path, ready_made_cells
+from misd.datasets.download import download
+from misd.storage.checksums import blob_id
 from tests.support.made_up import hub_folder
 from tests.support.stand_in_catalog import stand_in_catalog
 
@@ -42,13 +43,17 @@ def test_another_dataset_is_refused(small_dtd, tmp_path, sizes, rename, cause):
         download("dtd", path=hub_folder(tmp_path / "copy", sizes, rename(small_dtd)))
 
 
-def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monkeypatch):
+def committed(folder):
     def git(*arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=folders, text=True)
+        return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
 
-    git("init", "-q"), git("add", "."), git("commit", "-qm", "images")
-    source = {"repo": "colours", "revision": git("rev-parse", "HEAD").strip()}
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "files")
+    return git("rev-parse", "HEAD").strip()
+
+
+def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monkeypatch):
+    source = {"repo": "colours", "revision": committed(folders)}
     files = [path.read_bytes() for path in sorted(folders.glob("*/*.png"))[:12]]
     monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
     entries = {"own": {"classes": "dtd", "sizes": SIZES, "git": source}}
@@ -85,7 +90,36 @@ def test_other_embeddings_do_not_pass_as_dtd_coop(embeddings_file):
         coop_features.download(embeddings_file)
 
 
-def test_a_copy_of_dtd_coop_is_recognised(real_data):
-    copy = real_data / "embeddings" / "clip-b32_dtd.npz"
-    found = coop_features.download(copy)
+@pytest.mark.parametrize("cell", ready_made_cells())
+def test_a_copy_of_each_ready_made_cell_is_recognised(real_data, cell):
+    backbone, dataset = ready_made_cells()[cell]
+    copy = real_data / "embeddings" / f"{backbone}_{dataset.removesuffix('-coop')}.npz"
+    found = ready_made.ready_made(backbone, dataset, copy)
     assert np.array_equal(found.test_features, Embeddings.load(copy).test_features)
+    assert {"train": len(found.train), "test": len(found.test)} == catalog()[dataset].sizes
+
+
+def test_a_ready_made_cell_is_an_entry_of_the_catalog_and_no_code(tmp_path, monkeypatch):
+    import torch
+
+    random, labels = np.random.default_rng(0), np.arange(4).repeat(3)
+    arrays = {"features": random.normal(size=(12, 8)), "labels": labels}
+    arrays["text_features"] = random.normal(size=(4, 8))
+    (folder := tmp_path / "features").mkdir()
+    for name, array in arrays.items():
+        torch.save(torch.tensor(array), folder / name)
+    files = {name: blob_id((folder / name).read_bytes()) for name in arrays}
+    source = {"repo": "features", "revision": committed(folder), "files": files}
+    monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
+    whole = {f"train_{k}": arrays[k] for k in ("features", "labels")}
+    whole |= {f"test_{k}": arrays[k] for k in ("features", "labels")}
+    source["files"] = {k: files[k.split("_")[1]] for k in whole} | files
+    checksum = ready_made.digest(whole | {"text_features": arrays["text_features"]})
+    cells = {"b": {"prompt": "a {}", "sources": [source], "sha256": checksum}}
+    cells["other"] = cells["b"] | {"sha256": "0"}
+    entry = {"classes": "dtd", "sizes": SIZES, "ready_made": cells}
+    with stand_in_catalog(tmp_path / "catalog", {"own": entry}):
+        found = ready_made.ready_made("b", "own")
+        assert found.test_features == pytest.approx(unit(arrays["features"]), abs=1e-3)
+        with pytest.raises(MisdError, match="does not hold"):
+            ready_made.ready_made("other", "own")

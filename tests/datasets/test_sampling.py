@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from misd import sampling
 from misd.benchmark.protocols import seen_classes
-from misd.data.catalog import classes_of
+from misd.datasets import sampling
+from misd.datasets.catalog import classes_of
 from tests.support.made_up import made_up_embeddings
 
 some_labels = st.lists(st.integers(0, 4), min_size=1, max_size=60).map(np.array)

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from misd import Detector, MisdError, MisdWarning
 from misd.detection.explanation import explain
-from misd.detection.policy import Goal, _estimated
+from misd.detection.thresholds import Goal, estimated
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
 
@@ -187,5 +187,5 @@ def test_a_pandas_column_with_gaps_and_a_cut_picture(tiny_siglip, folders):
 
 def test_an_estimated_threshold_rises_above_overconfident_mistakes():
     confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
-    assert _estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
-    assert _estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0
+    assert estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
+    assert estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0

@@ -5,13 +5,13 @@ import pytest
 
 from misd.benchmark.resampling import Arm, Bootstrap
 from misd.benchmark.runs import Outcome, Run
-from misd.data.names import PLAIN_TEMPLATE
 from misd.experiments.claims import claims_table
 from misd.experiments.held_out import halves
 from misd.experiments.leaderboard import leaderboard_table
 from misd.experiments.midpoint import midpoint_for
 from misd.experiments.published import published_table
 from misd.experiments.verdicts import Check, verdict
+from misd.inputs.names import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
 
 CELL = ("clip-b32", "dtd")

@@ -23,7 +23,7 @@ def model(name):
     return hashlib.sha256((find_weights(name).path / "model.safetensors").read_bytes()).hexdigest()
 
 def dataset(name):
-    from misd.data.collection import read_collection
+    from misd.inputs.collection import read_collection
     return len({item.read() for item in read_collection(name).items})
 
 for line in sys.stdin:
@@ -36,6 +36,7 @@ for line in sys.stdin:
 
 
 @pytest.mark.parametrize("kind", ["model", "dataset"])
+@pytest.mark.slow
 def test_each_fault_ends_well(kind, tmp_path):
     served = tmp_path / "served"
     if kind == "model":

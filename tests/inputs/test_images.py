@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from misd import MisdError
-from misd.data import images
-from misd.data.images import decode
-from misd.data.names import to_words
-from misd.data.pictures import named_pictures
+from misd.inputs import images
+from misd.inputs.images import decode
+from misd.inputs.names import to_words
+from misd.inputs.pictures import named_pictures
 from tests.support.made_up import saved
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))

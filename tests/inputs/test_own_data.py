@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from misd import MisdError, MisdWarning
-from misd.data.class_list import parse_class_names, words_by_class
-from misd.data.collection import read_collection
-from misd.data.image_set import ImageSet
-from misd.data.own_data import read_image_set
+from misd.inputs.class_list import parse_class_names, words_by_class
+from misd.inputs.collection import read_collection
+from misd.inputs.image_set import ImageSet
+from misd.inputs.own_data import read_image_set
 from tests.support.made_up import colour_folders, hub_folder
 
 

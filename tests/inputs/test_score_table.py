@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from misd import MisdError
-from misd.data.score_table import read_scores
+from misd.inputs.score_table import read_scores
 
 AS_SAVED = {
     "clean": b"confidence,correct\n0.9,1\n0.25,0\n",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from misd import Method, MisdError, check_method
-from misd.registry import built_in_methods, find_method, make_method
-from misd.scaffold import new_method
+from misd.kit.registry import built_in_methods, find_method, make_method
+from misd.kit.scaffold import new_method
 
 
 @pytest.mark.parametrize("name", built_in_methods())

@@ -15,7 +15,7 @@ from misd.learning.losses import (
     psi,
     sct_loss,
 )
-from tests.reference_lmn import reference_loss
+from tests.support.reference_lmn import reference_loss
 
 GRID = (np.arange(40) + 0.5) / 40
 lambdas = st.floats(0.005, 5)

@@ -9,10 +9,10 @@ from scipy.stats import entropy, multivariate_normal, rankdata
 
 from misd import MisdWarning, ranking_metrics
 from misd.arrays import unit
+from misd.kit.registry import make_method
 from misd.method import checked_scores
 from misd.methods.feature_clipping import GRID
 from misd.methods.temperature import BOUNDS, fit_temperature
-from misd.registry import make_method
 from tests.support.made_up import made_up_embeddings, task_of
 
 

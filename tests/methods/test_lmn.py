@@ -8,8 +8,8 @@ from misd.arrays import unit
 from misd.learning.lmn_settings import DEFAULT, released_settings
 from misd.learning.meta_network import Recipe, train
 from misd.methods.lmn import Lmn
-from tests.reference_lmn import fit_reference
 from tests.support.made_up import task_of
+from tests.support.reference_lmn import fit_reference
 
 
 @pytest.mark.parametrize("fusion", ["sum", "product"])

@@ -3,8 +3,8 @@ import pytest
 
 from misd import Embeddings, calibration_metrics, ranking_metrics, run_benchmark
 from misd.arrays import unit
+from misd.kit.registry import make_method
 from misd.learning.class_evidence import ClassModel
-from misd.registry import make_method
 from tests.support.made_up import made_up_embeddings, task_of
 
 # The AUROC at 16 shots of a plain Gaussian mixture with two fitted weights, the starting point.
@@ -54,7 +54,15 @@ def test_label_free_is_handed_no_label(embeddings):
     assert (len(task.labels), len(task.shots), len(task.unlabelled)) == (0, 0, 100)
 
 
-def test_our_methods_on_real_embeddings(real_data):
+@pytest.mark.parametrize("dataset", ["dtd-part", "eurosat"])
+def test_our_methods_beat_plain_confidence_on_real_embeddings(shipped, dataset):
+    methods = ["zero-shot", "label-free", "second-opinion"]
+    plain, blind, ours = run_benchmark(shipped(dataset), methods=methods, seeds=1)["auroc"]
+    assert plain + 0.05 < blind < ours
+
+
+@pytest.mark.slow
+def test_our_methods_beside_the_prototype_on_its_own_files(real_data):
     means = {}
     for name in PROTOTYPE:
         data = Embeddings.load(real_data / "embeddings" / f"{name}.npz")

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from misd import (
-    Embeddings,
     MisdError,
     MisdWarning,
     accepts,
@@ -121,8 +120,8 @@ def test_the_guarantee_holds_where_every_threshold_just_misses():
 
 
 @pytest.mark.parametrize("target", [0.01, 0.05, 0.1])
-def test_the_guarantee_holds_over_resamples_of_real_scores(real_data, target):
-    data = Embeddings.load(real_data / "embeddings" / "siglip-b16_flowers102.npz")
+def test_the_guarantee_holds_over_resamples_of_real_scores(shipped, target):
+    data = shipped("flowers102")
     score = log_odds(data.test.logits, data.test.prediction)
     failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 1000)
     assert failures <= 0.1

@@ -13,7 +13,6 @@ from misd.pipeline.recovery import mend_dvc_files
 from tests.support.project import ROOT, Project
 
 KILLS = 54
-VARIES = ("timings", "report.")  # the report quotes the timings
 
 
 def outputs(project):
@@ -21,7 +20,7 @@ def outputs(project):
     return {
         str(file.relative_to(project.folder)): file.read_bytes()
         for file in files
-        if file.is_file() and not file.name.startswith(VARIES) and file.suffix != ".partial"
+        if file.is_file() and not file.name.startswith("timings") and file.suffix != ".partial"
     }
 
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from misd.learning import lmn_settings
-from misd.report import figures
 from tests.support import models
 from tests.support.made_up import hub_folder
 from tests.support.project import SMALL, TUNING, Project
@@ -17,8 +17,9 @@ WORDS = "main ablation open_vocabulary lambda beta shots backbones prompt_tuning
 WORDS += "leaderboard reliability per_class label_smoothing risk_coverage thresholds report"
 
 
+@pytest.mark.slow
 def test_the_whole_paper_graph_runs(tmp_path, monkeypatch, misd):
-    from misd.data.catalog import classes_of
+    from misd.datasets.catalog import classes_of
 
     project = Project(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -30,11 +31,10 @@ def test_the_whole_paper_graph_runs(tmp_path, monkeypatch, misd):
     models.tiny_siglip(copies / "siglip-b16"), models.tiny_dinov2(copies / "dinov2-small")
     params["methods"]["vilu"]["settings"] = {"steps": 2}
     brief = SMALL | {"shots": [4, 16], "main_shots": 16, "seeds": 1}
-    project.set(run=paper, methods=params["methods"], **brief)
+    project.set(profile="paper", profiles={"paper": paper}, methods=params["methods"], **brief)
     for table in lmn_settings.RELEASED.values():
         for name, settings in table.items():
             monkeypatch.setitem(table, name, settings._replace(epochs=3))
-    monkeypatch.delitem(figures._METADATA, "pdf")  # one format is rehearsal enough
     sizes = {"train": 24, "test": 20}
     entries = {n: {"classes": n, "sizes": sizes, "hub": {"repo": "a/b"}} for n in paper["datasets"]}
 

@@ -1,42 +1,59 @@
 """The committed results follow from the code, and the committed tables from the results."""
 
-import hashlib
 import json
 import shutil
 import subprocess
 from importlib.metadata import version
 
+import pandas as pd
 import pytest
 from PIL import Image, ImageChops, ImageStat
-from ruamel.yaml import YAML
 
-from misd.files import write_json
+from misd.benchmark.evaluation import METRICS, PROTOCOLS_OF_TABLE, metrics_table
+from misd.benchmark.fitting import Entrant, fit_seed
+from misd.benchmark.protocols import draw_ranks
+from misd.benchmark.results import Results
 from misd.pipeline.params import load_params
-from misd.pipeline.planning import plans
-from misd.results import Results
 from tests.support.pages import open_page
 from tests.support.project import ROOT
 
-PROFILES = ["quick", "local"]
+PROFILES = ["default", *(pytest.param(name, marks=pytest.mark.slow) for name in ("quick", "local"))]
+RUN = ["dataset", "backbone", "method", "shots", "seed", "subset", "protocol"]
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_the_lock_file_records_this_code_and_these_results(profile, tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    params = load_params(ROOT / "params.yaml")
-    stages = YAML(typ="safe").load(ROOT / "dvc.lock")["stages"].values()
-    entries = [entry for stage in stages for entry in (*stage["deps"], *stage["outs"])]
-    files = {
-        f"results/{profile}/{path.name}": path for path in (ROOT / "results" / profile).iterdir()
-    }
-    for name, plan in plans(params.model_copy(update={"run": params.profiles[profile]})).items():
-        write_json(tmp_path / name, plan)
-        files[f"artifacts/{profile}/plan/{name}.json"] = tmp_path / name
-    locked = {entry["path"]: entry["md5"] for entry in entries}
-    stale = [
-        k for k, f in files.items() if locked.get(k) != hashlib.md5(f.read_bytes()).hexdigest()
-    ]
-    assert stale == [], f"set `run: *{profile}` in params.yaml, then run dvc repro"
+@pytest.mark.parametrize("dataset", ["dtd-part", "eurosat"])
+def test_one_seed_refitted_gives_the_committed_numbers(shipped, dataset):
+    params, data = load_params(ROOT / "params.yaml"), shipped(dataset)
+    results, ranks, runs = Results.load(ROOT / "results/local"), draw_ranks(data, 1)[0], []
+    for name in results.methods():
+        entry = params.methods[name]
+        protocols = [each for each in entry.protocols if each in ("standard", "open-vocabulary")]
+        schedule = [(protocol, results.about.main_shots) for protocol in protocols]
+        runs += fit_seed(Entrant(name, entry.use or name, entry.settings), data, ranks, 0, schedule)
+    committed = pd.concat([results["metrics"], results["open_vocabulary"]]).set_index(RUN)
+    found = metrics_table(runs).set_index(RUN)[["accuracy", "auroc", "aurc"]]
+    for key, row in found.iterrows():
+        expected = committed.loc[key, found.columns].to_numpy(float)
+        # ViLU's long chain of float32 steps takes another course on another processor.
+        close = pytest.approx(expected, abs=0.03 if "vilu" in key else 0.002, nan_ok=True)
+        assert row.to_numpy() == close, f"{key}: run dvc repro for local, default and quick"
+
+
+def test_the_default_and_the_local_results_never_disagree():
+    default, local = (Results.load(ROOT / "results" / name) for name in ("default", "local"))
+    for name in (*PROTOCOLS_OF_TABLE, "prompt_tuning", "sensitivity"):
+        ours, theirs = (r.with_quoted(name).set_index(RUN)[METRICS] for r in (default, local))
+        theirs = theirs[theirs.index.get_level_values("backbone") == "siglip-b16"]
+        pd.testing.assert_frame_equal(ours.sort_index(), theirs.sort_index(), check_exact=True)
+    for name in ("claims", "published"):
+        assert default[name]["verdict"].tolist() == local[name]["verdict"].tolist()
+
+
+def test_what_is_quoted_is_marked():
+    lines = (ROOT / "paper_tables/default/tables/main.md").read_text("utf-8").splitlines()
+    rows = [line for line in lines if line.startswith("|")]
+    assert {"§" in row for row in rows if "ViLU" in row} == {True}
+    assert {"§" in row for row in rows if "ViLU" not in row} == {False}
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -67,6 +84,7 @@ def test_the_report_in_a_browser(browser, width):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.slow
 def test_the_latex_compiles(tmp_path):
     tables = sorted((ROOT / "paper_tables/local/tables").glob("*.tex"))
     body = "\\clearpage\n".join(table.read_text(encoding="utf-8") for table in tables)

@@ -4,22 +4,21 @@ import pandas as pd
 import pytest
 
 from misd import run_benchmark
-from misd.report.page import write_report
-from misd.report.tables import write_tables
-from misd.results import Results
+from tests.support.made_up import made_up_embeddings
 
 NAME = "=<i>50%_$x|y&"
 
 
-@pytest.fixture
-def folder(embeddings, tmp_path):
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    embeddings = made_up_embeddings()
     pool = {k: getattr(embeddings, k)[15:] for k in ("train_features", "train_labels")}
     data = replace(embeddings, dataset=NAME, **pool)
     methods = ["zero-shot", "second-opinion", "trustvlm-dinov2"]
-    run_benchmark(data, tmp_path, methods=methods, shots=[8], seeds=3, report=False)
-    write_tables(Results.load(tmp_path), tmp_path)
-    write_report(Results.load(tmp_path), tmp_path)
-    return tmp_path
+    run_benchmark(
+        data, folder := tmp_path_factory.mktemp("report"), methods=methods, shots=[8], seeds=3
+    )
+    return folder
 
 
 def test_cells_hold_the_mean_and_spread_and_mark_the_best(folder):

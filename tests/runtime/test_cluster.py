@@ -13,10 +13,11 @@ import pytest
 
 from misd import MisdError, run_benchmark
 from misd.backbones.embedder import Embedder
-from misd.parallel import run_all
+from misd.runtime.parallel import run_all
 from tests.support.made_up import noise_images
 
 distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
 
 QUIET = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SLOW_LMN = """
@@ -100,6 +101,6 @@ def test_a_scheduler_that_does_not_answer_is_named(embeddings, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("MISD_SCHEDULER", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
-        monkeypatch.setattr("misd.parallel._CONNECT_SECONDS", 0.2)
+        monkeypatch.setattr("misd.runtime.parallel._CONNECT_SECONDS", 0.2)
         with pytest.raises(MisdError, match="no Dask scheduler answers"):
             run_benchmark(embeddings, methods=["zero-shot"])

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from misd import run_benchmark
-from misd.backbones import hardware
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
-from misd.data.download import download
+from misd.datasets.download import download
+from misd.runtime import hardware
 from tests.support.bf16 import emulated_bf16
 
 DATASET = os.environ.get("MISD_BENCHMARK_DATASET", "mnist-mini")

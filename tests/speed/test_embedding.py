@@ -11,10 +11,10 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
-from misd.backbones import hardware
 from misd.backbones.embedder import Embedder
 from misd.backbones.threads import usable_cores
 from misd.pipeline.estimate import matrix_product_rate
+from misd.runtime import hardware
 from tests.support.int16 import has_int16
 
 GIGAFLOP_AN_IMAGE = 35

@@ -13,8 +13,8 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
-from misd.backbones import bf16, hardware
 from misd.backbones.embedder import Embedder
+from misd.runtime import hardware
 
 BATCH, IMAGES = 8, 16
 
@@ -34,19 +34,11 @@ class Candidates:
 
     def __init__(self, example, folder, monkeypatch):
         self.example, self.folder, self.monkeypatch = example, folder, monkeypatch
-        monkeypatch.setattr(bf16, "_can_prepack", lambda: False)
-        self.unpacked, self.fp32 = Tower("auto").eval(), Tower("fp32").eval()
+        self.auto, self.fp32 = Tower("auto").eval(), Tower("fp32").eval()
 
     def torch_compile(self):
         self.monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(self.folder))
-        return torch.compile(self.unpacked, dynamic=False, options={"freezing": True})
-
-    def prepacking_switched(self):
-        """On for fp32 and off for bf16: the opposite of ours."""
-        if not hardware.cpu_has_bf16():
-            for block in bf16.blocks_of(self.unpacked):
-                bf16.prepack(block)
-        return self.unpacked
+        return torch.compile(self.auto, dynamic=False, options={"freezing": True})
 
     def openvino(self):
         """It chooses bf16 by itself where the CPU has it."""

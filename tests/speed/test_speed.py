@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from misd import Embeddings, ranking_metrics
+from misd import ranking_metrics
 from misd.arrays import log_odds
+from misd.kit.registry import make_method
 from misd.learning.lmn_settings import DEFAULT
 from misd.methods.lmn import Lmn
 from misd.metrics.bootstrap import resample_counts, resampled_metrics
-from misd.registry import make_method
-from tests.reference_lmn import fit_reference
 from tests.support.made_up import made_up_embeddings, task_of
+from tests.support.reference_lmn import fit_reference
 from tests.support.reference_metrics import scikit_metrics
 
 
@@ -43,8 +43,8 @@ def test_a_thousand_resamples_of_ten_thousand_scores(beside):
 
 
 @pytest.fixture
-def dtd(real_data):
-    data = Embeddings.load(real_data / "embeddings" / "siglip-b16_dtd-part.npz")
+def dtd(shipped):
+    data = shipped("dtd-part")
     fit_reference(task_of(data), DEFAULT._replace(epochs=1))  # PyTorch imports much on first use
     return data
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from misd import Embeddings, MisdError
-from misd.archive import read_rows
-from misd.files import write_text
+from misd.storage.archive import read_rows
+from misd.storage.files import write_text
 from tests.support.made_up import made_up_embeddings
 
 REQUIRED = ("train_features", "train_labels", "test_features", "test_labels", "text_features")
@@ -101,7 +101,7 @@ import resource
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from misd import Embeddings, MisdError
-from misd.data.images import decode
+from misd.inputs.images import decode
 for name in ("huge.npz", "classes.npz", "huge.bmp"):
     try:
         Embeddings.load(name) if name.endswith("npz") else decode(open(name, "rb").read())

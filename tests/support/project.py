@@ -27,12 +27,12 @@ class Project:
         for name in ("src", "stages"):
             ignored = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / name, folder / name, ignore=ignored)
-        for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".dvc/config"):
+        for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-        with (folder / ".dvc/config").open("a") as config:
-            config.write("    no_scm = true\n")
-        (folder / "local_copies").mkdir()
+        (folder / ".gitignore").write_text((ROOT / ".gitignore").read_text() + "/cache\n/traces\n")
+        for name in ("local_copies", "embeddings/tuned"):
+            (folder / name).mkdir(parents=True)
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(folder / "src"),
@@ -43,6 +43,7 @@ class Project:
             "MISD_SCHEDULER": "",
             "DVC_SITE_CACHE_DIR": str(folder / "cache/dvc"),
         }
+        self.run("git init -q && git config user.name test && git config user.email t@example.org")
 
     @classmethod
     def small(cls, folder, model):
@@ -52,15 +53,13 @@ class Project:
         colour_folders(folder / "local_copies/colours", 20, spread=90)
         shutil.copytree(model, folder / "local_copies/tiny")
         profile = {
-            "name": "small",
             "backbones": {"tiny": {"model": "local_copies/tiny"}},
             "datasets": {"colours": {}},
-            "embeddings": {},
             "precision": "fp32",
             "prompt_tuning": TUNING | {"datasets": ["colours"]},
         }
         methods = {"zero-shot": {"group": "paper"}, "lmn": {"group": "paper"}}
-        project.set(run=profile, methods=methods, **SMALL)
+        project.set(profile="small", profiles={"small": profile}, methods=methods, **SMALL)
         return project
 
     @property

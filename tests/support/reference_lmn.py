@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from misd.datasets.sampling import validation_rows
 from misd.learning.meta_network import BRANCHES, initial_weights
-from misd.sampling import validation_rows
 
 
 class ReferenceLmn(nn.Module):

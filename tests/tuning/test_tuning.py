@@ -5,7 +5,7 @@ import torch
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
 from misd.benchmark.protocols import draw_ranks
-from misd.data.own_data import read_image_set
+from misd.inputs.own_data import read_image_set
 from misd.tuning import tune
 from misd.tuning.budget import KINDS, Budget
 from misd.tuning.prompts import TextPrompt
@@ -28,6 +28,7 @@ def test_a_text_prompt_stands_where_words_would(model):
     assert_a_prompt_of_real_words_equals_those_words(Embedder(model, precision="fp32").encoder)
 
 
+@pytest.mark.slow
 def test_so_it_does_with_siglips_own_tokeniser(siglip):
     assert_a_prompt_of_real_words_equals_those_words(siglip.encoder)
 

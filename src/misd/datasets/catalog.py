@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 _HERE = Path(__file__).parent
 
@@ -53,11 +53,8 @@ class Entry(_Record):
     pool_a_class: int | None = None
     drop_copies_from: float | None = None
     confirmation: bool = False
-
-    @property
-    def embedded_by(self) -> str | None:
-        """The first backbone, where the dataset comes as embeddings and not as images."""
-        return next(iter(self.ready_made), None)
+    embedded_by: str | None = Field(default_factory=lambda own: next(iter(own["ready_made"]), None))
+    """The first backbone, where the dataset comes as embeddings and not as images."""
 
 
 @cache
