@@ -65,6 +65,7 @@ profiles:
   quick:
     backbones: {siglip-b16: {}}
     datasets: {mnist-mini: {}}
+    precision: fp32 # so that every CPU gives the committed numbers
 
   # The paper's grid and its full tuning budget. It wants a GPU.
   paper:
@@ -165,19 +166,25 @@ methods:
   doctor: {group: peer, shots: main}
   max-logit-pnorm: {group: peer, shots: main}
   rel-u: {group: peer, shots: main}
-  trustvlm: {group: peer, shots: main}
+  trustvlm: {group: peer, shots: [4]} # and the main count
   trustvlm-dinov2: {group: peer, shots: main}
-  icpe: {group: peer, shots: main}
+  icpe: {group: peer, shots: [4]}
   icpe-pooled:
     use: icpe
     settings: {pooled: true}
     title: ICPE, pooled covariance (our variant)
     group: peer
-    shots: main
+    shots: [4]
+  linear-probe: {group: peer, shots: [4]}
+  linear-probe-classifier: {group: peer, shots: [4]}
+  tip-adapter: {group: peer, shots: [4]}
+  tip-adapter-classifier: {group: peer, shots: [4]}
+  nearest-neighbours: {group: peer, shots: [4]}
+  nearest-neighbours-classifier: {group: peer, shots: [4]}
 
   second-opinion: {group: ours}
   label-free: {group: ours, shots: main}
-  shot-classifier: {group: ours, shots: main}
+  shot-classifier: {group: ours, shots: [4]}
 
 sensitivity:
   lambdas:

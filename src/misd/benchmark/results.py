@@ -16,7 +16,7 @@ from misd.storage.files import write_json
 from misd.storage.versions import libraries
 
 FORMAT_VERSION = 1
-_TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason")
+_TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason", "worst_dataset")
 
 
 class MethodInfo(BaseModel):

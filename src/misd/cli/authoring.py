@@ -12,7 +12,7 @@ def methods() -> None:
 
     for name in installed_methods():
         method = find_method(name)
-        print(f"{name:<20}{method.title or name:<34}{', '.join(method.sees) or 'nothing'}")
+        print(f"{name:<31}{method.title or name:<37}{', '.join(method.sees) or 'nothing'}")
 
 
 def new_method(

@@ -12,11 +12,13 @@ from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings
 from misd.benchmark.resampling import Bootstrap, Cell
 from misd.benchmark.results import About
 from misd.benchmark.runs import Run
+from misd.experiments.answering import answering_table, contenders
 from misd.experiments.calibration import calibration_tables
 from misd.experiments.claims import claims_table
 from misd.experiments.held_out import main_runs
 from misd.experiments.label_smoothing import smoothing_table
 from misd.experiments.leaderboard import intervals_table, leaderboard_table
+from misd.experiments.leads import leads_table
 from misd.experiments.midpoint import cost_table
 from misd.experiments.published import published_table
 from misd.experiments.smoothing_statements import statements
@@ -44,6 +46,11 @@ class Study:
     @property
     def methods(self) -> list[str]:
         return [method.name for method in self.about.methods]
+
+    @property
+    def sets(self) -> list[list[Cell]]:
+        """The cells of the leaderboard, then the confirmation cells."""
+        return [self.about.cells_where(confirmation) for confirmation in (False, True)]
 
     @property
     def main(self) -> list[Run]:
@@ -92,16 +99,24 @@ def _thresholds(study: Study) -> Tables:
 
 
 def _leaderboards(study: Study) -> Tables:
-    boards = (
-        leaderboard_table(study.bootstrap, study.methods, study.about.cells_where(confirmation))
-        for confirmation in (False, True)
-    )
+    boards = (leaderboard_table(study.bootstrap, study.methods, cells) for cells in study.sets)
     return [*boards, intervals_table(study.bootstrap, study.methods)]
 
 
+def _answering(study: Study) -> Tables:
+    methods = contenders(study.bootstrap, study.about.methods)
+    return [answering_table(study.bootstrap, methods, cells) for cells in study.sets]
+
+
+def _leads(study: Study) -> Tables:
+    return [leads_table(study.bootstrap, study.methods, cells) for cells in study.sets]
+
+
 def _verdicts(study: Study) -> Tables:
-    prompts = {(c.backbone, c.dataset): c.provenance.get("prompt") for c in study.about.cells}
-    return [claims_table(study.bootstrap, study.judged), published_table(study.bootstrap, prompts)]
+    about, bootstrap = study.about, study.bootstrap
+    prompts = {(cell.backbone, cell.dataset): cell.provenance.get("prompt") for cell in about.cells}
+    claims = claims_table(bootstrap, study.judged, prompts, about.prompt_tuning.get("epochs"))
+    return [claims, published_table(bootstrap, prompts)]
 
 
 def _experiment(name: str, study: Study) -> Tables:
@@ -129,6 +144,8 @@ ANALYSES = [
     Analysis(
         ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, resamples=True
     ),
+    Analysis(("answering", "answering_confirmation"), _answering, resamples=True),
+    Analysis(("leads", "leads_confirmation"), _leads, resamples=True),
     Analysis(("tau",), lambda study: [tau_table(study.main)], by_method=True, pipeline_only=True),
     Analysis(("claims", "published"), _verdicts, resamples=True, pipeline_only=True),
     Analysis(("prompt_tuning",), partial(_experiment, "prompt_tuning"), pipeline_only=True),

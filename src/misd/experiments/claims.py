@@ -4,8 +4,11 @@ A check tests a claim's direction on the backbones and datasets that were run. T
 stands beside it, but is not tested: it belongs to the paper's own grid.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,9 @@ from misd.arrays import Floats, Ints
 from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_by_dataset
 from misd.benchmark.runs import Outcome, Run
 from misd.datasets.catalog import classes_of, family_of
-from misd.experiments.verdicts import Check, verdict
+from misd.experiments.published import PAPER_SHOTS, is_papers_dataset
+from misd.experiments.verdicts import Check, with_verdicts
+from misd.inputs.names import PLAIN_TEMPLATE
 from misd.learning.lmn_settings import RELEASED
 from misd.learning.meta_network import initial_weights
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
@@ -26,20 +31,48 @@ BARELY = 2.0
 ZERO_SHOT, LMN = Arm("zero-shot"), Arm("lmn")
 
 
-def claims_table(bootstrap: Bootstrap, runs: Sequence[Run]) -> pd.DataFrame:
-    claims, rows = _Claims(bootstrap, runs), []
+class _Quantity(NamedTuple):
+    cells: list[Cell]
+    over: Callable[[Sequence[Cell]], Floats]
+
+    @classmethod
+    def mean_of(cls, each: Mapping[Cell, Floats]) -> "_Quantity":
+        return cls(list(each), lambda cells: mean_by_dataset({c: each[c] for c in cells}))
+
+    def check(self, text: str, above: float = -np.inf, **more: Any) -> Check:
+        return Check(text, self.cells, self.over(self.cells), above, over=self.over, **more)
+
+
+def claims_table(
+    bootstrap: Bootstrap,
+    runs: Sequence[Run],
+    prompts: Mapping[Cell, str | None] | None = None,
+    tuning_epochs: int | None = None,
+) -> pd.DataFrame:
+    """By default, the prompt and the epochs of prompt tuning are taken to be the paper's."""
+
+    def is_as_published(cell: Cell) -> bool:
+        prompt = (prompts or {}).get(cell, PLAIN_TEMPLATE)
+        return bootstrap.main_shots == PAPER_SHOTS and is_papers_dataset(cell[1], prompt)
+
+    claims = _Claims(bootstrap, runs, tuning_epochs)
     with np.errstate(divide="ignore", invalid="ignore"):
-        for number, (statement, checks) in enumerate(claims.all().items(), 1):
-            found = [check.row() for check in checks]
-            head = {"claim": number, "statement": statement}
-            head["verdict"] = verdict([row["outcome"] for row in found])
-            rows += [head | row for row in found]
-    return pd.DataFrame(rows)
+        rows = [
+            {"claim": number, "statement": text, "verdict": ""} | check.graded_row(is_as_published)
+            for number, (text, checks) in enumerate(claims.all().items(), 1)
+            for check in checks
+        ]
+    return with_verdicts(pd.DataFrame(rows))
 
 
 class _Claims:
-    def __init__(self, bootstrap: Bootstrap, runs: Sequence[Run]) -> None:
+    def __init__(self, bootstrap: Bootstrap, runs: Sequence[Run], epochs: int | None) -> None:
         self.bootstrap, self.runs = bootstrap, [run for run in runs if run.outcome]
+        tuned = [run for run in self.runs if run.protocol == "text-prompt"]
+        seeds, datasets = (len({getattr(run, k) for run in tuned}) for k in ("seed", "dataset"))
+        counts = ((epochs, "epoch"), (seeds, "seed"), (datasets, "dataset"))
+        budget = ", ".join(f"{count} {word}{'s' * (count != 1)}" for count, word in counts)
+        self.short_tuning = f"prompts tuned for {budget}" if epochs and tuned else ""
 
     def all(self) -> dict[str, Iterator[Check]]:
         return {
@@ -64,17 +97,17 @@ class _Claims:
         metric: str,
         combine: Callable[..., Floats],
         keep: Callable[[Cell], bool] = lambda _: True,
-    ) -> tuple[list[Cell], Floats]:
+    ) -> _Quantity:
         """The mean over datasets of some function of the arms' values."""
-        cells = list(filter(keep, self.bootstrap.cells(*arms)))
+        cells = filter(keep, self.bootstrap.cells(*arms))
         each = {c: combine(*(self.bootstrap.draws(c, arm, metric) for arm in arms)) for c in cells}
-        return cells, mean_by_dataset(each)
+        return _Quantity.mean_of(each)
 
     def gain(self, text: str, new: Arm, old: Arm, metric: str, published: float | None) -> Check:
-        cells, draws = self.mean([new, old], metric, lambda a, b: 100 * (a / b - 1))
+        found = self.mean([new, old], metric, lambda a, b: 100 * (a / b - 1))
         above, below = (-np.inf, 0) if metric in LOWER_IS_BETTER else (0, np.inf)
-        quantity = f"{text}relative change in {METRIC_TITLES[metric]}"
-        return Check(quantity, cells, draws, above, below, published, "%")
+        text = f"{text}relative change in {METRIC_TITLES[metric]}"
+        return found.check(text, above, below=below, published=published, unit="%")
 
     def beats(self, rival: Arm, published: Sequence[float]) -> Iterator[Check]:
         for cell in self.bootstrap.cells(LMN, rival):
@@ -86,14 +119,18 @@ class _Claims:
     def calibration(self) -> Iterator[Check]:
         for method, published in (("feature-clipping", 0.7), ("temperature", None)):
             gain = self.gain(f"{method}: ", Arm(method), ZERO_SHOT, "auroc", published)
-            yield Check(gain.quantity, gain.cells, gain.draws, -np.inf, BARELY, published, "%")
+            yield replace(gain, above=-np.inf, below=BARELY)
 
     def ablation(self) -> Iterator[Check]:
         arms = [LMN, Arm("fpc-only"), ZERO_SHOT]
-        cells, whole = self.mean(arms, "auroc", lambda lmn, _, base: lmn - base)
-        part = self.mean(arms, "auroc", lambda _, fpc, base: fpc - base)[1]
-        share = np.where(whole <= 0, 0, 100 * part / whole)  # no gain has no share
-        yield Check("FPC's share of the AUROC gain", cells, share, 50, unit="%")
+        whole = self.mean(arms, "auroc", lambda lmn, _, base: lmn - base)
+        part = self.mean(arms, "auroc", lambda _, fpc, base: fpc - base)
+
+        def share(cells: Sequence[Cell]) -> Floats:
+            gain = whole.over(cells)
+            return np.where(gain <= 0, 0, 100 * part.over(cells) / gain)  # no gain has no share
+
+        yield _Quantity(whole.cells, share).check("FPC's share of the AUROC gain", 50, unit="%")
         for metric in ("auroc", "fpr90_error"):
             yield self.gain("adding Ψ: ", LMN, Arm("fpc-only"), metric, None)
 
@@ -106,24 +143,30 @@ class _Claims:
                 ours, theirs = (self.bootstrap.several(cell, arm, PAPER_METRICS) for arm in arms)
                 lead = sign[:, None] * (ours - theirs)
                 shares[cell] = 100 * (lead > 0).sum(0) / np.isfinite(lead).sum(0)
-            quantity = f"datasets and metrics won against {title}"
-            yield Check(quantity, cells, mean_by_dataset(shares), 50, unit="%")
+            text, short = f"datasets and metrics won against {title}", rival == "dor"
+            yield _Quantity.mean_of(shares).check(
+                text, 50, unit="%", departure=self.short_tuning * short
+            )
 
     def tuned_bases(self) -> Iterator[Check]:
         for base, published in (("text-prompt", (1.2, -6.2)), ("visual-prompt", (1.1, -4.4))):
             for metric, size in zip(("auroc", "fpr90_error"), published, strict=True):
-                yield self.gain(f"{base}: ", Arm("lmn", base), Arm("zero-shot", base), metric, size)
+                gain = self.gain(
+                    f"{base}: ", Arm("lmn", base), Arm("zero-shot", base), metric, size
+                )
+                yield replace(gain, departure=self.short_tuning)
 
     def backbones(self) -> Iterator[Check]:
         for name in ("clip-l14", "siglip-b16"):
             arms = [LMN, Arm("sct-loss")]
             found = self.mean(arms, "auroc", np.subtract, lambda cell: cell[0] == name)  # noqa: B023
             absent = f"{name} with both losses is not in this profile"
-            yield Check(f"{name}: AUROC over the SCT-style loss", *found, 0, absent=absent)
+            check = found.check(f"{name}: AUROC over the SCT-style loss", 0, absent=absent)
+            yield replace(check, backbones=[name], departure="a loss in the place of SCT itself")
 
     def shots(self) -> Iterator[Check]:
         first = self.mean([Arm("lmn", shots=4), ZERO_SHOT], "auroc", np.subtract)
-        yield Check("AUROC at 4 shots over zero-shot", *first, 0)
+        yield first.check("AUROC at 4 shots over zero-shot", 0)
         for fewer, more in pairwise((4, 8, 16, 32, 64)):
             arms = [Arm("lmn", shots=more), Arm("lmn", shots=fewer)]
             # Where a class has no more images to give, the step is not a real one.
@@ -133,7 +176,7 @@ class _Claims:
                 if (run.method, run.shots) == ("lmn", more) and run.fewest_shots > fewer
             }
             found = self.mean(arms, "auroc", np.subtract, grows.__contains__)
-            yield Check(f"AUROC from {fewer} to {more} shots", *found, 0)
+            yield found.check(f"AUROC from {fewer} to {more} shots", 0)
 
     def sensitivity(self) -> Iterator[Check]:
         for parameter, symbol, favourite in (("beta", "β", 0.6), ("lambda", "λ", 0.05)):
@@ -143,15 +186,14 @@ class _Claims:
                 if run.tags.get("parameter") == parameter and run.tags["fusion"] == "sum"
             }
             curve = {v: self.mean([arm], "auroc", np.asarray) for v, arm in swept.items()}
-            cells, peak = curve.pop(favourite, ([], np.full(2, np.nan)))
-            others = {value: draws for value, (_, draws) in curve.items()} if cells else {}
-            lead = peak - np.max(list(others.values()), 0) if others else peak * np.nan
-            quantity = f"AUROC at {symbol} = {favourite} over the best other"
-            yield Check(quantity, cells, lead, -NEAR_BEST)
-            if parameter == "lambda" and others:
-                for end in dict.fromkeys((min(others), max(others))):
-                    quantity = f"AUROC at λ = {favourite} over λ = {end:g}"
-                    yield Check(quantity, cells, peak - others[end], 0)
+            peak = curve.pop(favourite, _Quantity.mean_of({}))
+            cells = peak.cells if curve else []
+            lead = _Quantity(cells, partial(_lead, peak, [*curve.values()]))
+            yield lead.check(f"AUROC at {symbol} = {favourite} over the best other", -NEAR_BEST)
+            if parameter == "lambda" and cells:
+                for end in dict.fromkeys((min(curve), max(curve))):
+                    lead = _Quantity(cells, partial(_lead, peak, [curve[end]]))
+                    yield lead.check(f"AUROC at λ = {favourite} over λ = {end:g}", 0)
 
     def tau(self) -> Iterator[Check]:
         def gap(outcome: Outcome, counts: Ints) -> Floats:
@@ -162,15 +204,14 @@ class _Claims:
             return right / rights - wrong / wrongs
 
         gaps = {c: self.bootstrap.statistic(c, LMN, gap)[0] for c in self.bootstrap.cells(LMN)}
-        yield Check("mean τ, right minus wrong", list(gaps), mean_by_dataset(gaps), 0)
+        yield _Quantity.mean_of(gaps).check("mean τ, right minus wrong", 0)
         leads = {
             cell: gaps[cell] - np.fmax.reduce(others)
             for cell in gaps
             if family_of(cell[1]) == "mnist"
             if (others := [g for c, g in gaps.items() if c[0] == cell[0] and c != cell])
         }
-        quantity = "that gap on MNIST over the largest elsewhere"
-        yield Check(quantity, list(leads), mean_by_dataset(leads), 0)
+        yield _Quantity.mean_of(leads).check("that gap on MNIST over the largest elsewhere", 0)
 
     def cost(self) -> Iterator[Check]:
         """Exact counts, so each interval is a point. The sizes follow from the settings alone."""
@@ -187,8 +228,14 @@ class _Claims:
             )
             yield Check(quantity, [], np.full(2, size), 16_499, 20_500, unit="count")
         fits = [run for run in self.runs if run.method == "lmn" and run.fit_seconds is not None]
+        fits = [run for run in fits if run.protocol == "standard"]
         slow = sum((run.fit_seconds or 0) >= 60 for run in fits) if fits else np.nan
         cells = [run.cell for run in fits]
         yield Check(
             "fits that took a minute or more", cells, np.full(2, slow), below=1, unit="count"
         )
+
+
+def _lead(peak: _Quantity, others: Sequence[_Quantity], cells: Sequence[Cell]) -> Floats:
+    best = np.max([other.over(cells) for other in others], 0) if cells else np.nan
+    return peak.over(cells) - best

@@ -1,6 +1,6 @@
-"""Every method's AUROC with an interval, its mean rank, and paired comparisons."""
+"""The task of auditing: each method's AUROC and mean rank, and paired comparisons."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,30 +9,38 @@ import pandas as pd
 from misd.arrays import Floats
 from misd.benchmark.protocols import USUAL_PROTOCOLS
 from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
+from misd.experiments.across_datasets import ByCell, paired, with_interval
 from misd.metrics.bootstrap import interval
 
 RIVALS = ("zero-shot", "lmn")
 
 
-def _auroc_draws(
+def draws_by_method(
     bootstrap: Bootstrap,
     methods: Sequence[str],
-    protocol: str,
+    like: Arm,
     among: Collection[Cell] | None = None,
-) -> dict[str, dict[Cell, Floats]]:
-    arms = [Arm(method, protocol) for method in methods]
-    found = {
-        arm.method: {
-            cell: bootstrap.draws(cell, arm, "auroc")
-            for cell in bootstrap.cells(arm)
-            if among is None or cell in among
-        }
-        for arm in arms
-    }
-    defined = {
-        m: {c: d for c, d in cells.items() if np.isfinite(d[0])} for m, cells in found.items()
-    }
-    return {method: cells for method, cells in defined.items() if cells}
+    metric: str = "auroc",
+) -> dict[str, ByCell]:
+    """Of each method in the place of `like`'s, on the cells where it is defined."""
+    found: dict[str, ByCell] = {}
+    for arm in (like._replace(method=method) for method in methods):
+        cells = [cell for cell in bootstrap.cells(arm) if among is None or cell in among]
+        draws = {cell: bootstrap.draws(cell, arm, metric) for cell in cells}
+        found[arm.method] = {cell: each for cell, each in draws.items() if np.isfinite(each[0])}
+    return {method: cells for method, cells in found.items() if cells}
+
+
+def on_every_cell(draws: Mapping[str, ByCell]) -> list[str]:
+    """The methods that ran wherever any did, best first."""
+    every = {cell for cells in draws.values() for cell in cells}
+    complete = [method for method, cells in draws.items() if len(cells) == len(every)]
+    return sorted(complete, key=lambda method: -mean_by_dataset(draws[method])[0])
+
+
+def mean_ranks(draws: Mapping[str, ByCell], ranked: Sequence[str]) -> pd.Series:
+    points = pd.DataFrame({m: {c: d[0] for c, d in draws[m].items()} for m in ranked})
+    return points.rank(axis=1, ascending=False).groupby(lambda cell: cell[1]).mean().mean()
 
 
 def intervals_table(bootstrap: Bootstrap, methods: Sequence[str]) -> pd.DataFrame:
@@ -41,7 +49,7 @@ def intervals_table(bootstrap: Bootstrap, methods: Sequence[str]) -> pd.DataFram
         | {"metric": "auroc"}
         | interval(draws)
         for protocol in USUAL_PROTOCOLS
-        for method, cells in _auroc_draws(bootstrap, methods, protocol).items()
+        for method, cells in draws_by_method(bootstrap, methods, Arm("", protocol)).items()
         for (backbone, dataset), draws in cells.items()
     )
 
@@ -55,31 +63,22 @@ def leaderboard_table(
     """
     rows = []
     for protocol in USUAL_PROTOCOLS:
-        draws = _auroc_draws(bootstrap, methods, protocol, among)
-        every = {cell for cells in draws.values() for cell in cells}
-        keeps = {m: _keeps_predictions(bootstrap, Arm(m, protocol)) for m in draws}
-        ranked = [m for m in draws if keeps[m] and len(draws[m]) == len(every)]
-        points = pd.DataFrame({m: {c: d[0] for c, d in draws[m].items()} for m in ranked})
-        ranks = points.rank(axis=1, ascending=False).groupby(lambda cell: cell[1]).mean().mean()
-        means = {method: mean_by_dataset(cells) for method, cells in draws.items()}
-        order = sorted(draws, key=lambda method: (method not in ranked, -means[method][0]))
+        draws = draws_by_method(bootstrap, methods, Arm("", protocol), among)
+        keeps = {method: keeps_predictions(bootstrap, Arm(method, protocol)) for method in draws}
+        ranked = [method for method in on_every_cell(draws) if keeps[method]]
+        ranks = mean_ranks(draws, ranked)
+        order = sorted(draws, key=lambda m: (m not in ranked, -mean_by_dataset(draws[m])[0]))
         rivals = {name: name for name in RIVALS if name in draws} | {"leader": "".join(order[:1])}
         for method in order:
             row: dict[str, Any] = {"protocol": protocol, "method": method}
             datasets = len({dataset for _, dataset in draws[method]})
             row |= {"datasets": datasets, "keeps_predictions": keeps[method]}
-            row |= _named("auroc", means[method]) | {"mean_rank": ranks.get(method)}
+            row |= with_interval("auroc", draws[method]) | {"mean_rank": ranks.get(method)}
             for name, rival in rivals.items():
-                shared = [cell for cell in draws[method] if cell in draws[rival]]
-                gain = mean_by_dataset({c: draws[method][c] - draws[rival][c] for c in shared})
-                row |= _named(f"over_{name.replace('-', '_')}", gain)
+                row |= paired(f"over_{name.replace('-', '_')}", draws[method], draws[rival])
             row["accuracy"] = _accuracy(bootstrap, Arm(method, protocol), draws[method])
             rows.append(row)
     return pd.DataFrame(rows)
-
-
-def _named(name: str, draws: Floats) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval(draws).values(), strict=True))
 
 
 def _accuracy(bootstrap: Bootstrap, arm: Arm, cells: Collection[Cell]) -> float:
@@ -90,6 +89,6 @@ def _accuracy(bootstrap: Bootstrap, arm: Arm, cells: Collection[Cell]) -> float:
     return float(mean_by_dataset({cell: of(cell) for cell in cells})[0])
 
 
-def _keeps_predictions(bootstrap: Bootstrap, arm: Arm) -> bool:
+def keeps_predictions(bootstrap: Bootstrap, arm: Arm) -> bool:
     runs = (run for cell in bootstrap.cells(arm) for run in bootstrap.runs(cell, arm))
     return all(run.keeps_predictions for run in runs)

@@ -9,13 +9,16 @@ import pandas as pd
 from misd.benchmark.resampling import Arm, Bootstrap, Cell
 from misd.datasets.catalog import family_of
 from misd.inputs.names import PLAIN_TEMPLATE
+from misd.learning.lmn_settings import RELEASED
 from misd.metrics.bootstrap import interval
 
 PAPER_SHOTS = 16
 ROUNDING = 0.0005
+NOT_THE_PAPERS = "open_clip results"
+_SPLIT_UNKNOWN = ("eurosat", "resisc45")
 _ARMS = {
     "open-vocabulary": ("open-vocabulary", "unseen"),
-    "open_clip results": ("benchmark-templates", "all"),
+    NOT_THE_PAPERS: ("benchmark-templates", "all"),
 }
 _COLUMNS = ["table", "backbone", "dataset", "method", "metric", "published", "our_dataset"]
 _COLUMNS += ["ours", "low", "high", "difference", "inside_interval", "verdict", "reason", "note"]
@@ -62,11 +65,17 @@ def _compared(
     }
 
 
+def is_papers_dataset(dataset: str, prompt: str | None) -> bool:
+    """With the paper's own split and prompt."""
+    known = dataset in RELEASED["standard"] and dataset not in _SPLIT_UNKNOWN
+    return known and prompt == PLAIN_TEMPLATE
+
+
 def _differences(number: dict[str, Any], dataset: str, prompt: str | None) -> list[str]:
-    from_paper = number["table"] != "open_clip results"
+    from_paper = number["table"] != NOT_THE_PAPERS
     found = {
         "another split": dataset != number["dataset"],
-        "the published split is not known": dataset in ("eurosat", "resisc45"),
+        "the published split is not known": dataset in _SPLIT_UNKNOWN,
         "another prompt": from_paper and prompt != PLAIN_TEMPLATE,
         "the published figure may be a mean over classes": not from_paper
         and dataset == "flowers102",

@@ -35,10 +35,12 @@ class _Trial:
         features = (self.means[labels] + noise).astype(np.float32)
         return self.classifier.see(features, features[:, ::2].copy())
 
-    def fit(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Method:
-        method = self.make()
+    def task(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Task:
         task = Task(self.shots[rows], (self.labels if labels is None else labels)[rows], self.pool)
-        method.fit(task.restricted_to(method.sees))
+        return task.restricted_to(self.make().sees)
+
+    def fit(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Method:
+        (method := self.make()).fit(self.task(rows, labels))
         return method
 
     def score(self, method: Method, rows: np.ndarray | slice = slice(None)) -> Floats:
@@ -87,9 +89,11 @@ def _survives_awkward_shots(trial: _Trial) -> None:
 
 def _leaves_input_alone(trial: _Trial) -> None:
     """Features are read-only anyway, so writing to them raises."""
-    arrays: list[np.ndarray] = [trial.labels, trial.classifier.text_features, trial.shots.features]
+    task, method = trial.task(), trial.make()
+    arrays: list[np.ndarray] = [task.labels, task.classifier.text_features, task.shots.features]
     before = [array.copy() for array in arrays]
-    trial.score(trial.fit())
+    method.fit(task)
+    trial.score(method)
     for array, copy in zip(arrays, before, strict=True):
         _require_same(array, copy, "it wrote to an array of the task; work on a copy")
 

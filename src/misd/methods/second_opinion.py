@@ -6,12 +6,14 @@ no settings, and covers classes with many shots, one or none. docs/methods.md ha
 
 from typing import Self
 
+from misd.arrays import Floats
 from misd.classifier import Images
+from misd.learning.few_shot import FewShot
 from misd.learning.shot_mixture import ShotMixture
-from misd.method import Method, Roles, Scores, Task
+from misd.method import Roles, Task
 
 
-class SecondOpinion(Method):
+class SecondOpinion(FewShot):
     title = "Second opinion"
     roles = Roles("second-opinion", "shot-classifier")
 
@@ -19,5 +21,5 @@ class SecondOpinion(Method):
         self.mixture = ShotMixture.fit(task)
         return self
 
-    def score(self, images: Images) -> Scores:
-        return Scores.of_logits(self.mixture.logits(images), images.prediction)
+    def logits(self, images: Images) -> Floats:
+        return self.mixture.logits(images)

@@ -4,14 +4,9 @@ It changes the predictions, so its AUROC is over other errors than the other met
 is the point: it shows what the labels would buy if they were spent on the answer itself.
 """
 
-from misd.classifier import Images
-from misd.method import Scores
 from misd.methods.second_opinion import SecondOpinion
 
 
 class ShotClassifier(SecondOpinion):
-    title = "Classify with the shots"
-
-    def score(self, images: Images) -> Scores:
-        logits = self.mixture.logits(images)
-        return Scores.of_logits(logits, logits.argmax(1))
+    title = "Second opinion, as a classifier"
+    keeps_predictions = False

@@ -10,6 +10,16 @@ from misd.metrics.inputs import scored
 from misd.metrics.ranking import RANKING_METRICS, TieGroups, sort_into_groups
 
 _CELLS_A_BLOCK = 60_000  # keeps a block of resamples in the processor's cache
+ACCEPTED_AT = 0.05
+
+
+def accepted_share(groups: TieGroups) -> Floats:
+    """The most that a threshold can accept, in hindsight, at no more than 5% errors."""
+    within = groups.wrong_accepted <= ACCEPTED_AT * groups.accepted + 1e-9
+    return (groups.accepted * within).max(-1) / np.maximum(groups.accepted[..., -1], 1)
+
+
+_METRICS = RANKING_METRICS | {"accepted": accepted_share}
 
 
 def resample_counts(rows: int, resamples: int, seed: int | Sequence[int]) -> Ints:
@@ -44,7 +54,7 @@ def resampled_metrics(
             right, wrong = np.add.reduceat(right, starts, 1), np.add.reduceat(wrong, starts, 1)
         groups = TieGroups(distinct, right, wrong)
         for name in names:
-            values[name][first : first + step] = RANKING_METRICS[name](groups)
+            values[name][first : first + step] = _METRICS[name](groups)
     return values
 
 

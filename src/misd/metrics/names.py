@@ -9,6 +9,7 @@ METRIC_TITLES = {
     "fpr90_error": "FPR90-Error",
     "aurc": "AURC",
     "augrc": "AUGRC",
+    "accepted": "Share accepted",
     "ece": "ECE",
     "nll": "NLL",
 }

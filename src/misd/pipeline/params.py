@@ -112,7 +112,7 @@ class MethodEntry(Section):
     settings: dict[str, Any] = {}
     title: str | None = None
     group: Literal["paper", "variant", "peer", "ours", "added"] = "added"
-    shots: Literal["all", "main"] = "all"
+    shots: Literal["all", "main"] | list[Count] = "all"
     protocols: list[Protocol] = list(USUAL_PROTOCOLS)
 
 

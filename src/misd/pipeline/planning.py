@@ -48,7 +48,8 @@ def _method_file(name: str) -> Path:
 def _fits(params: Params) -> Iterator[tuple[str, Plan]]:
     for name, entry in params.methods.items():
         use, skip = entry.use or name, params.grid.skip
-        schedule = [("standard", shots) for shots in params.shots if entry.shots == "all"]
+        wanted = entry.shots if isinstance(entry.shots, list) else []
+        schedule = [("standard", k) for k in params.shots if entry.shots == "all" or k in wanted]
         schedule += [(p, params.main_shots) for p in entry.protocols if p not in skip]
         plan = _plan(
             "fit",

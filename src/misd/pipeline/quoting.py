@@ -10,7 +10,8 @@ import pandas as pd
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
 from misd.benchmark.results import Results
 from misd.errors import warn
-from misd.experiments.verdicts import verdict
+from misd.experiments.analyses import ANALYSES
+from misd.experiments.verdicts import with_verdicts
 from misd.pipeline.reproduction import gaps
 from misd.storage.files import write_csv
 
@@ -43,6 +44,8 @@ def _obstacle(results: Results, source: Results) -> str:
         return "it has other seeds or shots"
     if not set(results.cells) <= set(source.cells):
         return "it lacks some of this profile's datasets"
+    if list(results["claims"]) != list(source["claims"]):
+        return "its claims were judged by another version of misd"
     if len(results["published"]) != len(source["published"]):
         return "it was held against other published numbers"
     runs = results["metrics"]
@@ -59,9 +62,8 @@ def _skipped_rows(results: Results, source: Results) -> dict[str, pd.DataFrame]:
             found[table] = rows[here & (whole | _names(rows).isin(skipped).any(axis=1))]
     board = source["leaderboard"]
     found["leaderboard"] = board[board["protocol"].isin(skipped)]
-    if results["leaderboard_confirmation"].empty:
-        found["leaderboard_confirmation"] = source["leaderboard_confirmation"]
-    return found
+    apart = [name for each in ANALYSES for name in each.files if name.endswith("_confirmation")]
+    return found | {name: source[name] for name in apart if results[name].empty}
 
 
 def _names(rows: pd.DataFrame) -> pd.DataFrame:
@@ -81,5 +83,4 @@ def _claims(own: pd.DataFrame, theirs: pd.DataFrame, name: str) -> pd.DataFrame:
             beside = {f"own_{key}": mine.get(key) for key in ("value", "low", "high")}
             rows.append(row | beside | {"quoted_from": name})
     table = pd.DataFrame([*rows, *here.values()]).sort_values("claim", kind="stable")
-    table["verdict"] = table.groupby("claim")["outcome"].transform(lambda o: verdict(list(o)))
-    return table.mask(table == "").infer_objects()
+    return with_verdicts(table.mask(table == "").infer_objects())

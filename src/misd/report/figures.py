@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from misd.benchmark.results import Results
-from misd.report.sections import Section
+from misd.report.sections import Drawing
 from misd.report.style import themed
 from misd.storage.files import atomic
 
@@ -16,22 +16,19 @@ from misd.storage.files import atomic
 _PDF_METADATA = {"CreationDate": None, "Creator": None, "Producer": None}
 
 
-def write_figures(results: Results, section: Section, folder: Path) -> dict[str, str]:
-    """The captions of the figures that these results give."""
-    captions = {}
+def write_figure(results: Results, drawing: Drawing, folder: Path) -> bool:
+    """Whether these results give it."""
+    png, pdf = (folder / "figures" / f"{drawing.name}.{kind}" for kind in ("png", "pdf"))
     with themed():
-        for name, (draw, caption) in section.figures.items():
-            png, pdf = (folder / "figures" / f"{name}.{kind}" for kind in ("png", "pdf"))
-            if (figure := draw(results)) is None:
-                png.unlink(missing_ok=True)
-                pdf.unlink(missing_ok=True)
-                continue
-            _write_png(figure, png)
-            figure.set_layout_engine("none")  # the second format reuses the layout
-            with atomic(pdf) as scratch:
-                figure.savefig(scratch, format="pdf", metadata=_PDF_METADATA)
-            captions[name] = caption
-    return captions
+        if (figure := drawing.draw(results)) is None:
+            png.unlink(missing_ok=True)
+            pdf.unlink(missing_ok=True)
+            return False
+        _write_png(figure, png)
+        figure.set_layout_engine("none")  # the second format reuses the layout
+        with atomic(pdf) as scratch:
+            figure.savefig(scratch, format="pdf", metadata=_PDF_METADATA)
+    return True
 
 
 def _write_png(figure: Figure, path: Path) -> None:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
 from misd.report.table import QUOTED, Best, Table, quoted_note
+from misd.report.wording import listed
 
 Runs = list[dict[str, Any]]
 WIDEST = 7
@@ -64,6 +66,8 @@ class Grid:
     methods: Mapping[str, str]
     """Each row's method, and its title."""
     cells: Sequence[Cell] = ()
+    focus: Sequence[int] = (0,)
+    """The blocks that its finding is about."""
     _notes: dict[str, None] = field(default_factory=dict)
 
     def tables(self) -> list[Table]:
@@ -111,7 +115,26 @@ class Grid:
             f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
         )
         header = ["Metric", "Method", *(cell_title(cell, cells) for cell in cells)]
-        return Table(name, heading, caption, header, rows, pd.DataFrame(data), list(self._notes))
+        entries = pd.DataFrame(data)
+        finding = " ".join(self._finding(self.blocks[index], entries) for index in self.focus)
+        return Table(name, heading, caption, header, rows, entries, list(self._notes), finding)
+
+    def _finding(self, block: Block, entries: pd.DataFrame) -> str:
+        """The means of the first row and the two best, among those that ran on every cell."""
+        name = block.title.rstrip(" ↑↓")
+        own = select(entries, block=name).reindex(columns=[*entries.columns.union(["mean"])])
+        if (own := own.dropna(subset="mean")).empty:
+            return f"{name}: nothing is defined on these cells."
+        sizes = own.groupby("method", sort=False).size()
+        means = mean_over_datasets(own, ["method"], ["mean"])["mean"][sizes == sizes.max()]
+        order = means.sort_values(ascending=block.column in LOWER_IS_BETTER, kind="stable").index
+        named = dict.fromkeys([*order[:2], means.index[0]] if len(means) > 3 else order)
+        values = listed(f"{means[m]:{block.form}} for {self.methods[m]}" for m in named)
+        wins = own.loc[own["method"] == order[0], "best"].sum()
+        lead = f"; the first is best on {wins} of {sizes.max()} cells" * bool(
+            wins and sizes.max() > 1
+        )
+        return f"{name}: the mean is {values}{lead}."
 
     def _column(
         self, block: Block, runs: Mapping[str, Runs | None], cell: Cell

@@ -1,4 +1,6 @@
-"""Every method against every other, with what each gets to see."""
+"""The task of auditing: each method against the others, with what each gets to see."""
+
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -6,9 +8,11 @@ from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS
 from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, select
-from misd.report.paper_tables import at_main_shots, how, titled
-from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of, with_interval
+from misd.report.paper_tables import at_main_shots, auditors, how, titled
+from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of
+from misd.report.wording import counted, difference, listed, mean_with_interval, on_datasets
 
+SETS = {"": "", "_confirmation": ", on the confirmation sets"}
 _GAINS = {
     "over_zero_shot": "Over zero-shot",
     "over_lmn": "Over the LMN",
@@ -16,64 +20,71 @@ _GAINS = {
 }
 
 
-def leaderboards(results: Results) -> list[Table]:
-    tables = []
-    for protocol in USUAL_PROTOCOLS:
-        source, title, *_ = PROTOCOLS[protocol]
-        name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard")
-        runs = select(at_main_shots(results, source), protocol=protocol)
-        for suffix, words in (("", ""), ("_confirmation", ", on the confirmation sets")):
-            board = select(results.with_quoted(f"leaderboard{suffix}"), protocol=protocol)
-            if len(board):
-                cells = results.about.cells_where(confirmation=bool(suffix))
-                own = runs[runs["dataset"].isin([dataset for _, dataset in cells])]
-                tables.append(_leaderboard(results, name + suffix, title + words, board, own))
-    return tables
+def auditing(results: Results) -> list[Table]:
+    return _leaderboards(results, USUAL_PROTOCOLS[:1])
 
 
-def _leaderboard(
-    results: Results, name: str, title: str, board: pd.DataFrame, runs: pd.DataFrame
-) -> Table:
-    if wholly_quoted := source_of(board):
+def other_protocols(results: Results) -> list[Table]:
+    return _leaderboards(results, USUAL_PROTOCOLS[1:])
+
+
+def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> pd.DataFrame:
+    """The auditors, with those that are quoted, best first."""
+    board = select(results.with_quoted(f"leaderboard{suffix}"), protocol=protocol)
+    board = select(board, keeps_predictions=True)
+    if board.empty or source_of(board):
+        return board
+    return _with_quoted_methods(board, _runs(results, protocol, suffix))
+
+
+def _runs(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
+    runs = select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol)
+    datasets = [dataset for _, dataset in results.about.cells_where(confirmation=bool(suffix))]
+    return runs[runs["dataset"].isin(datasets)]
+
+
+def _leaderboards(results: Results, protocols: Sequence[str]) -> list[Table]:
+    cases = [(protocol, suffix) for protocol in protocols for suffix in SETS]
+    boards = {case: board_of(results, *case) for case in cases}
+    return [_leaderboard(results, *case, board) for case, board in boards.items() if len(board)]
+
+
+def _leaderboard(results: Results, protocol: str, suffix: str, board: pd.DataFrame) -> Table:
+    name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard") + suffix
+    title = f"Auditing. {PROTOCOLS[protocol].title}{SETS[suffix]}"
+    runs = _runs(results, protocol, suffix)
+    if wholly_quoted := "quoted_from" in board and board["quoted_from"].notna().all():
         title, runs = f"{title} {QUOTED}", runs[:0]
-    board = _with_quoted_methods(board, runs)
     sees = {method.name: ", ".join(method.sees) or "nothing" for method in results.about.methods}
     board = board.assign(sees=board["method"].map(sees).fillna(""))
     gains = {key: text for key, text in _GAINS.items() if key in board}
     rows, most = [], board["datasets"].max()
     for place, row in enumerate(board.to_dict("records")):
-        auroc = with_interval(row["auroc"], row["auroc_low"], row["auroc_high"])
-        flags = "" if row["keeps_predictions"] else " †"
-        flags += f" {QUOTED}" * (not wholly_quoted and isinstance(row.get("quoted_from"), str))
+        auroc = mean_with_interval(row, "auroc")
+        flags = f" {QUOTED}" * (not wholly_quoted and isinstance(row.get("quoted_from"), str))
         flags += "" if row["datasets"] == most else f" ({row['datasets']} of {most} datasets)"
-        rows.append(
-            [
-                results.title(row["method"]) + flags,
-                row["sees"],
-                Best(auroc) if place == 0 else auroc,
-                number(row["mean_rank"], ".1f"),
-                *(with_interval(row[k], row[f"{k}_low"], row[f"{k}_high"], "+.3f") for k in gains),
-                number(row["accuracy"]),
-            ]
-        )
+        first = [results.title(row["method"]) + flags, Best(auroc) if place == 0 else auroc]
+        more = [number(row["mean_rank"], ".1f"), row["sees"]]
+        rows.append([*first, *(difference(row, key) for key in gains), *more])
     datasets = ", ".join(dict.fromkeys(runs["dataset"])) or f"that profile's {most} datasets"
-    caption = (
-        f"Mean AUROC over {datasets} at {results.about.main_shots} shots a class, and paired "
-        "differences, with 95% bootstrap intervals over test images and seeds."
-    )
-    if "confirmation" in name:
-        caption += " No design of ours has seen these. Several backbones on a dataset count as one."
+    caption = f"Mean AUROC over {datasets} at {results.about.main_shots} shots a class."
     notes = [quoted_note(source)] if (source := source_of(board)) else []
-    if not board["keeps_predictions"].all():
-        notes.append("† It changes predictions, so it is judged on other errors and is not ranked.")
-    if absent := [
-        results.title(m) for m in dict.fromkeys(runs["method"]) if m not in set(board["method"])
-    ]:
-        notes.append(
-            f"Not run, failed or undefined (see the table by dataset): {', '.join(absent)}."
-        )
-    header = ["Method", "Sees", "AUROC", "Mean rank", *gains.values(), "Accuracy"]
-    return Table(name, title, caption, header, rows, board, notes)
+    unranked = set(runs["method"]) - set(board["method"])
+    if absent := [results.title(method) for method in auditors(results) if method in unranked]:
+        notes.append(f"Not run, failed or undefined (see the table by dataset): {listed(absent)}.")
+    header = ["Method", "AUROC", *gains.values(), "Mean rank", "Sees"]
+    return Table(name, title, caption, header, rows, board, notes, leader(results, board, "auroc"))
+
+
+def leader(results: Results, board: pd.DataFrame, metric: str) -> str:
+    """The first of a board, and how the second stands to it."""
+    first, *others = board[board["datasets"] == board["datasets"].max()].to_dict("records")
+    said = f"{results.title(first['method'])} has the highest mean, {first[metric]:.3f}"
+    if not others:
+        return f"{said}, over {counted(first['datasets'], 'dataset')}."
+    said += f". Next is {results.title(others[0]['method'])} with {others[0][metric]:.3f}"
+    compared = others[0].get("over_leader_of", 0) > 1
+    return said + (f", ahead of it {on_datasets(others[0], 'over_leader')}." if compared else ".")
 
 
 def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
@@ -95,16 +106,10 @@ def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFram
 
 
 def by_dataset(results: Results) -> list[Table]:
-    runs = at_main_shots(results)
-    runs = runs if len(runs) else at_main_shots(results, "open_vocabulary")
-    detectors = titled(results, [m for m in results.methods() if m != "shot-classifier"])
-    classifiers = titled(results, ("zero-shot", "shot-classifier"))
-    auroc, accuracy = [Block("AUROC ↑", runs, "auroc")], [Block("Accuracy ↑", runs, "accuracy")]
-    grids = [
-        ("leaderboard_by_dataset", "Every detector, by dataset", auroc, detectors),
-        ("accuracy_with_shots", "What the shots buy as a classifier", accuracy, classifiers),
-    ]
-    return [t for n, title, *g in grids for t in Grid(results, n, title, how(results), *g).tables()]
+    runs = select(results.with_quoted("metrics"), shots=results.about.main_shots, subset="all")
+    methods, blocks = titled(results, auditors(results)), [Block("AUROC ↑", runs, "auroc")]
+    title = "Auditing, by dataset"
+    return Grid(results, "leaderboard_by_dataset", title, how(results), blocks, methods).tables()
 
 
 def timings(results: Results) -> list[Table]:
@@ -120,6 +125,7 @@ def under_shift(results: Results) -> list[Table]:
         for protocol in USUAL_PROTOCOLS[1:]
         if len(runs := select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol))
     ]
-    wanted = ("zero-shot", "lmn", "label-free", "second-opinion", *results.methods("added"))
+    wanted = ["zero-shot", "lmn", "label-free", "linear-probe", "second-opinion"]
+    wanted += results.methods("added")
     title = "Under missing shots and shifted classes, by dataset"
     return Grid(results, "shift", title, how(results), blocks, titled(results, wanted)).tables()

@@ -1,6 +1,7 @@
 """Figures of the leaderboard, calibration, label smoothing and risk against coverage."""
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
@@ -9,20 +10,49 @@ from misd.benchmark.results import Results
 from misd.learning.losses import psi
 from misd.report import style
 from misd.report.grid import cell_title, select
+from misd.report.leaderboard_tables import board_of
+from misd.report.paper_tables import at_main_shots, auditors
+from misd.report.table import QUOTED, source_of
 
 _FEW = ("zero-shot", "lmn", "second-opinion")
 
 
-def leaderboard(results: Results) -> Figure | None:
-    board = select(results["leaderboard"], protocol="standard")
-    if board.empty or (board := board.dropna(subset="mean_rank")).empty:
+def _labels(results: Results, board: pd.DataFrame) -> list[str]:
+    marks = [f" {QUOTED}" * bool(source_of(board[row : row + 1])) for row in range(len(board))]
+    return [results.title(name) + mark for name, mark in zip(board["method"], marks, strict=True)]
+
+
+def summary(results: Results) -> Figure | None:
+    """The methods that the findings speak of, and any that were added."""
+    if (board := board_of(results)).empty:
         return None
+    named = [*_FEW, "vilu", "icpe", "linear-probe", "label-free", *results.methods("added")]
+    board = board[board["method"].isin(named)] if len(board) > len(named) else board
+    runs = at_main_shots(results).groupby(["method", "dataset"])["auroc"].mean().unstack()
+    runs = runs[[*dict.fromkeys(dataset for _, dataset in results.about.cells_where(False))]]
+    figure = Figure((5, 0.27 * len(board) + 1), layout="constrained")
+    ax = figure.subplots()
+    for place, row in enumerate(board.itertuples()):
+        each, colour = runs.loc[row.method], style.colour_in_a_crowd(results, row.method)
+        ax.plot(each, [place] * len(each), "|", color=colour, mew=1.2, ms=8, alpha=0.6)
+        ax.plot(row.auroc, place, "o", color=colour, ms=7)
+    ax.plot([], [], "o", color=style.GREY, ms=7, label="Mean")
+    ax.plot([], [], "|", color=style.GREY, mew=1.2, ms=8, label="One dataset")
+    ax.set_yticks(range(len(board)), _labels(results, board))
+    ax.set(xlabel=f"AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
+    return style.one_legend(figure)
+
+
+def leaderboard(results: Results) -> Figure | None:
+    if (board := board_of(results)).empty:
+        return None
+    board = board[board["datasets"] == board["datasets"].max()]
     figure, [[ax]] = style.canvas(1, 1, 7, 0.22 * len(board))
     for place, row in enumerate(board.itertuples()):
         colour = style.colour_in_a_crowd(results, row.method)
         ax.plot([row.auroc_low, row.auroc_high], [place, place], color=colour)
         ax.plot(row.auroc, place, "o", color=colour)
-    ax.set_yticks(range(len(board)), [results.title(method) for method in board["method"]])
+    ax.set_yticks(range(len(board)), _labels(results, board))
     ax.set(xlabel=f"Mean AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
     return figure
 
@@ -58,7 +88,7 @@ def reliability(results: Results) -> Figure | None:
 def auroc_against_ece(results: Results) -> Figure | None:
     """A row a method, since a plain scatter piles most of them on one spot."""
     runs = results["calibration"]
-    if runs.empty:
+    if runs.empty or (runs := runs[runs["method"].isin(auditors(results))]).empty:
         return None
     cells = runs.groupby("method")[["backbone", "dataset"]].apply(
         lambda r: len(r.drop_duplicates())
@@ -127,7 +157,9 @@ def risk_coverage(results: Results) -> Figure | None:
         return None
     figure, panels = style.panels(results, results["risk_coverage"])
     for ax, cell in panels:
-        for method in dict.fromkeys((*_FEW, "label-free", *results.methods("added"))):
+        for method in dict.fromkeys(
+            (*_FEW, "linear-probe", "label-free", *results.methods("added"))
+        ):
             if len(own := select(cell, method=method)):
                 look, spread = style.look(method), own["risk_std"].fillna(0)
                 ax.plot(

@@ -4,9 +4,11 @@ import pandas as pd
 
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
+from misd.experiments.calibration import DIAGRAM_METHODS
 from misd.report.grid import Block, Grid, cell_title, select
-from misd.report.paper_tables import titled
+from misd.report.paper_tables import auditors, titled
 from misd.report.table import QUOTED, Table, number, quoted_note, source_of
+from misd.report.wording import listed
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
 _CALIBRATION = {
@@ -36,7 +38,19 @@ def calibration(results: Results) -> list[Table]:
         "positive gap is overconfidence. A score that is no probability appears only recalibrated."
     )
     header = ["Method", "Confidence", *_CALIBRATION.values()]
-    return [Table("calibration", "Calibration", caption, header, rows, means)]
+    return [
+        Table("calibration", "Calibration", caption, header, rows, means, [], ece_finding(results))
+    ]
+
+
+def ece_finding(results: Results) -> str:
+    ece = mean_over_datasets(results["calibration"], ["version", "method"], ["ece"])["ece"]
+    after = ece["recalibrated"]
+    said = f"Once recalibrated, every method's mean ECE is at most {after.max():.3f}."
+    if not (shown := [m for m in DIAGRAM_METHODS if ("as is", m) in ece]):
+        return said
+    each = listed(f"{ece['as is', method]:.3f} for {results.title(method)}" for method in shown)
+    return f"As it comes, the mean ECE is {each}. {said}"
 
 
 def per_class(results: Results) -> list[Table]:
@@ -61,7 +75,20 @@ def per_class(results: Results) -> list[Table]:
         "those with the widest gaps, for seed 0. Picking the worst of many overstates them."
     )
     header = ["Dataset", "Method", "Predicted class", "Images", "Confidence", "Accuracy", "Gap"]
-    return [Table("per_class", "The worst classes", caption, header, rows, worst)] if rows else []
+    finding = worst_class(results)
+    return [
+        Table("per_class", "The worst classes", caption, header, rows, worst, [], finding)
+    ] * bool(rows)
+
+
+def worst_class(results: Results) -> str:
+    if (classes := results["per_class"].query(f"count >= {LEAST_PREDICTIONS}")).empty:
+        return f"No class is predicted {LEAST_PREDICTIONS} times, so the points say little."
+    row = classes.loc[classes["signed_gap"].abs().idxmax()]
+    return (
+        f"The widest gap is that of {results.title(row['method'])} for “{row['class']}” on "
+        f"{row['dataset']}: confidence {row['confidence']:.2f}, accuracy {row['accuracy']:.2f}."
+    )
 
 
 def label_smoothing(results: Results) -> list[Table]:
@@ -94,7 +121,9 @@ def label_smoothing(results: Results) -> list[Table]:
     ]
     header, source = ["Statement", "Dataset", "Verdict", "Evidence"], source_of(found)
     return [
-        *Grid(results, "label_smoothing", "Label smoothing", caption, blocks, methods).tables(),
+        *Grid(
+            results, "label_smoothing", "Label smoothing", caption, blocks, methods, focus=[1]
+        ).tables(),
         Table(
             "label_smoothing_statements",
             "What is said of it" + f" {QUOTED}" * bool(source),
@@ -103,6 +132,8 @@ def label_smoothing(results: Results) -> list[Table]:
             rows,
             found,
             [quoted_note(source)] * bool(source),
+            f"Of the {(found['verdict'] != 'does not apply').sum()} cases where a statement "
+            f"applies, it is found in {(found['verdict'] == 'found').sum()}.",
         ),
     ]
 
@@ -122,10 +153,19 @@ def thresholds(results: Results) -> list[Table]:
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
         "went over their target on the evaluation half, which is itself a sample."
     )
-    methods = titled(
-        results, [m for m in results.methods() if m in set(runs["method"]) - {"shot-classifier"}]
-    )
-    return Grid(results, "thresholds", "Guaranteed thresholds", caption, blocks, methods).tables()
+    ran, keeping = set(runs["method"]), auditors(results)
+    answering = [m for m in results.methods() if m == "zero-shot" or m not in keeping]
+    tables, focus = [], [len(blocks) // 2]
+    for name, task, chosen in (("", "auditing", keeping), ("_answering", "answering", answering)):
+        methods, title = (
+            titled(results, filter(ran.__contains__, chosen)),
+            f"Guaranteed thresholds, {task}",
+        )
+        if not (name and methods.keys() <= {"zero-shot"}):
+            tables += Grid(
+                results, f"thresholds{name}", title, caption, blocks, methods, (), focus
+            ).tables()
+    return tables
 
 
 def midpoint(results: Results) -> list[Table]:
@@ -148,4 +188,6 @@ def midpoint(results: Results) -> list[Table]:
         "the midpoint is 1 - 1/r. Both use the cheapest threshold of the calibration half. Mean ± "
         "standard deviation over seeds."
     )
-    return Grid(results, "midpoint", "Moving the midpoint of Ψ", caption, blocks, methods).tables()
+    return Grid(
+        results, "midpoint", "Moving the midpoint of Ψ", caption, blocks, methods, focus=[-1]
+    ).tables()

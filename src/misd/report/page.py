@@ -1,63 +1,80 @@
 """The report: one self-contained HTML page, and its Markdown twin."""
 
 import base64
+import html
 from pathlib import Path
 from typing import NamedTuple
 
 from misd.benchmark.results import Results
-from misd.report.sections import Section
-from misd.report.table import QUOTED, Best, Table, markdown
+from misd.report import opening
+from misd.report.sections import OPEN, SUMMARY, Drawing, Section
+from misd.report.table import Best, Table, markdown
+from misd.report.terms import newly_used
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
-
-_OPEN_UP_TO = 32
-"""Rows. Longer tables, and the variants of the leaderboard, start folded."""
 
 
 class Part(NamedTuple):
     section: Section
     tables: list[Table]
-    figures: dict[str, str]
-    """The captions of those that were drawn."""
+    figures: list[Drawing]
+
+    @property
+    def anchor(self) -> str:
+        return self.section.title.lower().replace(" ", "-")
+
+    @property
+    def text(self) -> str:
+        words = [self.section.intro, *(f"{each.title} {each.caption}" for each in self.figures)]
+        for table in self.tables:
+            cells = (f"{c} {getattr(c, 'detail', '')}" for row in table.rows for c in row)
+            words += [table.title, table.finding, table.caption, *table.header, *cells]
+        return " ".join(words)
 
 
-def _folded(table: Table) -> bool:
-    secondary = table.name.startswith("leaderboard_") or table.name.endswith("_confirmation")
-    secondary &= table.name != "leaderboard_confirmation"
-    return secondary or (
-        len(table.rows) > _OPEN_UP_TO and table.name not in ("main", "claims_evidence")
-    )
-
-
-def write_report(results: Results, parts: list[Part], folder: Path) -> None:
+def write_report(results: Results, parts: list[Part], folder: Path, with_summary: bool) -> None:
     """The figures must already be in `folder`/figures."""
+
+    def picture(name: str) -> str:
+        return base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
+
     title = f"Misclassification detection: {results.about.profile}"
-    cells = ", ".join(f"{dataset} ({backbone})" for backbone, dataset in results.cells)
-    summary = f"Run on {cells}. Every number is this run's own unless it is marked as published"
-    summary += f", or with {QUOTED} as quoted." if (results.folder / "quoted").is_dir() else "."
-    write_text(folder / "report.md", _markdown(title, summary, parts))
+    pairs = list(zip(parts, newly_used(part.text for part in parts), strict=True))
+    write_text(folder / "report.md", _markdown(results, title, pairs, with_summary))
     page = page_template("report/report.html.j2").render(
+        results=results,
         title=title,
-        summary=summary,
-        parts=parts,
-        folded=_folded,
+        opening=opening,
+        summary=SUMMARY if with_summary else None,
+        parts=pairs,
+        unfolded=OPEN,
         is_best=lambda cell: isinstance(cell, Best),
-        picture=lambda name: base64.b64encode(_png(folder, name).read_bytes()).decode(),
+        picture=picture,
     )
     write_text(folder / "report.html", page + "\n")
 
 
-def _png(folder: Path, name: str) -> Path:
-    return folder / "figures" / f"{name}.png"
-
-
-def _markdown(title: str, summary: str, parts: list[Part]) -> str:
-    blocks = [f"# {markdown(title)}", markdown(summary)]
-    for part in parts:
+def _markdown(
+    results: Results, title: str, parts: list[tuple[Part, dict[str, str]]], with_summary: bool
+) -> str:
+    blocks = [f"# {markdown(title)}", opening.setting(results)]
+    blocks.append("\n".join(f"- {markdown(text)}" for text in opening.findings(results)))
+    blocks += [f"![AUROC by method](figures/{SUMMARY.name}.png)"] * with_summary
+    blocks += [f"**{name}:** {markdown(text)}" for name, text in opening.scope(results).items()]
+    blocks.append(" · ".join(f"[{part.section.title}](#{part.anchor})" for part, _ in parts))
+    for part, terms in parts:
         blocks += [f"## {part.section.title}", markdown(part.section.intro)]
+        blocks.append(" ".join(f"*{term}*: {meaning}." for term, meaning in terms.items()))
         for table in part.tables:
-            text = table.markdown().strip()
-            fold = f"<details><summary>{table.title}</summary>\n\n{text}\n\n</details>"
-            blocks.append(fold if _folded(table) else text)
-        blocks += [f"![{text}](figures/{n}.png)\n\n*{text}*" for n, text in part.figures.items()]
+            blocks.append(_block(table.name, table.title, table.finding, table.markdown(False)))
+        for name, heading, _, finding, caption in part.figures:
+            body = f"![{heading}](figures/{name}.png)\n\n{caption}\n"
+            blocks.append(_block(f"{name}.png", heading, finding(results), body))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _block(name: str, title: str, finding: str, body: str) -> str:
+    if name in OPEN:
+        return f"**{markdown(title)}.** {markdown(finding)}\n\n{body.strip()}"
+    title, finding = (html.escape(" ".join(text.split()), quote=False) for text in (title, finding))
+    return f"<details><summary><b>{title}.</b> {finding}</summary>\n\n{body}\n</details>"

@@ -23,8 +23,14 @@ def titled(results: Results, methods: Iterable[str]) -> dict[str, str]:
 
 def at_main_shots(results: Results, table: str = "metrics", subset: str = "all") -> pd.DataFrame:
     runs = select(results.with_quoted(table), shots=results.about.main_shots, subset=subset)
-    # `misd benchmark --open-vocabulary` puts its runs in metrics.csv too.
+    # `misd benchmark` puts the runs of any protocol in metrics.csv too.
     return select(runs, protocol="standard") if table == "metrics" else runs
+
+
+def auditors(results: Results) -> list[str]:
+    """The methods that keep the model's predictions."""
+    own = select(results["leaderboard"], keeps_predictions=False).get("method", [])
+    return [method for method in results.methods() if method not in set(own)]
 
 
 def how(results: Results) -> str:
@@ -44,7 +50,9 @@ def main(results: Results) -> list[Table]:
         *Grid(
             results, "main", "Main table", how(results), metric_blocks(runs, PAPER_METRICS), methods
         ).tables(),
-        *Grid(results, "other_metrics", "The other metrics", caption, more, methods).tables(),
+        *Grid(
+            results, "other_metrics", "The other metrics", caption, more, methods, focus=[1]
+        ).tables(),
     ]
 
 
@@ -58,7 +66,8 @@ def ablation(results: Results) -> list[Table]:
 
 def open_vocabulary(results: Results) -> list[Table]:
     ran = set(results.with_quoted("open_vocabulary").get("method", []))
-    wanted = [m for m in (*results.methods("paper", "added"), "distrust-seen") if m in ran]
+    beside = ("linear-probe", "second-opinion", "distrust-seen")
+    wanted = [m for m in (*results.methods("paper", "added"), *beside) if m in ran]
     methods = titled(results, wanted) | (TUNED_TITLES if results.about.prompt_tuning else {})
     tuned = select(results["prompt_tuning"], protocol="open-vocabulary")
     tables = []
@@ -120,9 +129,8 @@ def shots(results: Results) -> list[Table]:
         Block(f"AUROC, {k} shots", select(runs, shots=k), "auroc") for k in results.about.shots
     ]
     caption = "Mean ± standard deviation over seeds. Within a seed the shots are nested."
-    return Grid(
-        results, "shots", "By shots a class", caption, blocks, titled(results, wanted)
-    ).tables()
+    methods, ends = titled(results, wanted), sorted({0, len(blocks) - 1})
+    return Grid(results, "shots", "By shots a class", caption, blocks, methods, focus=ends).tables()
 
 
 def unsaid(results: Results) -> list[Table]:
@@ -144,7 +152,7 @@ def prompts(results: Results) -> list[Table]:
             blocks += metric_blocks(at_main_shots(results, table), [metric], f"{name}: ")
     methods = titled(results, ("zero-shot", "lmn"))
     caption = f"{how(results)} The provenance gives each dataset's own prompt."
-    return Grid(results, "prompts", "By prompt", caption, blocks, methods).tables()
+    return Grid(results, "prompts", "By prompt", caption, blocks, methods, focus=(2, 3)).tables()
 
 
 def tau(results: Results) -> list[Table]:

@@ -5,6 +5,7 @@ import pandas as pd
 from misd.benchmark.results import Results
 from misd.experiments.analyses import ANALYSES
 from misd.report.table import Table, number
+from misd.report.wording import counted
 
 
 def further(results: Results) -> list[Table]:
@@ -41,6 +42,7 @@ def provenance(results: Results) -> list[Table]:
     rows += [["code", name, value] for name, value in code.items() if value]
     header = ["Of", "What", "Value"]
     caption = "Where each cell came from, and the code and libraries behind the results."
-    return [
-        Table("provenance", "Provenance", caption, header, rows, pd.DataFrame(rows, columns=header))
-    ]
+    sizes = [cell.test_images for cell in about.cells]
+    finding = f"{counted(len(sizes), 'cell')}, of at least {counted(min(sizes), 'test image')}."
+    data = pd.DataFrame(rows, columns=header)
+    return [Table("provenance", "Provenance", caption, header, rows, data, [], finding)]

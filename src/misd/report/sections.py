@@ -1,14 +1,18 @@
 """The one list of what the report shows: its sections, each with its tables and figures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from misd.benchmark.results import Results
+from misd.report import answering_tables as answering
+from misd.report import figure_findings as see
 from misd.report import leaderboard_tables as leaderboard
-from misd.report import operating_figures, operating_tables, paper_figures, paper_tables
+from misd.report import operating_figures, paper_figures
+from misd.report import operating_tables as operating
+from misd.report import paper_tables as paper
 from misd.report import verdict_tables as verdicts
 from misd.report.plain_tables import further, provenance
 from misd.report.table import Table
@@ -16,70 +20,138 @@ from misd.report.table import Table
 PAPER = "Revisiting Confidence Calibration for Misclassification Detection in VLMs (ICLR 2026)"
 
 
+class Drawing(NamedTuple):
+    name: str
+    title: str
+    draw: Callable[[Results], Figure | None]
+    finding: Callable[[Results], str]
+    caption: str = "Bands are one standard deviation over seeds."
+
+
 class Section(NamedTuple):
     title: str
     tables: Sequence[Callable[[Results], list[Table]]]
     intro: str = ""
-    figures: Mapping[str, tuple[Callable[[Results], Figure | None], str]] = {}
-    """By file name, how each is drawn and its caption."""
+    figures: Sequence[Drawing] = ()
 
 
-_BANDS = "Bands are one standard deviation over seeds."
+def _sweep(parameter: str, symbol: str) -> Drawing:
+    return Drawing(
+        parameter,
+        f"The LMN across {symbol}, with its losses joined by a sum or a product",
+        partial(paper_figures.sensitivity, parameter=parameter),
+        partial(see.sensitivity, parameter=parameter),
+    )
+
+
+OPEN = ("claims", "main", "leaderboard", "leaderboard_answering", "leads", "shots.png")
+"""All other tables and figures start folded, with their finding in sight."""
+SUMMARY = Drawing("summary", "Auditing", operating_figures.summary, see.leaderboard, "")
 SECTIONS = (
-    Section(
-        "Verdicts",
-        [verdicts.claims, verdicts.published],
-        f"Which claims of {PAPER} hold on the datasets and backbones named.",
-    ),
-    Section(
-        "Leaderboard",
-        [leaderboard.leaderboards, leaderboard.by_dataset, leaderboard.under_shift],
-        "AUROC is the chance that a right prediction outranks a wrong one.",
-        {"leaderboard": (operating_figures.leaderboard, "With 95% bootstrap intervals.")},
-    ),
-    Section(
-        "Main and ablation tables",
-        [paper_tables.main, paper_tables.ablation, paper_tables.backbones, paper_tables.cost],
-        "FPR90-Success is the share of wrong predictions accepted once 90% of the right ones are. "
-        "FPR90-Error is the share of right ones rejected once 90% of the wrong ones are.",
-    ),
+    Section("Verdicts", [verdicts.claims, verdicts.published], f"On the claims of {PAPER}."),
+    Section("Main table and ablation", [paper.main, paper.ablation, paper.unsaid, paper.prompts]),
     Section(
         "Open vocabulary",
-        [paper_tables.open_vocabulary],
+        [paper.open_vocabulary],
         "Among unseen classes alone, every prediction of a seen class is wrong, so a control that "
         "never looks at the shots can win. Judge methods on seen and unseen classes together.",
     ),
-    Section("Prompt-tuned bases", [paper_tables.prompt_tuning]),
+    Section("Prompt-tuned bases and backbones", [paper.prompt_tuning, paper.backbones]),
     Section(
-        "Shots, settings and prompts",
-        [paper_tables.shots, paper_tables.unsaid, paper_tables.prompts, paper_tables.tau],
-        figures={
-            "shots": (paper_figures.shots, f"AUROC by shots a class. {_BANDS}"),
-            "lambda": (partial(paper_figures.sensitivity, parameter="lambda"), _BANDS),
-            "beta": (partial(paper_figures.sensitivity, parameter="beta"), _BANDS),
-            "tau": (paper_figures.tau, "The LMN's τ, with one standard deviation over seeds."),
-            "psi": (paper_figures.theory, "The paper's target curve. No data enter this figure."),
-        },
+        "Shots and settings",
+        [paper.shots, paper.tau, paper.cost],
+        figures=[
+            Drawing("shots", "AUROC by shots a class", paper_figures.shots, see.shots),
+            _sweep("beta", "β"),
+            _sweep("lambda", "λ"),
+            Drawing(
+                "tau",
+                "The LMN's factor τ",
+                paper_figures.tau,
+                see.tau,
+                "With one standard deviation over seeds.",
+            ),
+            Drawing(
+                "psi",
+                "The paper's target curve",
+                paper_figures.theory,
+                see.theory,
+                "Prec⁺ is the share of right predictions above a confidence r, and Prec⁻ that of "
+                "wrong ones below it, for evenly spread confidences. No data enter this figure.",
+            ),
+        ],
+    ),
+    Section(
+        "Leaderboard",
+        [
+            leaderboard.auditing,
+            answering.answering,
+            answering.leads,
+            leaderboard.by_dataset,
+            answering.accuracy,
+            leaderboard.other_protocols,
+            leaderboard.under_shift,
+        ],
+        "There are two tasks. Auditing keeps the model's own answers and ranks its mistakes low. "
+        "Answering gives the best answers that it can, with a threshold. They have different "
+        "mistakes, so a method is ranked only within its task.",
+        [
+            Drawing(
+                "leaderboard",
+                "Auditing",
+                operating_figures.leaderboard,
+                see.leaderboard,
+                "With paired intervals.",
+            )
+        ],
     ),
     Section(
         "Calibration",
-        [operating_tables.calibration, operating_tables.per_class],
+        [operating.calibration, operating.per_class, operating.label_smoothing],
         "Each test set is split once. One half fits the recalibration, and the other is reported.",
-        {
-            "auroc_against_ece": (operating_figures.auroc_against_ece, "AUROC beside ECE."),
-            "reliability": (operating_figures.reliability, "Seed 0, with 95% Wilson intervals."),
-            "per_class": (operating_figures.per_class, "One point for each predicted class."),
-        },
-    ),
-    Section(
-        "Label smoothing",
-        [operating_tables.label_smoothing],
-        figures={"label_smoothing": (operating_figures.label_smoothing, _BANDS)},
+        [
+            Drawing(
+                "auroc_against_ece",
+                "AUROC beside ECE",
+                operating_figures.auroc_against_ece,
+                operating.ece_finding,
+                "Recalibration moves the second alone.",
+            ),
+            Drawing(
+                "reliability",
+                "Accuracy against confidence",
+                operating_figures.reliability,
+                see.reliability,
+                "In 10 equal-width bins for seed 0, with 95% Wilson intervals. The number under a "
+                "bin counts its images.",
+            ),
+            Drawing(
+                "per_class",
+                "The same by class",
+                operating_figures.per_class,
+                operating.worst_class,
+                "One point for each predicted class, sized by its number of images.",
+            ),
+            Drawing(
+                "label_smoothing",
+                "Label smoothing across ε",
+                operating_figures.label_smoothing,
+                see.label_smoothing,
+            ),
+        ],
     ),
     Section(
         "Thresholds",
-        [operating_tables.thresholds, operating_tables.midpoint],
-        figures={"risk_coverage": (operating_figures.risk_coverage, _BANDS)},
+        [operating.thresholds, operating.midpoint],
+        "A guaranteed threshold keeps to its error rate, but for a chance of δ.",
+        [
+            Drawing(
+                "risk_coverage",
+                "Errors against coverage",
+                operating_figures.risk_coverage,
+                see.risk_coverage,
+            )
+        ],
     ),
     Section("Further analyses", [further]),
     Section("Provenance", [provenance], "Fit times vary, and are in tables/timings.md."),

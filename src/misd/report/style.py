@@ -26,8 +26,9 @@ _METHODS = {
     "second-opinion": (BLUE, "D"),
     "label-free": (GREEN, "P"),
     "vilu": (PURPLE, "X"),
+    "linear-probe": ("#882255", "d"),
 }
-_OTHER_COLOURS, _OTHER_MARKERS = ("#332288", "#999933", "#882255", "#44AA99"), "<>ph*"
+_OTHER_COLOURS, _OTHER_MARKERS = ("#332288", "#999933", "#6699CC", "#44AA99"), "<>ph*"
 
 
 def look(method: str) -> dict[str, Any]:

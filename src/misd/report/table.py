@@ -1,7 +1,7 @@
 """A table, and how it is written as Markdown, LaTeX and CSV. Whatever it holds stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +33,17 @@ class Best(str):
     """A cell that is set in bold."""
 
 
+class Detailed(str):
+    """A cell with a second, smaller line."""
+
+    detail: str
+
+    def __new__(cls, text: str, detail: str) -> "Detailed":
+        cell = super().__new__(cls, text)
+        cell.detail = detail
+        return cell
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
@@ -43,6 +54,8 @@ class Table:
     data: pd.DataFrame
     """The numbers behind the cells, for the CSV file."""
     notes: Sequence[str] = field(default_factory=list)
+    finding: str = ""
+    """What to see in it, computed from its numbers."""
 
     @property
     def numeric(self) -> list[bool]:
@@ -50,20 +63,19 @@ class Table:
         number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡§])")
         return [any(number.match(row[i]) for row in self.rows) for i in range(len(self.header))]
 
-    def markdown(self) -> str:
+    def markdown(self, titled: bool = True) -> str:
         def line(cells: Sequence[str]) -> str:
-            texts = (f"**{markdown(c)}**" if isinstance(c, Best) else markdown(c) for c in cells)
-            return f"| {' | '.join(texts)} |"
+            return f"| {' | '.join(_set(c, markdown, '**%s**', '<br>') for c in cells)} |"
 
         rule = "|" + "".join("--:|" if numeric else ":--|" for numeric in self.numeric)
         grid = "\n".join([line(self.header), rule, *map(line, self.rows)])
-        opening = f"**{markdown(self.title)}.** {markdown(self.caption)}"
-        return "\n\n".join([opening, grid, *map(markdown, self.notes)]) + "\n"
+        opening = f"**{markdown(self.title)}.** {markdown(self.finding)}".strip() * titled
+        blocks = [opening, markdown(self.caption), grid, *map(markdown, self.notes)]
+        return "\n\n".join(filter(None, blocks)) + "\n"
 
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            texts = (rf"\textbf{{{latex(c)}}}" if isinstance(c, Best) else latex(c) for c in cells)
-            return " & ".join(texts) + r" \\"
+            return " & ".join(_set(c, latex, r"\textbf{%s}", "; ") for c in cells) + r" \\"
 
         longest = [max(len(row[i]) for row in self.rows) for i in range(len(self.header))]
         columns = "".join(
@@ -95,6 +107,11 @@ class Table:
         write_text(folder / f"{self.name}.md", self.markdown())
         write_text(folder / f"{self.name}.tex", self.latex())
         write_csv(folder / f"{self.name}.csv", self.data)
+
+
+def _set(cell: str, escape: Callable[[str], str], bold: str, line_break: str) -> str:
+    text = bold % escape(cell) if isinstance(cell, Best) else escape(cell)
+    return text + line_break + escape(cell.detail) if isinstance(cell, Detailed) else text
 
 
 def markdown(text: str) -> str:

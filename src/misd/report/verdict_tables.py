@@ -1,65 +1,101 @@
 """The claims, and the published numbers, each with its verdict."""
 
+from math import inf
 from typing import Any
 
 import pandas as pd
 
 from misd.benchmark.results import Results
+from misd.experiments.published import NOT_THE_PAPERS
+from misd.experiments.verdicts import GRADES
 from misd.metrics.names import METRIC_TITLES
-from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of, with_interval
+from misd.report.grid import select
+from misd.report.table import (
+    QUOTED,
+    Best,
+    Detailed,
+    Table,
+    number,
+    quoted_note,
+    source_of,
+    with_interval,
+)
+from misd.report.wording import across_datasets, listed
 
 _FORMS = {"%": "+.1f", "count": ",.0f"}
+_VERDICTS = ("holds", "holds where run", "partly holds", "inconclusive", "fails", "not run")
+_TEXTS = ["unit", "datasets", "grade", "check_grade", "departure", "without", "hangs_on"]
+_TEXTS += [f"closest_{key}" for key in ("verdict", "grade", "outcome", "check_grade")]
+_GRADED = [*_TEXTS, "across_low", "across_high", "closest_value", "closest_low", "closest_high"]
 
 
 def claims(results: Results) -> list[Table]:
-    checks = results["claims"]
-    if checks.empty:
+    if (checks := results["claims"]).empty:
         return []
-    checks = checks.fillna({"unit": "", "backbones": "", "datasets": ""})
-    rows = []
+    checks = checks.reindex(columns=checks.columns.union(_GRADED, sort=False))  # earlier results
+    checks = checks.astype(dict.fromkeys(_TEXTS, object)).fillna(dict.fromkeys(_TEXTS, ""))
+    return [_verdicts(checks), _evidence_table(checks, results.about.resamples)]
+
+
+def graded(verdict: str, grade: str) -> str:
+    return f"{verdict} ({grade})" if grade else verdict
+
+
+def tally(checks: pd.DataFrame, prefix: str = "") -> str:
+    """Each verdict's number of claims, then the grades of evidence behind them."""
+    each = checks.drop_duplicates("claim")
+    counts = each[f"{prefix}verdict"].value_counts()
+    said = listed(f"“{name}” for {counts[name]}" for name in _VERDICTS if name in counts)
+    grades = [grade for grade in GRADES if grade in set(each.get(f"{prefix}grade", []))]
+    return said + f" (evidence: {listed(grades)})" * bool(grades)
+
+
+def _verdicts(checks: pd.DataFrame) -> Table:
+    rows, quoted = [], []
     for _, claim in checks.groupby("claim"):
-        ran, first = claim[claim["outcome"] != "not run"], claim.iloc[0]
-        backbones = dict.fromkeys(" ".join(ran["backbones"]).split())
-        tally = ", ".join(
-            f"{n} {o}" for o, n in claim["outcome"].value_counts().sort_index().items()
-        )
-        rows.append(
-            [
-                str(first["claim"]),
-                first["statement"],
-                Best(first["verdict"] + f" {QUOTED}" * bool(source_of(claim))),
-                tally,
-                ", ".join(backbones),
-            ]
-        )
-    header = ["Claim", "The paper says", "Verdict", "Checks", "Rests on"]
+        first, mark = claim.iloc[0], f" {QUOTED}" * bool(source_of(claim))
+        departures = claim.loc[claim["outcome"] != "not run", "departure"]
+        caveats = [text for text in dict.fromkeys(departures) if text]
+        caveats += [f"changes without {name}" for name in first["hangs_on"].split()]
+        closest = graded(first["closest_verdict"], first["closest_grade"])
+        verdicts = [closest + mark, graded(first["verdict"], first["grade"]) + mark]
+        rows.append([str(first["claim"]), first["statement"], *verdicts, "; ".join(caveats)])
+        quoted.append(source_of(claim))
+    header = ["Claim", "The paper says", "On the paper's backbone", "On all cells", "Bear in mind"]
     caption = (
-        "A check holds if its whole 95% interval is on the claimed side, and fails if it is wholly "
-        "on the other. A claim holds if all its checks do, and partly holds if some do."
+        "A check holds if its whole paired interval is on the claimed side, and fails if it is "
+        "wholly on the other. A claim holds if all its checks do, and partly holds if some do. In "
+        "brackets is the grade of its weakest evidence."
     )
     notes = [quoted_note(source)] if (source := source_of(checks)) else []
-    data = pd.DataFrame(rows, columns=header).assign(
-        Verdict=[*checks.groupby("claim")["verdict"].first()]
-    )
-    if source:
-        data["Quoted from"] = [source_of(claim) for _, claim in checks.groupby("claim")]
-    summary = Table("claims", "Verdicts", caption, header, rows, data, notes)
+    columns = ["claim", "statement", "verdict", "grade", "closest_verdict", "closest_grade"]
+    data = checks.drop_duplicates("claim")[[*columns, "hangs_on"]].assign(quoted_from=quoted)
+    finding = f"On all cells, the verdict is {tally(checks)}."
+    return Table("claims", "Verdicts", caption, header, rows, data, notes, finding)
+
+
+def _evidence_table(checks: pd.DataFrame, resamples: int) -> Table:
     caption = (
-        f"Means over the datasets named, with 95% intervals from {results.about.resamples:,} "
-        "paired bootstrap resamples of test images and seeds. The published sizes are those of the "
-        "paper's own grid, so only directions are tested."
+        f"Means over the datasets named, with paired intervals from {resamples:,} resamples. The "
+        "published sizes are those of the paper's own grid, so only directions are tested."
     )
-    header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome", "Datasets"]
-    evidence = [_evidence(check) for check in checks.to_dict("records")]
+    header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome"]
+    header += ["On the paper's backbone", "Outcome without", "Datasets"]
+    rows = [_evidence(check) for check in checks.to_dict("records")]
+    notes = [quoted_note(source)] if (source := source_of(checks)) else []
     if source:
         caption += " Beside a quoted check stands its value on this run's datasets alone."
         header.insert(3, "This run alone")
-        for row, check in zip(evidence, checks.to_dict("records"), strict=True):
+        for row, check in zip(rows, checks.to_dict("records"), strict=True):
             row.insert(3, _with_interval(check, "own_"))
-    return [
-        summary,
-        Table("claims_evidence", "The evidence", caption, header, evidence, checks, notes),
-    ]
+    held = checks[(checks["outcome"] == "holds") & checks["across_low"].notna()]
+    bounds = held[["above", "below"]].astype(float).fillna({"above": -inf, "below": inf})
+    general = (held["across_low"] > bounds["above"]) & (held["across_high"] < bounds["below"])
+    finding = (
+        f"Of {len(checks)} checks, {len(held)} hold as a mean over several datasets. For "
+        f"{general.sum()} of those, the interval across datasets is on the claimed side too."
+    )
+    return Table("claims_evidence", "The evidence", caption, header, rows, checks, notes, finding)
 
 
 def _mark(row: dict[str, Any]) -> str:
@@ -74,13 +110,17 @@ def _with_interval(check: dict[str, Any], prefix: str = "") -> str:
 def _evidence(check: dict[str, Any]) -> list[str]:
     form, unit = _FORMS.get(check["unit"], "+.4f"), " (%)" * (check["unit"] == "%")
     bounds = [f"{side} {check[side]:,g}" for side in ("above", "below") if pd.notna(check[side])]
+    ours, across = _with_interval(check) + _mark(check), across_datasets(check, form=form)
+    closest = graded(check["closest_outcome"], check["closest_check_grade"])
     return [
         str(check["claim"]),
         check["check"] + unit,
-        _with_interval(check) + _mark(check),
+        Detailed(ours, across) if across else ours,
         ", ".join(bounds),
         number(check["published"], form),
-        check["outcome"] + _mark(check),
+        graded(check["outcome"], check["check_grade"]) + _mark(check),
+        Detailed(closest, _with_interval(check, "closest_")),
+        check["without"],
         check["reason"] or ", ".join(check["datasets"].split()),
     ]
 
@@ -123,6 +163,7 @@ def published(results: Results) -> list[Table]:
             compared,
             numbers,
             [conflict, *([quoted_note(source)] if (source := source_of(numbers)) else [])],
+            published_count(numbers),
         ),
         Table(
             "published_not_run",
@@ -132,9 +173,21 @@ def published(results: Results) -> list[Table]:
             absent,
             numbers[~ran],
             [conflict],
+            f"{(~ran).sum()} of the {len(numbers)} were not run.",
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def published_count(numbers: pd.DataFrame) -> str:
+    counts, reproduced = numbers["verdict"].value_counts(), select(numbers, verdict="reproduced")
+    words = {"not run": "not run", "near setting": "run in a near setting"}
+    words |= {"differs": "not reproduced in the published setting"}
+    said = [f"{counts[verdict]} {text}" for verdict, text in words.items() if verdict in counts]
+    said.append(f"{len(reproduced)} reproduced")
+    own = (reproduced["table"] != NOT_THE_PAPERS).sum()
+    source = f" Of the reproduced, {own or 'none'} {'is' if own < 2 else 'are'} from the paper."
+    return f"Of {len(numbers)} published numbers: {listed(said)}." + source * bool(len(reproduced))
 
 
 def _number(row: dict[str, Any]) -> list[str]:

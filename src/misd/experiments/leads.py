@@ -1,0 +1,67 @@
+"""Our method beside the linear probe and the strongest other rival, in each situation."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
+from misd.experiments.across_datasets import ByCell, each_dataset, paired
+from misd.experiments.leaderboard import draws_by_method, keeps_predictions, on_every_cell
+
+FEW_SHOTS = 4
+_AUDITOR, _CLASSIFIER = Arm("second-opinion"), Arm("shot-classifier")
+_OPEN = _AUDITOR._replace(protocol="open-vocabulary")
+_SITUATIONS = [
+    (_AUDITOR, "auroc"),
+    (_AUDITOR._replace(shots=FEW_SHOTS), "auroc"),
+    (_OPEN, "auroc"),
+    (_OPEN._replace(subset="unseen"), "auroc"),
+    *(
+        (_CLASSIFIER._replace(shots=shots), metric)
+        for shots in (None, FEW_SHOTS)
+        for metric in ("accuracy", "accepted")
+    ),
+]
+_ALWAYS_SHOWN = ("linear-probe", "linear-probe-classifier")
+# Our own, and a control that games the unseen subset.
+_NO_RIVALS = (_AUDITOR.method, _CLASSIFIER.method, "label-free", "distrust-seen")
+
+
+def leads_table(
+    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
+) -> pd.DataFrame:
+    others = [each for each in methods if each not in _NO_RIVALS]
+    rows = (row for case in _SITUATIONS for row in _rows(bootstrap, others, among, *case))
+    return pd.DataFrame(rows).drop_duplicates()
+
+
+def _rows(
+    bootstrap: Bootstrap, others: list[str], among: Collection[Cell], arm: Arm, metric: str
+) -> Iterator[dict[str, Any]]:
+    if not (ours := draws_by_method(bootstrap, [arm.method], arm, among, metric).get(arm.method)):
+        return
+    auditing = metric == "auroc"
+    others = [m for m in others if keeps_predictions(bootstrap, Arm(m, arm.protocol)) == auditing]
+    draws = draws_by_method(bootstrap, others, arm, among, metric)
+    shown = (*_ALWAYS_SHOWN, *["zero-shot"] * (arm.subset == "unseen"))
+    for place, rival in enumerate(on_every_cell(draws)):
+        if place == 0 or rival in shown:
+            case = arm._asdict() | {"shots": arm.shots or bootstrap.main_shots, "metric": metric}
+            yield case | {"rival": rival, "strongest": place == 0} | _compared(ours, draws[rival])
+
+
+def _compared(ours: ByCell, theirs: ByCell) -> dict[str, Any]:
+    lead, (own, other) = paired("lead", ours, theirs), map(each_dataset, (ours, theirs))
+    worst = min(filter(other.__contains__, own), key=lambda name: own[name] - other[name])
+    side = "ahead" if lead["lead_low"] > 0 else "behind" if lead["lead_high"] < 0 else "level"
+    is_general = lead["lead_across_low"] > 0 or lead["lead_across_high"] < 0
+    return {
+        "ours": mean_by_dataset(ours)[0],
+        "theirs": mean_by_dataset(theirs)[0],
+        **lead,
+        "outcome": side if is_general or side == "level" else f"{side} on these datasets",
+        "worst_dataset": worst,
+        "worst_ours": own[worst],
+        "worst_theirs": other[worst],
+    }

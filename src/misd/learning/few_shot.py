@@ -1,0 +1,28 @@
+"""What the few-shot classifiers share: one fit serves as an auditor and as a classifier."""
+
+from abc import abstractmethod
+
+from misd.arrays import Floats, Ints, log_softmax, logsumexp
+from misd.classifier import Images
+from misd.method import Method, Scores
+
+
+class FewShot(Method):
+    """s is the probability that its logits give to the model's answer, or else to its own."""
+
+    keeps_predictions = True
+
+    @abstractmethod
+    def logits(self, images: Images) -> Floats: ...
+
+    def score(self, images: Images) -> Scores:
+        logits = self.logits(images)
+        prediction = images.prediction if self.keeps_predictions else logits.argmax(1)
+        return Scores.of_logits(logits, prediction)
+
+
+def over_all_classes(logits: Floats, classes: Ints, images: Images) -> Floats:
+    """From logits over the classes with shots. The others keep their zero-shot probability."""
+    log_p = log_softmax(images.logits)
+    log_p[:, classes] = logsumexp(log_p[:, classes])[:, None] + log_softmax(logits)
+    return log_p

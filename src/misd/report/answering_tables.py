@@ -1,0 +1,87 @@
+"""The task of answering, and where our method leads its rivals."""
+
+from typing import Any
+
+from misd.benchmark.results import Results
+from misd.metrics.names import METRIC_TITLES
+from misd.report.grid import Block, Grid, select
+from misd.report.leaderboard_tables import SETS, leader
+from misd.report.paper_tables import at_main_shots, auditors, how, titled
+from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of
+from misd.report.wording import difference, listed, mean_with_interval
+
+
+def answering(results: Results) -> list[Table]:
+    header = ["Method", "Accuracy", "Share accepted", "Over the leader", "Mean rank", "Answers"]
+    caption = f"Ranked by the mean share accepted, at {results.about.main_shots} shots a class."
+    tables = []
+    for suffix, words in SETS.items():
+        if (board := results.with_quoted(f"answering{suffix}")).empty:
+            continue
+        rows = [
+            [
+                results.title(row["method"]),
+                mean_with_interval(row, "accuracy"),
+                (str if place else Best)(mean_with_interval(row, "accepted")),
+                difference(row, "over_leader"),
+                number(row["mean_rank"], ".1f"),
+                "the model's" if row["keeps_predictions"] else "its own",
+            ]
+            for place, row in enumerate(board.to_dict("records"))
+        ]
+        notes = [quoted_note(source)] if (source := source_of(board)) else []
+        name, title = (
+            f"leaderboard_answering{suffix}",
+            f"Answering{words}" + f" {QUOTED}" * len(notes),
+        )
+        finding = f"Share accepted: {leader(results, board, 'accepted')}"
+        tables.append(Table(name, title, caption, header, rows, board, notes, finding))
+    return tables
+
+
+def accuracy(results: Results) -> list[Table]:
+    keeping = set(auditors(results)) - {"zero-shot"}
+    methods = titled(results, [method for method in results.methods() if method not in keeping])
+    blocks = [Block("Accuracy ↑", at_main_shots(results), "accuracy")] * (len(methods) > 1)
+    title = "Answering: accuracy by dataset"
+    return Grid(results, "accuracy_with_shots", title, how(results), blocks, methods).tables()
+
+
+def situation(row: dict[str, Any]) -> str:
+    where = ", some classes without shots" * (row["protocol"] == "open-vocabulary")
+    where = ", unseen classes alone" if row["subset"] == "unseen" else where
+    return f"{METRIC_TITLES[row['metric']]} at {row['shots']} shots{where}"
+
+
+def leads(results: Results) -> list[Table]:
+    header = ["Situation", "Rival", "Ours", "Theirs", "Our lead", "We are", "Worst for us"]
+    caption = (
+        "Ours is Second opinion, as a classifier for accuracy and the share accepted. Beside it "
+        "stand the strongest rival in each situation and the linear probe. We are level where the "
+        "paired interval holds 0, and ahead or behind only “on these datasets” where the interval "
+        "across datasets does."
+    )
+    tables = []
+    for suffix, words in SETS.items():
+        if (found := results.with_quoted(f"leads{suffix}")).empty:
+            continue
+        rows = [
+            [
+                situation(row),
+                results.title(row["rival"]),
+                *map(number, (row["ours"], row["theirs"])),
+                difference(row, "lead"),
+                row["outcome"],
+                f"{row['worst_dataset']}: {row['worst_ours']:.3f} to {row['worst_theirs']:.3f}",
+            ]
+            for row in found.to_dict("records")
+        ]
+        sides = select(found, strongest=True)["outcome"].str.split().str[0]
+        tally = listed(
+            f"{side} in {count}" for side, count in sides.value_counts().sort_index().items()
+        )
+        finding = f"Against the strongest rival, in {len(sides)} situations, ours is {tally}."
+        notes = [quoted_note(source)] if (source := source_of(found)) else []
+        title = f"Where our method leads, and where it does not{words}" + f" {QUOTED}" * len(notes)
+        tables.append(Table(f"leads{suffix}", title, caption, header, rows, found, notes, finding))
+    return tables

@@ -1,0 +1,115 @@
+"""The report's first screen: what was found, and what was and was not run."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from misd.benchmark.results import Results
+from misd.experiments.published import NOT_THE_PAPERS
+from misd.report.grid import select
+from misd.report.leaderboard_tables import board_of, leader
+from misd.report.table import QUOTED, source_of
+from misd.report.verdict_tables import published_count, tally
+from misd.report.wording import counted, listed, mean_with_interval, on_datasets
+
+
+def setting(results: Results) -> str:
+    return (
+        "A model classifies images from class names alone. A method sees "
+        f"{results.about.main_shots} labelled images a class, the shots, and scores the model's "
+        "answers. AUROC is the chance that a right answer outscores a wrong one."
+    )
+
+
+def findings(results: Results) -> list[str]:
+    board = board_of(results)
+    found = [*_lmn(results, board), *_probe(results, board)]
+    if len(board) and not found:
+        found.append(f"AUROC: {leader(results, board, 'auroc')}")
+    return [*found, *_answering(results), *_replication(results)]
+
+
+def _row(board: pd.DataFrame, method: str) -> pd.Series | None:
+    """If it has the columns that the sentences need."""
+    rows = select(board, method=method)
+    return rows.iloc[0] if len(rows) and "over_leader_of" in rows else None
+
+
+def _lmn(results: Results, board: pd.DataFrame) -> Iterator[str]:
+    lmn, plain = _row(board, "lmn"), _row(board, "zero-shot")
+    if lmn is None or plain is None or pd.isna(lmn["over_zero_shot_of"]):
+        return
+    verb = "raises" if lmn["auroc"] > plain["auroc"] else "lowers"
+    said = (
+        f"The paper's small network, the LMN, {verb} mean AUROC from {plain['auroc']:.3f} to "
+        f"{lmn['auroc']:.3f}. It beats the model's own confidence "
+        + on_datasets(lmn, "over_zero_shot")
+    )
+    runs = select(results["open_vocabulary"], subset="unseen", shots=results.about.main_shots)
+    if {"lmn", "zero-shot"} <= set(runs.get("method", [])):
+        runs = runs[runs["dataset"].isin([name for _, name in results.about.cells_where(False)])]
+        means = runs.groupby(["dataset", "method"])["auroc"].mean().unstack()
+        wins = (means["lmn"] > means["zero-shot"]).sum()
+        said += f", and on {wins} where only classes without shots are judged"
+    yield f"{said}."
+
+
+def _probe(results: Results, board: pd.DataFrame) -> Iterator[str]:
+    probe, leads = _row(board, "linear-probe"), select(results["leads"], rival="linear-probe")
+    if probe is None or pd.isna(probe.get("over_lmn_of")):
+        return
+    said = (
+        f"A logistic regression on the same shots, the linear probe, reaches {probe['auroc']:.3f}, "
+        f"and beats the LMN {on_datasets(probe, 'over_lmn')}."
+    )
+    if len(leads := select(leads, protocol="standard")):
+        each = (
+            f"{mean_with_interval(row, 'lead', '+.3f')} at {row['shots']} shots"
+            for row in leads.to_dict("records")
+        )
+        said += f" Our Second opinion differs from it by {listed(each)} (95% intervals)."
+    yield said
+
+
+def _answering(results: Results) -> Iterator[str]:
+    board = results["answering"]
+    if (plain := _row(board, "zero-shot")) is None or (best := board.iloc[0])["keeps_predictions"]:
+        return
+    yield (
+        f"If the shots also give the answers, the best method is right {best['accuracy']:.0%} of "
+        f"the time against the model's {plain['accuracy']:.0%}. A threshold can then accept "
+        f"{best['accepted']:.0%} of the images at 5% errors, against {plain['accepted']:.0%}."
+    )
+
+
+def _replication(results: Results) -> Iterator[str]:
+    checks, numbers = results["claims"], results["published"]
+    if "closest_verdict" in checks and len(numbers):
+        mark = f" {QUOTED}" * bool(source_of(checks) or source_of(numbers))
+        yield (
+            f"{published_count(numbers)} For the paper's {checks['claim'].nunique()} claims, on "
+            f"its own models, the verdict is {tally(checks, 'closest_')}.{mark}"
+        )
+
+
+def scope(results: Results) -> dict[str, str]:
+    """A few lines, by heading."""
+    about, numbers = results.about, results["published"]
+    by_backbone = pd.DataFrame(results.cells).groupby(0, sort=False)[1]
+    grid = "; ".join(f"{backbone} on {listed(datasets)}" for backbone, datasets in by_backbone)
+    lines = {"Run": f"{grid}, with {counted(about.seeds, 'draw')} of the shots."}
+    if apart := dict.fromkeys(dataset for _, dataset in about.cells_where(True)):
+        lines["Run"] += f" The means above leave out the confirmation sets: {listed(apart)}."
+    if quoted := source_of(results["claims"]):
+        skipped = [results.title(name).replace("_", " ") for name in about.skipped]
+        lines[f"Quoted ({QUOTED})"] = (
+            f"{listed([*skipped, 'whatever needs its other cells'])}, from the committed results "
+            f"of the {quoted} profile."
+        )
+    if len(numbers):
+        papers = numbers[numbers["table"] != NOT_THE_PAPERS]
+        exact = papers.loc[papers["verdict"].isin(["reproduced", "differs"]), "dataset"]
+        if absent := [name for name in dict.fromkeys(papers["dataset"]) if name not in set(exact)]:
+            setting = f"{listed(dict.fromkeys(papers['backbone']))} with its splits and prompt"
+            lines["Not run"] = f"the paper's own setting, {setting}, on {listed(absent)}."
+    return lines

@@ -1,0 +1,57 @@
+"""The report's terms. Each is defined in the first section that uses it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+_TERMS = {
+    "backbone": "the frozen model, such as CLIP ViT-B/32 (clip-b32)",
+    "cell": "one backbone on one dataset",
+    "seed": "one draw of the shots",
+    "paired interval": "a 95% bootstrap interval over test images and seeds, the same for every "
+    "method; any interval in square brackets, unless it says otherwise",
+    "across datasets": "Student's 95% interval with each dataset as one draw; backbones on one "
+    "dataset count as one",
+    "the paper's setting": "its backbone, dataset, split and prompt",
+    "near setting": "the paper's backbone, with another split, prompt or dataset",
+    "another backbone": "a model that the paper did not make this claim about",
+    "confirmation set": "a dataset that no design of ours has seen",
+    "zero-shot": "the model's own confidence, its top probability",
+    "ViLU": "a larger network that predicts whether the model is right",
+    "FPC": "the LMN's loss without Ψ: sharpen right predictions, flatten wrong ones",
+    "Ψ": "the S-shaped curve of accuracy against confidence that the LMN aims at",
+    "β": "the weight of right predictions in the LMN's loss",
+    "λ": "how gentle the step of Ψ is",
+    "τ": "the LMN's factor on an image's logits",
+    "SCT": "a rival loss; here it trains the LMN's network, without patch features",
+    "DOR": "prompt tuning that holds other nouns at their zero-shot embeddings",
+    "DAC": "a correction of the confidence on classes that tuning has not seen",
+    "FeatureClipping": "calibration by clipping the entries of an embedding",
+    "temperature": "one factor on all logits",
+    "unseen classes": "those that gave no shots",
+    "prompt-tuned base": "the backbone with a learned text or visual prompt",
+    "AUPR": "average precision at finding right (Success) or wrong (Error) predictions",
+    "FPR90-Success": "the share of wrong predictions accepted once 90% of the right ones are",
+    "FPR90-Error": "the share of right predictions rejected once 90% of the wrong ones are",
+    "AURC": "the mean error rate among the accepted, over all thresholds",
+    "AUGRC": "the same, with errors as a share of all images",
+    "ECE": "the mean gap between confidence and accuracy, in bins of confidence",
+    "NLL": "the mean negative log of the probability given to what happened",
+    "Brier": "the mean squared gap between the confidence and being right",
+    "share accepted": "the most images that a threshold, set in hindsight, accepts at 5% errors",
+    "mean rank": "a method's place on each dataset, averaged",
+    "Tip-Adapter": "the model's logits plus a cache of the shots",
+    "ICPE": "the model's confidence averaged with that of a Gaussian for each class",
+    "TrustVLM": "the model's confidence plus the nearness to the class's mean shot",
+    "Label-free": "our method that sees unlabelled images alone",
+    "recalibrated": "mapped to a probability by a rising curve, which keeps the ranking",
+    "label smoothing": "training towards labels that give ε of their weight to all classes",
+    "coverage": "the share of images that a threshold accepts",
+}
+
+
+def newly_used(texts: Iterable[str]) -> Iterator[dict[str, str]]:
+    """For each text in turn, the terms that no earlier one has used."""
+    left = dict(_TERMS)
+    for text in texts:
+        used = [term for term in left if re.search(rf"(?<!\w){term}s?(?!\w)", text, re.IGNORECASE)]
+        yield {term: left.pop(term) for term in used}
