@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from misd.benchmark.protocols import seen_classes
 from misd.datasets import sampling
-from misd.datasets.catalog import classes_of
+from misd.datasets.catalog import catalog, classes_of
 from tests.support.made_up import made_up_embeddings
 
 some_labels = st.lists(st.integers(0, 4), min_size=1, max_size=60).map(np.array)
@@ -73,6 +73,11 @@ def test_the_unseen_classes_are_those_of_the_papers_release(real_data, name):
     listed = json.loads((real_data / "classes.json").read_text())[name]
     data = made_up_embeddings(len(classes_of(name).names), 1, 1, dataset=name)
     assert set(np.array(listed["classes"])[~seen_classes(data)]) == set(listed["unseen"])
+
+
+@pytest.mark.parametrize("name", catalog())
+def test_every_dataset_of_the_catalog_has_seen_classes(name):
+    assert seen_classes(made_up_embeddings(10, 1, 1, dataset=name)).sum() == 6
 
 
 def test_shifted_class_frequencies():

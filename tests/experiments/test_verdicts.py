@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 from misd.benchmark.resampling import Arm, Bootstrap
 from misd.benchmark.runs import Outcome, Run
+from misd.experiments.across_datasets import paired
 from misd.experiments.claims import claims_table
 from misd.experiments.held_out import halves
 from misd.experiments.leaderboard import leaderboard_table
+from misd.experiments.leads import leads_table
 from misd.experiments.midpoint import midpoint_for
 from misd.experiments.published import published_table
 from misd.experiments.verdicts import Check, verdict
@@ -106,3 +109,56 @@ def test_a_method_is_not_ranked_on_the_seeds_that_it_survived():
     failed = replace(run_with("b", 2, seed=1), outcome=None, status="failed")
     board = leaderboard_table(Bootstrap([run_with("a", 1), run_with("b", 2), failed], 16, 20), "ab")
     assert board["method"].tolist() == ["a"]
+
+
+def first_claim(*cases, **options):
+    """Each case is a cell, and the LMN's separation there. Zero-shot's is 1."""
+    runs = [run_with(m, s, cell=c) for c, own in cases for m, s in (("zero-shot", 1), ("lmn", own))]
+    return claims_table(Bootstrap(runs, 16, 50), runs, **options).iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("cell", "prompt", "grade"),
+    [
+        (CELL, PLAIN_TEMPLATE, "the paper's setting"),
+        (CELL, "a {} texture", "near setting"),
+        (("clip-b32", "dtd-coop"), PLAIN_TEMPLATE, "near setting"),
+        (("clip-b32", "eurosat"), PLAIN_TEMPLATE, "near setting"),
+        (("siglip-b16", "dtd"), PLAIN_TEMPLATE, "another backbone"),
+    ],
+)
+def test_a_verdict_has_the_grade_of_its_evidence(cell, prompt, grade):
+    claim = first_claim((cell, 2), prompts={cell: prompt})
+    assert (claim["verdict"], claim["grade"]) == ("holds", grade)
+    assert (claim["closest_verdict"] == "not run") == (grade == "another backbone")
+
+
+def test_a_verdict_that_one_dataset_on_another_backbone_decides_says_so():
+    claim = first_claim((CELL, 0.9), (("siglip-b16", "a"), 0.9), (("siglip-b16", "b"), 3))
+    assert (claim["verdict"], claim["grade"], claim["hangs_on"]) == (
+        "holds",
+        "another backbone",
+        "b",
+    )
+    assert (claim["closest_verdict"], claim["closest_grade"]) == ("fails", "the paper's setting")
+    assert (claim["wins"], claim["of"]) == (1, 3)
+    assert claim["across_low"] < 0 < claim["low"]
+
+
+def test_the_interval_across_datasets_is_students_and_backbones_count_once():
+    gains = {("x", "a"): 0.1, ("y", "a"): 0.3, ("x", "b"): -0.05, ("x", "c"): 0.4}
+    ours = {cell: np.full(3, gain) for cell, gain in gains.items()}
+    found = paired("d", ours, dict.fromkeys(gains, np.zeros(3)))
+    expected = ttest_1samp([0.2, -0.05, 0.4], 0).confidence_interval()
+    assert (found["d_across_low"], found["d_across_high"]) == pytest.approx(expected)
+    assert (found["d"], found["d_wins"], found["d_of"]) == (pytest.approx(0.55 / 3), 2, 3)
+
+
+def test_our_method_stands_beside_the_strongest_rival_even_where_it_loses():
+    strengths = {"second-opinion": 2, "linear-probe": 1, "icpe": 3, "lmn": 1.5}
+    runs = [run_with(method, separation) for method, separation in strengths.items()]
+    table = leads_table(Bootstrap(runs, 16, 50), list(strengths), [CELL])
+    assert table[["rival", "outcome"]].values.tolist() == [
+        ["icpe", "behind on these datasets"],
+        ["linear-probe", "ahead on these datasets"],
+    ]

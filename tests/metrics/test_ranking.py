@@ -3,7 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from misd import MisdError, Scores, ranking_metrics
+from misd import MisdError, Scores, ranking_metrics, risk_coverage
 from misd.metrics.bootstrap import interval, resample_counts, resampled_metrics
 from misd.metrics.ranking import RANKING_METRICS, fpr_error, fpr_success, tie_groups
 from tests.support.reference_metrics import scikit_metrics
@@ -121,3 +121,13 @@ def test_the_interval_leaves_out_the_estimate_and_undefined_draws():
 def test_the_rate_of_errors_caught_can_be_chosen():
     groups = tie_groups([4, 3, 2, 1], [1, 0, 1, 0])
     assert (fpr_error(groups, 50), fpr_error(groups)) == (0, 0.5)
+
+
+def test_the_share_accepted_is_that_of_the_risk_coverage_curve_on_each_resample():
+    random = np.random.default_rng(0)
+    score = random.normal(size=400).round(1)
+    correct, counts = score + random.normal(size=400) > -1, resample_counts(400, 5, 0)
+    found = resampled_metrics(score, correct, counts, ["accepted"])["accepted"]
+    curves = (risk_coverage(score.repeat(each), correct.repeat(each)) for each in counts)
+    assert found == pytest.approx([curve.coverage_at_risk(0.05) for curve in curves])
+    assert 0 < found.min() < found.max() < 1

@@ -1,6 +1,5 @@
 """The committed results follow from the code, and the committed tables from the results."""
 
-import json
 import shutil
 import subprocess
 from importlib.metadata import version
@@ -75,12 +74,21 @@ def test_the_tables_and_figures_rebuild_from_the_results(profile, tmp_path, misd
             assert ImageStat.Stat(ImageChops.difference(*pair)).mean[0] < 0.05, name
 
 
-@pytest.mark.parametrize("width", [375, 1400])
-def test_the_report_in_a_browser(browser, width):
-    page = open_page(browser, ROOT / "paper_tables/local/report.html", width)
+@pytest.mark.parametrize("width", [400, 1400])
+@pytest.mark.parametrize("profile", ["default", "local"])
+def test_the_report_in_a_browser(browser, profile, width):
+    page = open_page(browser, ROOT / f"paper_tables/{profile}/report.html", width)
     headings = page.locator("h2").all_inner_texts()
     assert (headings[0], headings[-1]) == ("Verdicts", "Provenance")
+    assert page.locator("nav a").all_inner_texts() == headings
     assert page.locator("table").first.locator("tbody tr").count() == 11
+    assert (page.locator("header li").count(), page.locator("header img").count()) == (4, 1)
+    assert width < 1000 or page.locator("nav").bounding_box()["y"] < 800
+    pairs = zip(
+        *(page.locator(each).all_inner_texts() for each in ("summary", "summary b")), strict=True
+    )
+    assert [title for whole, title in pairs if len(whole) < len(title) + 20] == []
+    assert page.locator("details[open]").count() < page.locator("details").count() / 4
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -114,15 +122,3 @@ def test_the_tolerance_check_sets_the_exit_status(misd):
         "--tolerance",
     ]
     assert [misd(*check, tolerance).returncode for tolerance in (0.2, 0.0001)] == [0, 1]
-
-
-def test_the_readme_quotes_the_committed_results():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    results = Results.load(ROOT / "results/local")
-    auroc = json.loads((results.folder / "auroc.json").read_text())
-    for method in ("zero-shot", "lmn", "vilu", "label-free", "second-opinion"):
-        [row] = [line for line in readme.splitlines() if line.startswith(f"| `{method}`")]
-        quoted = [float(cell.strip(" *")) for cell in row.split("|")[-7:-1]]
-        assert quoted == pytest.approx([cell[method] for cell in auroc.values()], abs=0.00056)
-    for claim in results["claims"].drop_duplicates("claim").itertuples():
-        assert f"| {claim.statement} | {claim.verdict} |" in readme

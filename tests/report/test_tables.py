@@ -14,7 +14,7 @@ def folder(tmp_path_factory):
     embeddings = made_up_embeddings()
     pool = {k: getattr(embeddings, k)[15:] for k in ("train_features", "train_labels")}
     data = replace(embeddings, dataset=NAME, **pool)
-    methods = ["zero-shot", "second-opinion", "trustvlm-dinov2"]
+    methods = ["zero-shot", "second-opinion", "trustvlm-dinov2", "shot-classifier"]
     run_benchmark(
         data, folder := tmp_path_factory.mktemp("report"), methods=methods, shots=[8], seeds=3
     )
@@ -40,3 +40,21 @@ def test_a_users_name_stays_text_everywhere(folder):
     assert "<i>" not in read("report.html")
     for table in ("metrics.csv", "tables/main.csv"):
         assert set(pd.read_csv(folder / table)["dataset"]) == {f"'{NAME}"}
+
+
+def test_each_task_ranks_its_own_methods(folder):
+    auditing, answering = (
+        pd.read_csv(folder / f"tables/{name}.csv")
+        for name in ("leaderboard", "leaderboard_answering")
+    )
+    assert auditing["method"].tolist() == ["second-opinion", "zero-shot"]
+    assert answering["method"].iloc[0] == "shot-classifier"
+    runs = pd.read_csv(folder / "metrics.csv").groupby("method")["accuracy"].mean()
+    assert answering["accuracy"].tolist() == pytest.approx(runs[answering["method"]].tolist(), 1e-5)
+
+
+def test_the_sentences_follow_the_results(folder):
+    auroc = pd.read_csv(folder / "metrics.csv").groupby("method")["auroc"].mean()
+    text = (folder / "report.md").read_text(encoding="utf-8")
+    assert f"- AUROC: Second opinion has the highest mean, {auroc['second-opinion']:.3f}." in text
+    assert "the LMN," not in text.partition("\n## ")[0]

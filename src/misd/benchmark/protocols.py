@@ -21,8 +21,8 @@ def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
 
 
 def seen_classes(embeddings: Embeddings) -> Flags:
-    family = family_of(embeddings.dataset)
-    seed = classes_of(family).unseen_seed if family else 500
+    name = embeddings.dataset.removesuffix("-sample")
+    seed = classes_of(name).unseen_seed if family_of(name) else 500
     return sampling.seen_classes(embeddings.classifier.class_count, seed)
 
 

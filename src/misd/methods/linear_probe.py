@@ -20,7 +20,7 @@ from misd.learning.logistic import logistic_path
 from misd.learning.selection import choose
 from misd.method import Roles, Task
 
-_ROUGHLY, _CLOSELY = 1e-3, 1e-4  # the first is enough to tell one C from the next
+_ROUGHLY, _CLOSELY = 1e-3, 1e-5  # the first is enough to tell one C from the next
 
 
 @dataclass

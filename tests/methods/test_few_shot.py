@@ -1,0 +1,98 @@
+"""The few-shot rivals against scikit-learn and their formulas, and the helper that tunes them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from misd import Detector
+from misd.arrays import log_odds
+from misd.detection.explanation import explain
+from misd.kit.registry import make_method
+from misd.learning.selection import choose
+from tests.support.made_up import made_up_embeddings, task_of
+
+RIVALS = ["linear-probe", "tip-adapter", "nearest-neighbours"]
+
+
+def probabilities(name, task, images, **settings):
+    return softmax(make_method(name, settings).fit(task).logits(images), 1)
+
+
+@pytest.mark.parametrize(("cost", "width"), [(1, 24), (100, 24), (100, 200)])
+def test_the_probe_is_scikit_learns_logistic_regression(cost, width):
+    data = made_up_embeddings(width=width)
+    task = task_of(data)
+    theirs = LogisticRegression(C=cost, tol=1e-8, max_iter=5000).fit(task.shots.unit, task.labels)
+    ours = probabilities("linear-probe", task, data.test, costs=[cost])
+    assert ours == pytest.approx(theirs.predict_proba(data.test.unit), abs=0.02)
+
+
+def test_the_probe_is_no_worse_than_an_untuned_one_on_real_embeddings(shipped):
+    leads = []
+    for data, shots in ((shipped(name), k) for name in ("eurosat", "mnist") for k in (4, 16)):
+        task, test = task_of(data, shots), data.test
+        plain = LogisticRegression(C=100, max_iter=1000).fit(task.shots.unit, task.labels)
+        both = (
+            make_method("linear-probe").fit(task).logits(test),
+            plain.decision_function(test.unit),
+        )
+        correct = test.prediction == data.test_labels
+        ours, theirs = (roc_auc_score(correct, log_odds(each, test.prediction)) for each in both)
+        leads.append(ours - theirs)
+    assert np.mean(leads) >= 0
+
+
+def test_tip_adapter_is_its_formula(embeddings):
+    task, test = task_of(embeddings), embeddings.test
+    affinity = np.exp(-5.5 * (1 - test.unit @ task.shots.unit.T))
+    expected = softmax(test.logits + 2 * affinity @ np.eye(5)[task.labels], 1)
+    found = probabilities("tip-adapter", task, test, alphas=[2], betas=[5.5])
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_neighbours_vote_as_scikit_learns_do(embeddings):
+    task, test = task_of(embeddings), embeddings.test
+    theirs = KNeighborsClassifier(20, weights=lambda away: np.exp(-away / 0.07), metric="cosine")
+    expected = theirs.fit(task.shots.unit, task.labels).predict_proba(test.unit)
+    found = probabilities("nearest-neighbours", task, test, ks=[20], taus=[0.07])
+    assert np.array_equal(found.argmax(1), expected.argmax(1))
+    assert found == pytest.approx(expected, abs=1 / 21)  # the one vote that is spread
+
+
+@pytest.mark.parametrize("name", RIVALS)
+def test_the_auditor_keeps_the_answers_and_the_classifier_betters_them(embeddings, name):
+    task, test = task_of(embeddings), embeddings.test
+    kept, own = (make_method(n).fit(task).score(test) for n in (name, f"{name}-classifier"))
+    assert np.array_equal(kept.prediction, test.prediction)
+    assert np.array_equal(kept.logits, own.logits)
+    right = [(scores.prediction == embeddings.test_labels).mean() for scores in (kept, own)]
+    assert right[1] > right[0] + 0.05
+    said = explain(Detector(method=name).fit_embeddings(embeddings).fitted)
+    assert (f"Fitted {name} on" in said, "predicts with the shots" in said) == (True, True)
+
+
+@pytest.mark.parametrize("name", ["linear-probe", "nearest-neighbours"])
+def test_a_class_without_shots_keeps_its_zero_shot_probability(embeddings, name):
+    task, test = task_of(embeddings, protocol="open-vocabulary"), embeddings.test
+    unseen = ~np.isin(np.arange(5), task.labels)
+    expected = softmax(test.logits, 1)[:, unseen]
+    assert probabilities(name, task, test)[:, unseen] == pytest.approx(expected)
+
+
+def test_a_setting_is_judged_on_shots_that_it_was_not_fitted_on(embeddings):
+    task, judged = task_of(embeddings), []
+
+    def along(rest, images):
+        judged.append(len(images))
+        known = np.isclose(images.unit @ rest.shots.unit.T, 1) @ np.eye(5)[rest.labels]
+        return [50 * known, 0.1 * images.logits, -images.logits]
+
+    assert choose(task, ["memorise", "right", "wrong"], "default", along) == "right"
+    assert judged == [20] * 4
+    single = replace(task, shots=task.shots[::16], labels=task.labels[::16])
+    assert choose(single, ["a", "b", "c"], "default", along) == "default"
