@@ -96,8 +96,8 @@ class Method(ABC):
     """The name in tables; by default the method's own."""
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
     """A fit is handed these and nothing else, and the leaderboard lists them."""
-    roles: ClassVar[Roles | None] = None
-    """With these, a detector that is asked for the auditor takes the better classifier."""
+    shared_fit: ClassVar[Roles | None] = None
+    """With one, a detector that is asked for the auditor takes the better classifier."""
 
     def fit(self, task: Task) -> Self:
         return self

@@ -76,7 +76,7 @@ def test_the_auditor_keeps_the_answers_and_the_classifier_betters_them(embedding
     assert (f"Fitted {name} on" in said, "predicts with the shots" in said) == (True, True)
 
 
-@pytest.mark.parametrize("name", ["linear-probe", "nearest-neighbours"])
+@pytest.mark.parametrize("name", RIVALS)
 def test_a_class_without_shots_keeps_its_zero_shot_probability(embeddings, name):
     task, test = task_of(embeddings, protocol="open-vocabulary"), embeddings.test
     unseen = ~np.isin(np.arange(5), task.labels)
@@ -95,4 +95,5 @@ def test_a_setting_is_judged_on_shots_that_it_was_not_fitted_on(embeddings):
     assert choose(task, ["memorise", "right", "wrong"], "default", along) == "right"
     assert judged == [20] * 4
     single = replace(task, shots=task.shots[::16], labels=task.labels[::16])
-    assert choose(single, ["a", "b", "c"], "default", along) == "default"
+    assert choose(single, ["a", "b", "c"], "c", along) == "c"
+    assert choose(single, ["a", "b", "c"], "not in the grid", along) == "b"

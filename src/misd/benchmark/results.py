@@ -13,7 +13,7 @@ from misd.embeddings import Embeddings
 from misd.errors import MisdError, one_line
 from misd.method import Method
 from misd.storage.files import write_json
-from misd.storage.versions import libraries
+from misd.storage.libraries import libraries
 
 FORMAT_VERSION = 1
 _TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason", "worst_dataset")
@@ -82,7 +82,7 @@ class About(BaseModel):
         return [(cell.backbone, cell.dataset) for cell in wanted]
 
     def save(self, folder: Path) -> None:
-        about = self.model_dump() | {"libraries": libraries() | self.libraries}
+        about = self.model_dump() | {"libraries": libraries("misd-bench") | self.libraries}
         write_json(folder / "provenance.json", about)
 
 

@@ -23,7 +23,7 @@ def fitted(name: str, task: Task) -> Method:
 
 
 def out_of_fold(name: str, task: Task, judged: Flags) -> dict[str, Scores]:
-    """By method. An auditor with `roles` also answers as its classifier, from the same fits."""
+    """By method. An auditor with a `shared_fit` also answers as its classifier, from the same fits."""
     fold = np.where(judged, folds(task.labels, 10 if len(judged) <= 1000 else 5, task.seed), -1)
     parts: dict[str, list[Scores]] = {}
     for index in np.unique(fold[judged]):
@@ -31,9 +31,9 @@ def out_of_fold(name: str, task: Task, judged: Flags) -> dict[str, Scores]:
             method = fitted(name, with_shots(task, fold != index))
         scores = checked_scores(method, task.shots[fold == index])
         parts.setdefault(name, []).append(scores)
-        if method.roles and method.roles.auditor == name and scores.logits is not None:
+        if method.shared_fit and method.shared_fit.auditor == name and scores.logits is not None:
             own = Scores.of_logits(scores.logits, scores.logits.argmax(1))
-            parts.setdefault(method.roles.classifier, []).append(own)
+            parts.setdefault(method.shared_fit.classifier, []).append(own)
     back = np.argsort(np.argsort(fold[judged], kind="stable"))
 
     def joined(each: list[Scores], field: str) -> np.ndarray | None:

@@ -136,8 +136,8 @@ class Detector:
         check_share("the target error rate", goal.target_error)
         check_share("the review budget", goal.review_budget or 0, closed=True)
         check_share("delta", self.delta)
-        if self.method != "auto":
-            find_method(self.method)
+        if self.method != "auto" and "second encoder" in find_method(self.method).sees:
+            raise MisdError(f"{self.method} needs a second encoder, which only the benchmark runs")
         return goal
 
     def _fit_and_choose_threshold(

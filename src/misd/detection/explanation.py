@@ -9,7 +9,7 @@ def explain(fitted: Fitted) -> str:
     subject, policy = fitted.subject, fitted.policy
     summary, threshold = policy.summary, policy.threshold
     first = f"{subject.classes[0]} reads {subject.template.replace('{}', subject.words[0])!r}"
-    auditor, classifier = policy.method.roles or ("", "")
+    auditor, classifier = policy.method.shared_fit or ("", "")
     with_shots, model = policy.name == classifier, subject.backbone or "embeddings"
     lines = [
         f"Fitted {auditor if with_shots else policy.name} on {model}: "

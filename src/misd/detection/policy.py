@@ -126,7 +126,9 @@ def _fit(name: str, task: Task, goal: Goal, keep_predictions: bool) -> Policy:
         auroc=ranking_metrics(scores.score, correct)["auroc"],
         zero_shot_accuracy=plain["accuracy"],
         zero_shot_auroc=plain["auroc"],
-        shots_accuracy=accuracy.get(method.roles.classifier, nan) if method.roles else nan,
+        shots_accuracy=accuracy.get(method.shared_fit.classifier, nan)
+        if method.shared_fit
+        else nan,
         keeps_predictions=keeps,
     )
     # With hardly a mistake to learn from, the method's own probability is the better one.

@@ -80,7 +80,9 @@ class Analysis(NamedTuple):
     resamples: bool = False
     """It uses the bootstrap, whose draws the pipeline keeps."""
     pipeline_only: bool = False
-    """It needs the paper's grid or an experiment, so `misd benchmark` leaves it out."""
+    """It needs the paper's grid, so `misd benchmark` leaves it out."""
+    experiment: str = ""
+    """The stage whose runs it reads, if those of the methods are not enough."""
     title: str = ""
     """With one, the report shows its files as they are, and needs no code for them."""
 
@@ -119,7 +121,7 @@ def _verdicts(study: Study) -> Tables:
     return [claims, published_table(bootstrap, prompts)]
 
 
-def _experiment(name: str, study: Study) -> Tables:
+def _of_experiment(name: str, study: Study) -> Tables:
     return [metrics_table(study.experiments[name])]
 
 
@@ -148,11 +150,16 @@ ANALYSES = [
     Analysis(("leads", "leads_confirmation"), _leads, resamples=True),
     Analysis(("tau",), lambda study: [tau_table(study.main)], by_method=True, pipeline_only=True),
     Analysis(("claims", "published"), _verdicts, resamples=True, pipeline_only=True),
-    Analysis(("prompt_tuning",), partial(_experiment, "prompt_tuning"), pipeline_only=True),
-    Analysis(("sensitivity",), partial(_experiment, "sensitivity"), pipeline_only=True),
-    Analysis(("midpoint",), _midpoint, pipeline_only=True),
-    Analysis(("label_smoothing", "label_smoothing_statements"), _smoothing, pipeline_only=True),
+    *(
+        Analysis((name,), partial(_of_experiment, name), experiment=name)
+        for name in ("prompt_tuning", "sensitivity")
+    ),
+    Analysis(("midpoint",), _midpoint, experiment="midpoint"),
+    Analysis(
+        ("label_smoothing", "label_smoothing_statements"), _smoothing, experiment="label_smoothing"
+    ),
 ]
+EXPERIMENT_OF = {name: a.experiment for a in ANALYSES if a.experiment for name in a.files}
 
 
 def analyse(study: Study, wanted: Callable[[Analysis], bool]) -> dict[str, pd.DataFrame]:

@@ -2,9 +2,13 @@
 
 from abc import abstractmethod
 
+import numpy as np
+
 from misd.arrays import Floats, Ints, log_softmax, logsumexp
 from misd.classifier import Images
 from misd.method import Method, Scores
+
+_ROWS_A_BLOCK = 1024  # each may be compared with every shot
 
 
 class FewShot(Method):
@@ -16,7 +20,8 @@ class FewShot(Method):
     def logits(self, images: Images) -> Floats: ...
 
     def score(self, images: Images) -> Scores:
-        logits = self.logits(images)
+        starts = range(0, len(images) or 1, _ROWS_A_BLOCK)
+        logits = np.concatenate([self.logits(images[at : at + _ROWS_A_BLOCK]) for at in starts])
         prediction = images.prediction if self.keeps_predictions else logits.argmax(1)
         return Scores.of_logits(logits, prediction)
 

@@ -7,7 +7,6 @@ set, and a class without shots keeps its zero-shot probability.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import median_low
 from typing import Annotated, Self
 
 import numpy as np
@@ -26,13 +25,13 @@ _ROUGHLY, _CLOSELY = 1e-3, 1e-5  # the first is enough to tell one C from the ne
 @dataclass
 class LinearProbe(FewShot):
     title = "Linear probe"
-    roles = Roles("linear-probe", "linear-probe-classifier")
+    shared_fit = Roles("linear-probe", "linear-probe-classifier")
 
     costs: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (10, 100, 1000, 10_000)
     """The grid of C."""
 
     def fit(self, task: Task) -> Self:
-        self.cost = choose(task, self.costs, median_low(self.costs), self._along_the_grid)
+        self.cost = choose(task, self.costs, 100, self._along_the_grid)
         self.classes, labels = np.unique(task.labels, return_inverse=True)
         path = [cost for cost in self.costs if cost < self.cost] + [self.cost] * 2
         tolerances = [_ROUGHLY] * (len(path) - 1) + [_CLOSELY]

@@ -25,7 +25,7 @@ USUAL_K_AND_TAU = (20, 0.07)
 @dataclass
 class NearestNeighbours(FewShot):
     title = "Nearest neighbours"
-    roles = Roles("nearest-neighbours", "nearest-neighbours-classifier")
+    shared_fit = Roles("nearest-neighbours", "nearest-neighbours-classifier")
 
     ks: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (5, 10, 20, 50)
     taus: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (

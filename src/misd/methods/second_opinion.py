@@ -6,20 +6,18 @@ no settings, and covers classes with many shots, one or none. docs/methods.md ha
 
 from typing import Self
 
-from misd.arrays import Floats
 from misd.classifier import Images
-from misd.learning.few_shot import FewShot
 from misd.learning.shot_mixture import ShotMixture
-from misd.method import Roles, Task
+from misd.method import Method, Roles, Scores, Task
 
 
-class SecondOpinion(FewShot):
+class SecondOpinion(Method):
     title = "Second opinion"
-    roles = Roles("second-opinion", "shot-classifier")
+    shared_fit = Roles("second-opinion", "shot-classifier")
 
     def fit(self, task: Task) -> Self:
         self.mixture = ShotMixture.fit(task)
         return self
 
-    def logits(self, images: Images) -> Floats:
-        return self.mixture.logits(images)
+    def score(self, images: Images) -> Scores:
+        return Scores.of_logits(self.mixture.logits(images), images.prediction)

@@ -3,19 +3,21 @@
 F holds the unit-length shots and L their one-hot labels. Adapted: the shots are not averaged over
 augmented copies, and likelihood under cross-validation on them chooses alpha and beta, in the place
 of accuracy on a validation set. The grid reaches 50, as the widest search in its code does.
+A class without shots keeps its zero-shot probability; the source would give it an empty cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
+from scipy.sparse import csr_array
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
-from misd.learning.few_shot import FewShot
+from misd.learning.few_shot import FewShot, over_all_classes
 from misd.learning.selection import choose
 from misd.method import Roles, Task
 
@@ -26,7 +28,7 @@ PAPER_BETA_AND_ALPHA = (5.5, 1.0)
 @dataclass
 class TipAdapter(FewShot):
     title = "Tip-Adapter"
-    roles = Roles("tip-adapter", "tip-adapter-classifier")
+    shared_fit = Roles("tip-adapter", "tip-adapter-classifier")
 
     betas: Grid = (1, 2, 5.5, 10, 20, 50)
     alphas: Grid = (0.5, 1, 2, 5, 10, 20, 50)
@@ -38,14 +40,19 @@ class TipAdapter(FewShot):
         return self
 
     def _along_the_grid(self, task: Task, images: Images) -> Iterator[Floats]:
-        for beta in self.betas:
-            cached = cache_logits(images, task.shots.unit, task.labels, beta)
-            yield from (images.logits + alpha * cached for alpha in self.alphas)
+        return adapted(images, task.shots.unit, task.labels, self.betas, self.alphas)
 
     def logits(self, images: Images) -> Floats:
-        return images.logits + self.alpha * cache_logits(images, self.keys, self.labels, self.beta)
+        return next(adapted(images, self.keys, self.labels, [self.beta], [self.alpha]))
 
 
-def cache_logits(images: Images, keys: Floats, labels: Ints, beta: float) -> Floats:
-    one_hot = labels[:, None] == np.arange(images.classifier.class_count)
-    return np.exp(-beta * (1 - images.unit @ keys.T)) @ one_hot.astype(float)
+def adapted(
+    images: Images, keys: Floats, labels: Ints, betas: Sequence[float], alphas: Sequence[float]
+) -> Iterator[Floats]:
+    """The logits for each beta and alpha."""
+    classes, distance = np.unique(labels), 1 - images.unit @ keys.T
+    one_hot = csr_array(labels[:, None] == classes, dtype=float)
+    for beta in betas:
+        cached = np.exp(-beta * distance) @ one_hot
+        for alpha in alphas:
+            yield over_all_classes(images.logits[:, classes] + alpha * cached, classes, images)

@@ -18,6 +18,7 @@ from misd.backbones.weights import BACKBONES, parse
 from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS, Protocol
 from misd.datasets.catalog import catalog, ready_made_cells
 from misd.errors import MisdError, one_line, unknown, warn
+from misd.experiments.analyses import EXPERIMENT_OF
 from misd.inputs.names import check_template
 from misd.kit.registry import installed_methods, make_method
 from misd.pipeline.earlier_params import is_earlier, updated
@@ -25,7 +26,6 @@ from misd.runtime.hardware import Precision
 from misd.storage.files import local_copy
 from misd.tuning.budget import Budget
 
-EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
 Count = Annotated[int, Field(gt=0, strict=True)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
@@ -158,7 +158,7 @@ class Params(Section):
     def consistent(self) -> Self:
         if self.profile not in self.profiles:
             raise unknown("profile", self.profile, self.profiles)
-        parts = [*self.methods, *installed_methods(), *[*PROTOCOLS][1:], *EXPERIMENTS]
+        parts = [*self.methods, *installed_methods(), *[*PROTOCOLS][1:], *EXPERIMENT_OF.values()]
         for part in self.grid.skip:
             if part not in parts:
                 raise unknown("method, protocol or experiment to skip", part, dict.fromkeys(parts))

@@ -10,15 +10,13 @@ import pandas as pd
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
 from misd.benchmark.results import Results
 from misd.errors import warn
-from misd.experiments.analyses import ANALYSES
+from misd.experiments.analyses import ANALYSES, EXPERIMENT_OF
 from misd.experiments.verdicts import with_verdicts
 from misd.pipeline.reproduction import gaps
 from misd.storage.files import write_csv
 
 AGREEMENT = 0.01
 """Of the paper's methods, in mean AUROC. Beyond it the other verdicts are about other methods."""
-_TABLES = (*PROTOCOLS_OF_TABLE, "sensitivity", "midpoint", "prompt_tuning", "label_smoothing")
-_TABLES_BY_EXPERIMENT = {"label_smoothing_statements": "label_smoothing"}
 
 
 def quote(results: Results, folder: Path) -> None:
@@ -55,10 +53,10 @@ def _obstacle(results: Results, source: Results) -> str:
 
 def _skipped_rows(results: Results, source: Results) -> dict[str, pd.DataFrame]:
     skipped, found = results.about.skipped, {}
-    for table in (*_TABLES, *_TABLES_BY_EXPERIMENT):
+    for table in (*PROTOCOLS_OF_TABLE, *EXPERIMENT_OF):
         if len(rows := source[table]):
             here = pd.MultiIndex.from_frame(rows[["backbone", "dataset"]]).isin(results.cells)
-            whole = _TABLES_BY_EXPERIMENT.get(table, table) in skipped
+            whole = EXPERIMENT_OF.get(table) in skipped
             found[table] = rows[here & (whole | _names(rows).isin(skipped).any(axis=1))]
     board = source["leaderboard"]
     found["leaderboard"] = board[board["protocol"].isin(skipped)]

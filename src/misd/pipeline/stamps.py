@@ -12,7 +12,7 @@ from pathlib import Path
 from misd.pipeline.stage import keep_folder
 from misd.storage.checksums import content_digest
 from misd.storage.files import write_text
-from misd.storage.versions import libraries
+from misd.storage.libraries import libraries
 
 
 def _stamp_of(output: Path) -> Path:

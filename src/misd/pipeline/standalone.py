@@ -16,7 +16,7 @@ from misd.benchmark.results import About, CellInfo, MethodInfo, Results
 from misd.benchmark.runs import Run
 from misd.embeddings import Embeddings
 from misd.errors import MisdError, unknown
-from misd.experiments.analyses import ANALYSES, Study, analyse
+from misd.experiments.analyses import ANALYSES, Analysis, Study, analyse
 from misd.kit.registry import find_method, short_name
 from misd.runtime.defaults import DEFAULT_METHODS
 from misd.runtime.parallel import run_all
@@ -113,8 +113,12 @@ def _fit(
     return fit_seed(entrant, replace(data), ranks, seed, schedule)
 
 
+def _is_possible(analysis: Analysis) -> bool:
+    return not (analysis.pipeline_only or analysis.experiment)
+
+
 def _files() -> list[str]:
-    return [name for each in ANALYSES if not each.pipeline_only for name in each.files]
+    return [name for each in filter(_is_possible, ANALYSES) for name in each.files]
 
 
 def _write(folder: Path, study: Study, metrics: pd.DataFrame, report: bool) -> None:
@@ -123,9 +127,8 @@ def _write(folder: Path, study: Study, metrics: pd.DataFrame, report: bool) -> N
     with suppress(MisdError):  # an earlier run's tables must not pass for this one's
         remove_report(Results.load(folder), folder)
     study.about.save(folder)
-    tables = analyse(
-        study, lambda a: report and not (a.pipeline_only or a.files[0] in PROTOCOLS_OF_TABLE)
-    )
+    wanted = [a for a in ANALYSES if _is_possible(a) and a.files[0] not in PROTOCOLS_OF_TABLE]
+    tables = analyse(study, wanted.__contains__) if report else {}
     tables |= dict.fromkeys(("metrics", PROTOCOLS[study.runs[0].protocol].table), metrics)
     for name in _files():
         if len(tables.get(name, ())):
