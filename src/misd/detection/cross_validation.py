@@ -23,7 +23,7 @@ def fitted(name: str, task: Task) -> Method:
 
 
 def out_of_fold(name: str, task: Task, judged: Flags) -> dict[str, Scores]:
-    """By method. An auditor with a `shared_fit` also answers as its classifier, from the same fits."""
+    """By method. An auditor with a `shared_fit` also answers as its classifier."""
     fold = np.where(judged, folds(task.labels, 10 if len(judged) <= 1000 else 5, task.seed), -1)
     parts: dict[str, list[Scores]] = {}
     for index in np.unique(fold[judged]):
