@@ -86,7 +86,7 @@ class _Claims:
             "The LMN helps on prompt-tuned bases": self.tuned_bases(),
             "On other backbones the LMN beats SCT": self.backbones(),
             "The LMN helps at 4 shots and improves with more": self.shots(),
-            "β = 0.6 and λ = 0.05 are near the best": self.sensitivity(),
+            "β = 0.6 and λ = 0.05 are near the best, and an extreme λ is worse": self.sensitivity(),
             "τ is higher on right predictions, most of all on MNIST": self.tau(),
             "The LMN has 17K to 20K parameters and fits in under a minute": self.cost(),
         }
@@ -187,7 +187,7 @@ class _Claims:
             }
             curve = {v: self.mean([arm], "auroc", np.asarray) for v, arm in swept.items()}
             peak = curve.pop(favourite, _Quantity.mean_of({}))
-            cells = peak.cells if curve else []
+            cells = [c for c in peak.cells if curve and all(c in q.cells for q in curve.values())]
             lead = _Quantity(cells, partial(_lead, peak, [*curve.values()]))
             yield lead.check(f"AUROC at {symbol} = {favourite} over the best other", -NEAR_BEST)
             if parameter == "lambda" and cells:
@@ -229,11 +229,13 @@ class _Claims:
             yield Check(quantity, [], np.full(2, size), 16_499, 20_500, unit="count")
         fits = [run for run in self.runs if run.method == "lmn" and run.fit_seconds is not None]
         fits = [run for run in fits if run.protocol == "standard"]
-        slow = sum((run.fit_seconds or 0) >= 60 for run in fits) if fits else np.nan
-        cells = [run.cell for run in fits]
-        yield Check(
-            "fits that took a minute or more", cells, np.full(2, slow), below=1, unit="count"
-        )
+
+        def slow(cells: Sequence[Cell]) -> Floats:
+            count = sum((run.fit_seconds or 0) >= 60 for run in fits if run.cell in cells)
+            return np.full(2, count if cells else np.nan)
+
+        timed = _Quantity(list(dict.fromkeys(run.cell for run in fits)), slow)
+        yield timed.check("fits that took a minute or more", below=1, unit="count")
 
 
 def _lead(peak: _Quantity, others: Sequence[_Quantity], cells: Sequence[Cell]) -> Floats:

@@ -46,14 +46,16 @@ def _rows(
     draws = draws_by_method(bootstrap, others, arm, among, metric)
     shown = (*_ALWAYS_SHOWN, *["zero-shot"] * (arm.subset == "unseen"))
     for place, rival in enumerate(on_every_cell(draws)):
-        if place == 0 or rival in shown:
+        shared = [cell for cell in ours if cell in draws[rival]]
+        if shared and (place == 0 or rival in shown):
+            both = ({cell: each[cell] for cell in shared} for each in (ours, draws[rival]))
             case = arm._asdict() | {"shots": arm.shots or bootstrap.main_shots, "metric": metric}
-            yield case | {"rival": rival, "strongest": place == 0} | _compared(ours, draws[rival])
+            yield case | {"rival": rival, "strongest": place == 0} | _compared(*both)
 
 
 def _compared(ours: ByCell, theirs: ByCell) -> dict[str, Any]:
     lead, (own, other) = paired("lead", ours, theirs), map(each_dataset, (ours, theirs))
-    worst = min(filter(other.__contains__, own), key=lambda name: own[name] - other[name])
+    worst = min(own, key=lambda name: own[name] - other[name])
     side = "ahead" if lead["lead_low"] > 0 else "behind" if lead["lead_high"] < 0 else "level"
     is_general = lead["lead_across_low"] > 0 or lead["lead_across_high"] < 0
     return {

@@ -54,8 +54,9 @@ def fit_cells(
         return layout.absolute().embeddings(cell), layout.absolute().shots(cell)
 
     stamps = stale(output, dict.fromkeys(plan["cells"], settings), inputs)
-    # The quickest first, since the first job runs alone.
+    # The quickest first, since it may run alone. Then the slowest, so no core idles at the end.
     cells, seeds = sorted(stamps, key=lambda c: _class_count(inputs(c)[0])), range(plan["seeds"])
+    cells = cells[:1] + cells[:0:-1]
     results = run_all([partial(_fit_from_files, fit, *inputs(c), s) for c in cells for s in seeds])
     with progress(len(cells), title, "cells") as bar:
         for cell in cells:

@@ -34,6 +34,9 @@ def answering(results: Results) -> list[Table]:
             f"leaderboard_answering{suffix}",
             f"Answering{words}" + f" {QUOTED}" * len(notes),
         )
+        runs = at_main_shots(results)
+        if len(runs) and (failed := dict.fromkeys(select(runs, status="failed")["method"])):
+            notes = [*notes, f"Not ranked where it failed: {listed(map(results.title, failed))}."]
         finding = f"Share accepted: {leader(results, board, 'accepted')}"
         tables.append(Table(name, title, caption, header, rows, board, notes, finding))
     return tables
@@ -76,11 +79,9 @@ def leads(results: Results) -> list[Table]:
             ]
             for row in found.to_dict("records")
         ]
-        sides = select(found, strongest=True)["outcome"].str.split().str[0]
-        tally = listed(
-            f"{side} in {count}" for side, count in sides.value_counts().sort_index().items()
-        )
-        finding = f"Against the strongest rival, in {len(sides)} situations, ours is {tally}."
+        sides = select(found, strongest=True)["outcome"].value_counts().sort_index()
+        tally = listed(f"“{side}” in {count}" for side, count in sides.items())
+        finding = f"Against the strongest rival in {sides.sum()} situations, ours is {tally}."
         notes = [quoted_note(source)] if (source := source_of(found)) else []
         title = f"Where our method leads, and where it does not{words}" + f" {QUOTED}" * len(notes)
         tables.append(Table(f"leads{suffix}", title, caption, header, rows, found, notes, finding))

@@ -21,7 +21,9 @@ def shots(results: Results) -> str:
         f"from {few:.3f} to {many:.3f} for {results.title(method)}"
         for method, few, many in (shown if len(shown) else both[-2:]).itertuples()
     ]
-    return f"From {fewest} to {most} shots, mean AUROC goes {listed(each) or 'undefined'}."
+    return (
+        f"From {fewest} to {most} shots, AUROC over all cells goes {listed(each) or 'undefined'}."
+    )
 
 
 def sensitivity(results: Results, parameter: str) -> str:
@@ -29,7 +31,7 @@ def sensitivity(results: Results, parameter: str) -> str:
     if (means := mean_over_datasets(runs, ["value"], ["auroc"])["auroc"].dropna()).empty:
         return "AUROC is undefined on these cells."
     return (
-        f"With the sum, mean AUROC is highest at {means.idxmax():g}, with {means.max():.3f}, and "
+        f"With the sum, AUROC over all cells is highest at {means.idxmax():g}, with {means.max():.3f}, and "
         f"lowest at {means.idxmin():g}, with {means.min():.3f}."
     )
 
@@ -49,13 +51,13 @@ def reliability(results: Results) -> str:
     gaps = select(results["calibration"], version="as is", seed=0).groupby("method")["signed_gap"]
     drawn = dict.fromkeys(select(results["reliability"], version="as is")["method"])
     each = listed(f"{gaps.mean()[method]:+.3f} for {results.title(method)}" for method in drawn)
-    return f"Points under the diagonal are overconfident. Confidence less accuracy averages {each}."
+    return f"Over all cells, confidence less accuracy is {each}; above 0 is overconfident."
 
 
 def label_smoothing(results: Results) -> str:
     runs = select(results["label_smoothing"], method="smoothing")
     ece = mean_over_datasets(runs, ["epsilon"], ["ece"])["ece"]
-    return f"Mean ECE is lowest at ε = {ece.idxmin():g}, with {ece.min():.3f}."
+    return f"ECE over all cells is lowest at ε = {ece.idxmin():g}, with {ece.min():.3f}."
 
 
 def risk_coverage(results: Results) -> str:
@@ -64,4 +66,4 @@ def risk_coverage(results: Results) -> str:
     shown = risk.filter(["zero-shot", "lmn", "second-opinion"])
     shown = shown if len(shown) else risk.filter(auditors(results))[:3]
     each = listed(f"{value:.1%} for {results.title(method)}" for method, value in shown.items())
-    return f"With half of the images accepted, the mean error rate is {each or 'not shown'}."
+    return f"With half of the images accepted, errors over all cells are {each or 'not shown'}."

@@ -13,7 +13,7 @@ from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import QUOTED, Best, Table, quoted_note
+from misd.report.table import QUOTED, Best, Table, quoted_note, source_of
 from misd.report.wording import listed
 
 Runs = list[dict[str, Any]]
@@ -120,7 +120,7 @@ class Grid:
         return Table(name, heading, caption, header, rows, entries, list(self._notes), finding)
 
     def _finding(self, block: Block, entries: pd.DataFrame) -> str:
-        """The means of the first row and the two best, among those that ran on every cell."""
+        """Of rows that ran on every cell. Where they compete, the two best and the first."""
         name = block.title.rstrip(" ↑↓")
         own = select(entries, block=name).reindex(columns=[*entries.columns.union(["mean"])])
         if (own := own.dropna(subset="mean")).empty:
@@ -128,13 +128,14 @@ class Grid:
         sizes = own.groupby("method", sort=False).size()
         means = mean_over_datasets(own, ["method"], ["mean"])["mean"][sizes == sizes.max()]
         order = means.sort_values(ascending=block.column in LOWER_IS_BETTER, kind="stable").index
-        named = dict.fromkeys([*order[:2], means.index[0]] if len(means) > 3 else order)
-        values = listed(f"{means[m]:{block.form}} for {self.methods[m]}" for m in named)
+        named = dict.fromkeys([*order[:2], means.index[0]]) if block.mark_best else means.index
+        marks = {m: f" {QUOTED}" * bool(source_of(select(own, method=m))) for m in named}
+        values = listed(f"{means[m]:{block.form}}{marks[m]} for {self.methods[m]}" for m in named)
+        if (cells := sizes.max()) == 1:
+            return f"{name}: {values}."
         wins = own.loc[own["method"] == order[0], "best"].sum()
-        lead = f"; the first is best on {wins} of {sizes.max()} cells" * bool(
-            wins and sizes.max() > 1
-        )
-        return f"{name}: the mean is {values}{lead}."
+        lead = f" The first is best, or tied, on {wins} of {cells} cells." if wins else ""
+        return f"{name}, on average: {values}.{lead}"
 
     def _column(
         self, block: Block, runs: Mapping[str, Runs | None], cell: Cell

@@ -84,7 +84,9 @@ def leader(results: Results, board: pd.DataFrame, metric: str) -> str:
         return f"{said}, over {counted(first['datasets'], 'dataset')}."
     said += f". Next is {results.title(others[0]['method'])} with {others[0][metric]:.3f}"
     compared = others[0].get("over_leader_of", 0) > 1
-    return said + (f", ahead of it {on_datasets(others[0], 'over_leader')}." if compared else ".")
+    return said + (
+        f", which beats it {on_datasets(others[0], 'over_leader')}." if compared else "."
+    )
 
 
 def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from misd.benchmark.results import Results
 from misd.experiments.published import NOT_THE_PAPERS
+from misd.experiments.verdicts import GRADES
 from misd.report.grid import select
 from misd.report.leaderboard_tables import board_of, leader
 from misd.report.table import QUOTED, source_of
@@ -39,12 +40,10 @@ def _lmn(results: Results, board: pd.DataFrame) -> Iterator[str]:
     lmn, plain = _row(board, "lmn"), _row(board, "zero-shot")
     if lmn is None or plain is None or pd.isna(lmn["over_zero_shot_of"]):
         return
-    verb = "raises" if lmn["auroc"] > plain["auroc"] else "lowers"
-    said = (
-        f"The paper's small network, the LMN, {verb} mean AUROC from {plain['auroc']:.3f} to "
-        f"{lmn['auroc']:.3f}. It beats the model's own confidence "
-        + on_datasets(lmn, "over_zero_shot")
-    )
+    said = "The paper's small network, the LMN, "
+    if lmn["datasets"] == plain["datasets"]:
+        said += f"takes mean AUROC from {plain['auroc']:.3f} to {lmn['auroc']:.3f}. It "
+    said += f"beats the model's own confidence {on_datasets(lmn, 'over_zero_shot')}"
     runs = select(results["open_vocabulary"], subset="unseen", shots=results.about.main_shots)
     if {"lmn", "zero-shot"} <= set(runs.get("method", [])):
         runs = runs[runs["dataset"].isin([name for _, name in results.about.cells_where(False)])]
@@ -77,18 +76,24 @@ def _answering(results: Results) -> Iterator[str]:
         return
     yield (
         f"If the shots also give the answers, the best method is right {best['accuracy']:.0%} of "
-        f"the time against the model's {plain['accuracy']:.0%}. A threshold can then accept "
+        f"the time against the model's {plain['accuracy']:.0%}. A threshold set in "
+        "hindsight then accepts "
         f"{best['accepted']:.0%} of the images at 5% errors, against {plain['accepted']:.0%}."
     )
 
 
 def _replication(results: Results) -> Iterator[str]:
     checks, numbers = results["claims"], results["published"]
-    if "closest_verdict" in checks and len(numbers):
+    if len(numbers) and "closest_verdict" not in checks:  # earlier results
+        yield published_count(numbers)
+    elif len(numbers):
+        near = " A near setting has another split, prompt or dataset." * (
+            GRADES[1] in {*checks["closest_grade"], *numbers["verdict"]}
+        )
         mark = f" {QUOTED}" * bool(source_of(checks) or source_of(numbers))
         yield (
             f"{published_count(numbers)} For the paper's {checks['claim'].nunique()} claims, on "
-            f"its own models, the verdict is {tally(checks, 'closest_')}.{mark}"
+            f"its own models, the verdict is {tally(checks, 'closest_')}.{mark}{near}"
         )
 
 
@@ -99,7 +104,8 @@ def scope(results: Results) -> dict[str, str]:
     grid = "; ".join(f"{backbone} on {listed(datasets)}" for backbone, datasets in by_backbone)
     lines = {"Run": f"{grid}, with {counted(about.seeds, 'draw')} of the shots."}
     if apart := dict.fromkeys(dataset for _, dataset in about.cells_where(True)):
-        lines["Run"] += f" The means above leave out the confirmation sets: {listed(apart)}."
+        lines["Run"] += f" The means above leave out {listed(apart)}"
+        lines["Run"] += ": the confirmation sets, whose embeddings no design of ours has seen."
     if quoted := source_of(results["claims"]):
         skipped = [results.title(name).replace("_", " ") for name in about.skipped]
         lines[f"Quoted ({QUOTED})"] = (

@@ -50,7 +50,7 @@ def ece_finding(results: Results) -> str:
     if not (shown := [m for m in DIAGRAM_METHODS if ("as is", m) in ece]):
         return said
     each = listed(f"{ece['as is', method]:.3f} for {results.title(method)}" for method in shown)
-    return f"As it comes, the mean ECE is {each}. {said}"
+    return f"As it comes, the mean ECE over all cells is {each}. {said}"
 
 
 def per_class(results: Results) -> list[Table]:
@@ -179,7 +179,12 @@ def midpoint(results: Results) -> list[Table]:
     }
     named = pd.concat(runs.assign(method=name, cost=cost) for name, cost in arms.items())
     blocks = [
-        Block(f"An error costs {ratio:g} reviews", select(named, cost_ratio=ratio), "cost", False)
+        Block(
+            f"Cost, if an error is {ratio:g} reviews",
+            select(named, cost_ratio=ratio),
+            "cost",
+            False,
+        )
         for ratio in runs["cost_ratio"].unique()
     ]
     methods = {"half": "Midpoint 0.5", "moved": "Midpoint from the costs", "saving": "Saving"}

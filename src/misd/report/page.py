@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from misd.benchmark.results import Results
 from misd.report import opening
-from misd.report.sections import OPEN, SUMMARY, Drawing, Section
+from misd.report.sections import IN_SIGHT, OPEN, SUMMARY, Drawing, Section
 from misd.report.table import Best, Table, markdown
 from misd.report.terms import newly_used
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
+
+_TUCKED = ("On the confirmation sets", "The same tables, for the datasets that chose nothing.")
 
 
 class Part(NamedTuple):
@@ -22,6 +24,10 @@ class Part(NamedTuple):
     @property
     def anchor(self) -> str:
         return self.section.title.lower().replace(" ", "-")
+
+    @property
+    def tucked_away(self) -> list[Table]:
+        return [t for t in self.tables if "_confirmation" in t.name and t.name not in IN_SIGHT]
 
     @property
     def text(self) -> str:
@@ -48,6 +54,7 @@ def write_report(results: Results, parts: list[Part], folder: Path, with_summary
         summary=SUMMARY if with_summary else None,
         parts=pairs,
         unfolded=OPEN,
+        tucked=_TUCKED,
         is_best=lambda cell: isinstance(cell, Best),
         picture=picture,
     )
@@ -65,12 +72,17 @@ def _markdown(
     for part, terms in parts:
         blocks += [f"## {part.section.title}", markdown(part.section.intro)]
         blocks.append(" ".join(f"*{term}*: {meaning}." for term, meaning in terms.items()))
-        for table in part.tables:
-            blocks.append(_block(table.name, table.title, table.finding, table.markdown(False)))
+        blocks += [_table(table) for table in part.tables if table not in part.tucked_away]
         for name, heading, _, finding, caption in part.figures:
             body = f"![{heading}](figures/{name}.png)\n\n{caption}\n"
             blocks.append(_block(f"{name}.png", heading, finding(results), body))
+        if tucked := "\n\n".join(map(_table, part.tucked_away)):
+            blocks.append(_block("", *_TUCKED, tucked + "\n"))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(table: Table) -> str:
+    return _block(table.name, table.title, table.finding, table.markdown(titled=False))
 
 
 def _block(name: str, title: str, finding: str, body: str) -> str:

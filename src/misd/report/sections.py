@@ -46,6 +46,8 @@ def _sweep(parameter: str, symbol: str) -> Drawing:
 
 OPEN = ("claims", "main", "leaderboard", "leaderboard_answering", "leads", "shots.png")
 """All other tables and figures start folded, with their finding in sight."""
+IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation")
+"""The other tables of the confirmation sets share one fold a section."""
 SUMMARY = Drawing("summary", "Auditing", operating_figures.summary, see.leaderboard, "")
 SECTIONS = (
     Section("Verdicts", [verdicts.claims, verdicts.published], f"On the claims of {PAPER}."),

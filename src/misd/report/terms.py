@@ -10,11 +10,11 @@ _TERMS = {
     "paired interval": "a 95% bootstrap interval over test images and seeds, the same for every "
     "method; any interval in square brackets, unless it says otherwise",
     "across datasets": "Student's 95% interval with each dataset as one draw; backbones on one "
-    "dataset count as one",
+    "dataset count as one, but two named versions of a dataset as two, so it is somewhat narrow",
     "the paper's setting": "its backbone, dataset, split and prompt",
     "near setting": "the paper's backbone, with another split, prompt or dataset",
     "another backbone": "a model that the paper did not make this claim about",
-    "confirmation set": "a dataset that no design of ours has seen",
+    "confirmation set": "embeddings that no design of ours has seen",
     "zero-shot": "the model's own confidence, its top probability",
     "ViLU": "a larger network that predicts whether the model is right",
     "FPC": "the LMN's loss without Ψ: sharpen right predictions, flatten wrong ones",

@@ -25,7 +25,7 @@ from misd.report.wording import across_datasets, listed
 _FORMS = {"%": "+.1f", "count": ",.0f"}
 _VERDICTS = ("holds", "holds where run", "partly holds", "inconclusive", "fails", "not run")
 _TEXTS = ["unit", "datasets", "grade", "check_grade", "departure", "without", "hangs_on"]
-_TEXTS += [f"closest_{key}" for key in ("verdict", "grade", "outcome", "check_grade")]
+_TEXTS += [f"closest_{key}" for key in ("verdict", "grade", "outcome", "check_grade", "hangs_on")]
 _GRADED = [*_TEXTS, "across_low", "across_high", "closest_value", "closest_low", "closest_high"]
 
 
@@ -56,7 +56,9 @@ def _verdicts(checks: pd.DataFrame) -> Table:
         first, mark = claim.iloc[0], f" {QUOTED}" * bool(source_of(claim))
         departures = claim.loc[claim["outcome"] != "not run", "departure"]
         caveats = [text for text in dict.fromkeys(departures) if text]
-        caveats += [f"changes without {name}" for name in first["hangs_on"].split()]
+        for place, key in (("first", "closest_hangs_on"), ("second", "hangs_on")):
+            if names := first[key].split():
+                caveats.append(f"the {place} changes without {' or '.join(names)}")
         closest = graded(first["closest_verdict"], first["closest_grade"])
         verdicts = [closest + mark, graded(first["verdict"], first["grade"]) + mark]
         rows.append([str(first["claim"]), first["statement"], *verdicts, "; ".join(caveats)])
@@ -64,12 +66,14 @@ def _verdicts(checks: pd.DataFrame) -> Table:
     header = ["Claim", "The paper says", "On the paper's backbone", "On all cells", "Bear in mind"]
     caption = (
         "A check holds if its whole paired interval is on the claimed side, and fails if it is "
-        "wholly on the other. A claim holds if all its checks do, and partly holds if some do. In "
-        "brackets is the grade of its weakest evidence."
+        "wholly on the other. A claim holds if all its checks do, and partly holds if some do. It "
+        "holds where run if the others could not run. In brackets is the grade of its weakest evidence."
     )
     notes = [quoted_note(source)] if (source := source_of(checks)) else []
     columns = ["claim", "statement", "verdict", "grade", "closest_verdict", "closest_grade"]
-    data = checks.drop_duplicates("claim")[[*columns, "hangs_on"]].assign(quoted_from=quoted)
+    data = checks.drop_duplicates("claim")[[*columns, "hangs_on", "closest_hangs_on"]].assign(
+        quoted_from=quoted
+    )
     finding = f"On all cells, the verdict is {tally(checks)}."
     return Table("claims", "Verdicts", caption, header, rows, data, notes, finding)
 
@@ -95,6 +99,8 @@ def _evidence_table(checks: pd.DataFrame, resamples: int) -> Table:
         f"Of {len(checks)} checks, {len(held)} hold as a mean over several datasets. For "
         f"{general.sum()} of those, the interval across datasets is on the claimed side too."
     )
+    if checks["across_low"].isna().all():
+        finding = f"Of {len(checks)} checks, {(checks['outcome'] == 'holds').sum()} hold."
     return Table("claims_evidence", "The evidence", caption, header, rows, checks, notes, finding)
 
 
@@ -112,6 +118,7 @@ def _evidence(check: dict[str, Any]) -> list[str]:
     bounds = [f"{side} {check[side]:,g}" for side in ("above", "below") if pd.notna(check[side])]
     ours, across = _with_interval(check) + _mark(check), across_datasets(check, form=form)
     closest = graded(check["closest_outcome"], check["closest_check_grade"])
+    near = [_with_interval(check, "closest_"), across_datasets(check, "closest_", form)]
     return [
         str(check["claim"]),
         check["check"] + unit,
@@ -119,7 +126,7 @@ def _evidence(check: dict[str, Any]) -> list[str]:
         ", ".join(bounds),
         number(check["published"], form),
         graded(check["outcome"], check["check_grade"]) + _mark(check),
-        Detailed(closest, _with_interval(check, "closest_")),
+        Detailed(closest, "; ".join(filter(None, near))),
         check["without"],
         check["reason"] or ", ".join(check["datasets"].split()),
     ]

@@ -16,7 +16,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def counted(count: int, word: str) -> str:
-    return f"{count:,.0f} {word}{'s' * (count != 1)}"
+    return f"{count:,.0f} {word}{'' if count == 1 else 's'}"
 
 
 def mean_with_interval(row: Row, name: str, form: str = ".3f") -> str:
