@@ -17,9 +17,12 @@ profiles:
     source: git
     skip:
     - vilu
+    - lmn-as-described
+    - lmn-one-default
     - long-tail
     - absent-classes
     - label_smoothing
+    - midpoint
     quote: local # for what it skips, and for the CLIP cells
     prompt_tuning:
       datasets:
@@ -102,7 +105,7 @@ methods:
     - absent-classes
     - benchmark-templates
   temperature: {group: paper}
-  feature-clipping: {group: paper}
+  feature-clipping: {group: paper, shots: main}
   vilu:
     protocols:
     - standard
@@ -139,6 +142,7 @@ methods:
     - long-tail
     - absent-classes
     group: variant
+    shots: main
   lmn-as-described:
     protocols:
     - standard
@@ -174,7 +178,8 @@ methods:
     settings: {pooled: true}
     title: ICPE, pooled covariance (our variant)
     group: peer
-    shots: [4]
+    shots:
+    - 4
   linear-probe: {group: peer, shots: [4]}
   linear-probe-classifier: {group: peer, shots: [4]}
   tip-adapter: {group: peer, shots: [4]}

@@ -31,4 +31,4 @@ def test_the_pipeline_the_command_and_the_report_take_them_up(embeddings, tmp_pa
     for results, report in (("results/own", "paper_tables/own"), ("alone", "alone")):
         assert ",first-half,100," in (tmp_path / results / "halved.csv").read_text()
         text = (tmp_path / report / "report.md").read_text()
-        assert ("Half of each" in text, "**Count.**" in text) == (True, True)
+        assert ("Half of each" in text, "<b>Count.</b> 1 row." in text) == (True, True)

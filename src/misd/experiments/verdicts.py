@@ -10,6 +10,7 @@ import pandas as pd
 from misd.arrays import Floats
 from misd.benchmark.resampling import Cell
 from misd.experiments.across_datasets import across
+from misd.metrics.bootstrap import interval
 
 GRADES = ("the paper's setting", "near setting", "another backbone")
 """Of evidence, from the strongest."""

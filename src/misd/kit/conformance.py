@@ -94,8 +94,8 @@ def _leaves_input_alone(trial: _Trial) -> None:
     before = [array.copy() for array in arrays]
     method.fit(task)
     trial.score(method)
-    for array, copy in zip(arrays, before, strict=True):
-        _require_same(array, copy, "it wrote to an array of the task; work on a copy")
+    if not all(map(np.array_equal, arrays, before)):
+        raise MisdError("it wrote to an array of the task; work on a copy")
 
 
 def _survives_saving(trial: _Trial) -> None:

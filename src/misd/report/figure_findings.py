@@ -31,8 +31,8 @@ def sensitivity(results: Results, parameter: str) -> str:
     if (means := mean_over_datasets(runs, ["value"], ["auroc"])["auroc"].dropna()).empty:
         return "AUROC is undefined on these cells."
     return (
-        f"With the sum, AUROC over all cells is highest at {means.idxmax():g}, with {means.max():.3f}, and "
-        f"lowest at {means.idxmin():g}, with {means.min():.3f}."
+        f"With the sum, AUROC over all cells is highest at {means.idxmax():g}, with "
+        f"{means.max():.3f}, and lowest at {means.idxmin():g}, with {means.min():.3f}."
     )
 
 

@@ -107,7 +107,7 @@ def scope(results: Results) -> dict[str, str]:
         lines["Run"] += f" The means above leave out {listed(apart)}"
         lines["Run"] += ": the confirmation sets, whose embeddings no design of ours has seen."
     if quoted := source_of(results["claims"]):
-        skipped = [results.title(name).replace("_", " ") for name in about.skipped]
+        skipped = [name.replace("_", " ") for name in about.skipped]
         lines[f"Quoted ({QUOTED})"] = (
             f"{listed([*skipped, 'whatever needs its other cells'])}, from the committed results "
             f"of the {quoted} profile."

@@ -2,6 +2,8 @@
 
 import base64
 import html
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from misd.benchmark.results import Results
 from misd.report import opening
 from misd.report.sections import IN_SIGHT, OPEN, SUMMARY, Drawing, Section
 from misd.report.table import Best, Table, markdown
-from misd.report.terms import newly_used
+from misd.report.terms import used_in
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
 
@@ -29,13 +31,26 @@ class Part(NamedTuple):
     def tucked_away(self) -> list[Table]:
         return [t for t in self.tables if "_confirmation" in t.name and t.name not in IN_SIGHT]
 
-    @property
-    def text(self) -> str:
-        words = [self.section.intro, *(f"{each.title} {each.caption}" for each in self.figures)]
-        for table in self.tables:
-            cells = (f"{c} {getattr(c, 'detail', '')}" for row in table.rows for c in row)
-            words += [table.title, table.finding, table.caption, *table.header, *cells]
-        return " ".join(words)
+
+def _body(table: Table) -> str:
+    cells = (f"{cell} {getattr(cell, 'detail', '')}" for row in table.rows for cell in row)
+    return " ".join([table.caption, *table.header, *cells])
+
+
+def _with_terms(parts: list[Part]) -> Iterator[tuple[Part, dict[str, str]]]:
+    """Each part with the terms that it brings into sight. A fold's others join its caption."""
+    known: dict[str, str] = {}
+    for part in parts:
+        shown = [table for table in part.tables if table not in part.tucked_away]
+        words = [part.section.intro, *(figure.title for figure in part.figures)]
+        words += [f"{t.title} {t.finding} {_body(t) * (t.name in OPEN)}" for t in shown]
+        known |= (new := used_in(" ".join(words), known))
+        tables = []
+        for table in part.tables:
+            own = used_in(f"{table.title} {_body(table)}", known).items()
+            more = "".join(f" {term}: {meaning}." for term, meaning in own)
+            tables.append(replace(table, caption=table.caption + more))
+        yield part._replace(tables=tables), new
 
 
 def write_report(results: Results, parts: list[Part], folder: Path, with_summary: bool) -> None:
@@ -45,7 +60,7 @@ def write_report(results: Results, parts: list[Part], folder: Path, with_summary
         return base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
 
     title = f"Misclassification detection: {results.about.profile}"
-    pairs = list(zip(parts, newly_used(part.text for part in parts), strict=True))
+    pairs = list(_with_terms(parts))
     write_text(folder / "report.md", _markdown(results, title, pairs, with_summary))
     page = page_template("report/report.html.j2").render(
         results=results,
@@ -71,7 +86,7 @@ def _markdown(
     blocks.append(" · ".join(f"[{part.section.title}](#{part.anchor})" for part, _ in parts))
     for part, terms in parts:
         blocks += [f"## {part.section.title}", markdown(part.section.intro)]
-        blocks.append(" ".join(f"*{term}*: {meaning}." for term, meaning in terms.items()))
+        blocks.append("\n".join(f"- *{term}*: {meaning}" for term, meaning in terms.items()))
         blocks += [_table(table) for table in part.tables if table not in part.tucked_away]
         for name, heading, _, finding, caption in part.figures:
             body = f"![{heading}](figures/{name}.png)\n\n{caption}\n"

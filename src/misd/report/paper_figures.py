@@ -32,7 +32,7 @@ def shots(results: Results) -> Figure | None:
     if runs.empty or len(results.about.shots) < 2:
         return None
     figure, panels = style.panels(results, runs)
-    methods = ("zero-shot", "fpc-only", "lmn", "second-opinion", *results.methods("added"))
+    methods = ("zero-shot", "lmn", "second-opinion", *results.methods("added"))
     for ax, cell in panels:
         for method in dict.fromkeys(methods):
             line = select(cell, method=method)

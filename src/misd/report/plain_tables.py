@@ -14,19 +14,14 @@ def further(results: Results) -> list[Table]:
     def text(value: object) -> str:
         return number(value) if isinstance(value, float) else str(value)
 
-    return [
-        Table(
-            name,
-            each.title,
-            "",
-            [*data],
-            [[*map(text, row)] for row in data.to_numpy(object)],
-            data,
-        )
-        for each in ANALYSES
-        for name in each.files
-        if each.title and len(data := results[name])
-    ]
+    tables = []
+    for name, title in ((name, each.title) for each in ANALYSES for name in each.files):
+        if title and len(data := results[name]):
+            rows = [[*map(text, row)] for row in data.to_numpy(object)]
+            tables.append(
+                Table(name, title, "", [*data], rows, data, [], f"{counted(len(rows), 'row')}.")
+            )
+    return tables
 
 
 def provenance(results: Results) -> list[Table]:

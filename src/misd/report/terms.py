@@ -1,7 +1,7 @@
-"""The report's terms. Each is defined in the first section that uses it."""
+"""The report's terms. Each is defined where it is first in sight, and in any fold before that."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
 
 _TERMS = {
     "backbone": "the frozen model, such as CLIP ViT-B/32 (clip-b32)",
@@ -49,9 +49,10 @@ _TERMS = {
 }
 
 
-def newly_used(texts: Iterable[str]) -> Iterator[dict[str, str]]:
-    """For each text in turn, the terms that no earlier one has used."""
-    left = dict(_TERMS)
-    for text in texts:
-        used = [term for term in left if re.search(rf"(?<!\w){term}s?(?!\w)", text, re.IGNORECASE)]
-        yield {term: left.pop(term) for term in used}
+def used_in(text: str, known: Collection[str]) -> dict[str, str]:
+    """The terms of a text that are not known yet, with their meanings."""
+    return {
+        term: meaning
+        for term, meaning in _TERMS.items()
+        if term not in known and re.search(rf"(?<!\w){term}s?(?!\w)", text, re.IGNORECASE)
+    }

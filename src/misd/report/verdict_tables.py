@@ -67,7 +67,8 @@ def _verdicts(checks: pd.DataFrame) -> Table:
     caption = (
         "A check holds if its whole paired interval is on the claimed side, and fails if it is "
         "wholly on the other. A claim holds if all its checks do, and partly holds if some do. It "
-        "holds where run if the others could not run. In brackets is the grade of its weakest evidence."
+        "holds where run if the others could not run. In brackets is the grade of its weakest "
+        "evidence."
     )
     notes = [quoted_note(source)] if (source := source_of(checks)) else []
     columns = ["claim", "statement", "verdict", "grade", "closest_verdict", "closest_grade"]
