@@ -1,0 +1,129 @@
+"""Every result in the README, made again from the committed tables that it links to."""
+
+import re
+
+import pandas as pd
+import pytest
+
+from tests.support.project import ROOT
+
+DATASETS = ["dtd-coop", "dtd-part", "eurosat", "mnist", "flowers102", "cub-crops"]
+METHODS = {
+    "zero-shot": "the model's own confidence",
+    "vilu": "the paper's strongest baseline",
+    "lmn": "the paper's method",
+    "label-free": "ours, with no labels",
+    "icpe": "a Gaussian for each class",
+    "linear-probe": "logistic regression",
+    "second-opinion": "ours",
+}
+README = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+
+
+def table(name):
+    return pd.read_csv(ROOT / f"paper_tables/local/tables/{name}.csv")
+
+
+def by_dataset(name):
+    rows = table(name).query("metric == 'auroc'")
+    return rows.pivot(index="method", columns="dataset", values="mean")[DATASETS]
+
+
+def row(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def count():
+    numbers = table("published")
+    found, reproduced = numbers["verdict"].value_counts(), numbers.query("verdict == 'reproduced'")
+    assert set(reproduced["table"]) == {"open_clip results"}
+    assert (set(found.index), len(reproduced)) == ({"not run", "near setting", "reproduced"}, 1)
+    return (
+        f"Of {len(numbers)} published numbers, {found['not run']} were not run and "
+        f"{found['near setting']} were run with another split or prompt. The one that is "
+        "reproduced is not from the paper."
+    )
+
+
+def auroc():
+    means = by_dataset("leaderboard_by_dataset").loc[list(METHODS)].map("{:.3f}".format)
+    means = means.mask(means == means.max(), "**" + means + "**")
+    return "\n".join(row(f"`{name}`", text, *means.loc[name]) for name, text in METHODS.items())
+
+
+def probe():
+    board, apart = (table(f"leaderboard{s}").set_index("method") for s in ("", "_confirmation"))
+    own, means = board.loc["linear-probe"], apart["auroc"]
+    return (
+        f"The probe beats the LMN by {own['over_lmn']:.3f} on average, and on "
+        f"{own['over_lmn_wins']:.0f} of {own['over_lmn_of']:.0f} datasets. On the confirmation "
+        f"sets, mean AUROC is {means['zero-shot']:.3f} for `zero-shot`, {means['lmn']:.3f} for "
+        f"`lmn`, {means['linear-probe']:.3f} for the probe and "
+        f"{means['second-opinion']:.3f} for ours."
+    )
+
+
+def answering():
+    board = table("leaderboard_answering").set_index("method")
+    said = [
+        f"{board.loc[name, 'accuracy']:.1%} and {board.loc[name, 'accepted']:.1%} for `{name}`"
+        for name in ("zero-shot", "linear-probe-classifier", "shot-classifier")
+    ]
+    return f"Accuracy and that share are {said[0]}, {said[1]}, and {said[2]}, which is ours."
+
+
+def leads():
+    def lead(each):
+        return f"{each.lead:+.3f} [{each.lead_low:+.3f}, {each.lead_high:+.3f}]"
+
+    lines = []
+    for own, apart in zip(
+        *(table(f"leads{s}").query("strongest").itertuples() for s in ("", "_confirmation")),
+        strict=True,
+    ):
+        metric = {"auroc": "AUROC", "accuracy": "Accuracy", "accepted": "Share accepted"}[
+            own.metric
+        ]
+        where = "some classes without shots" if own.subset == "all" else "those classes alone"
+        where = f"{own.shots} shots" if own.protocol == "standard" else where
+        across = f"[{own.lead_across_low:+.3f}, {own.lead_across_high:+.3f}]"
+        wins, rival = f"{own.lead_wins} of {own.lead_of}", own.rival.removesuffix("-classifier")
+        lines.append(row(f"{metric}, {where}", f"`{rival}`", lead(own), across, wins, lead(apart)))
+    return "\n".join(lines)
+
+
+def unseen():
+    means = by_dataset("open_vocabulary_unseen")["eurosat"]
+    assert means["second-opinion"] < means["zero-shot"] - 0.1
+    return f"{means['second-opinion']:.3f} against {means['zero-shot']:.3f} on EuroSAT"
+
+
+def claims():
+    def graded(claim, prefix):
+        verdict, grade, hangs = (claim[prefix + key] for key in ("verdict", "grade", "hangs_on"))
+        return verdict + f" ({grade})" * bool(grade) + " †" * bool(hangs)
+
+    return "\n".join(
+        row(str(each["claim"]), each["statement"], graded(each, "closest_"), graded(each, ""))
+        for each in table("claims").fillna("").to_dict("records")
+    )
+
+
+def tuning():
+    [said] = set(table("claims_evidence").query("claim == 6")["departure"])
+    return f"Claim 6 rests on {said}"
+
+
+PASSAGES = [count, auroc, probe, answering, leads, unseen, claims, tuning]
+
+
+@pytest.mark.parametrize("passage", PASSAGES)
+def test_a_passage_follows_from_its_table(passage):
+    assert " ".join(passage().split()) in README, f"README.md must now read:\n{passage()}"
+
+
+def test_no_other_figure_stands_in_it():
+    rest = README
+    for passage in PASSAGES:
+        rest = rest.replace(" ".join(passage().split()), "")
+    assert re.findall(r"\d\.\d{3}|\d\.\d%|\d of \d", rest) == []
