@@ -19,6 +19,18 @@ profiles:
     - vilu
     - lmn-as-described
     - lmn-one-default
+    - max-logit
+    - energy
+    - entropy
+    - logit-margin
+    - probability-margin
+    - doctor
+    - max-logit-pnorm
+    - rel-u
+    - icpe-pooled
+    - tip-adapter
+    - tip-adapter-classifier
+    - nearest-neighbours-classifier
     - long-tail
     - absent-classes
     - label_smoothing

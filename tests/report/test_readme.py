@@ -86,6 +86,7 @@ def leads():
         ]
         where = "some classes without shots" if own.subset == "all" else "those classes alone"
         where = f"{own.shots} shots" if own.protocol == "standard" else where
+        assert own.lead_across_low < 0 < own.lead_across_high  # as the text above the table says
         across = f"[{own.lead_across_low:+.3f}, {own.lead_across_high:+.3f}]"
         wins, rival = f"{own.lead_wins} of {own.lead_of}", own.rival.removesuffix("-classifier")
         lines.append(row(f"{metric}, {where}", f"`{rival}`", lead(own), across, wins, lead(apart)))

@@ -35,6 +35,11 @@ def answering(results: Results) -> list[Table]:
             f"Answering{words}" + f" {QUOTED}" * len(notes),
         )
         runs = at_main_shots(results)
+        skipped = [
+            m for m in results.about.skipped if m in {*results.methods()} - {*auditors(results)}
+        ]
+        if skipped and not source:
+            notes.append(f"This profile skips: {listed(map(results.title, skipped))}.")
         if len(runs) and (failed := dict.fromkeys(select(runs, status="failed")["method"])):
             notes = [*notes, f"Not ranked where it failed: {listed(map(results.title, failed))}."]
         finding = f"Share accepted: {leader(results, board, 'accepted')}"

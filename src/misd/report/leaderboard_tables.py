@@ -34,7 +34,7 @@ def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> 
     board = select(board, keeps_predictions=True)
     if board.empty or source_of(board):
         return board
-    return _with_quoted_methods(board, _runs(results, protocol, suffix))
+    return _with_quoted_methods(board, _runs(results, protocol, suffix), auditors(results))
 
 
 def _runs(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
@@ -89,7 +89,7 @@ def leader(results: Results, board: pd.DataFrame, metric: str) -> str:
     )
 
 
-def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame, kept: list[str]) -> pd.DataFrame:
     """A quoted method has no scores here, and so no interval or rank."""
     if runs.empty:
         return board
@@ -98,7 +98,8 @@ def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFram
         board = board.assign(accuracy=board["method"].map(means["accuracy"]))
     if not (source := source_of(runs)):
         return board
-    quoted = means.loc[runs.dropna(subset=["quoted_from", "auroc"])["method"].unique()]
+    names = runs.dropna(subset=["quoted_from", "auroc"])["method"].unique()
+    quoted = means.loc[[name for name in names if name in kept]]
     datasets = runs.dropna(subset="auroc").groupby("method")["dataset"].nunique()
     quoted = quoted.assign(datasets=datasets, keeps_predictions=True, quoted_from=source)
     ranked = board["mean_rank"].notna()

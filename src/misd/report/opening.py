@@ -107,7 +107,9 @@ def scope(results: Results) -> dict[str, str]:
         lines["Run"] += f" The means above leave out {listed(apart)}"
         lines["Run"] += ": the confirmation sets, whose embeddings no design of ours has seen."
     if quoted := source_of(results["claims"]):
-        skipped = [name.replace("_", " ") for name in about.skipped]
+        methods = [name for name in about.skipped if name in results.methods()]
+        skipped = [counted(len(methods), "method")] * bool(methods)
+        skipped += [name.replace("_", " ") for name in about.skipped if name not in methods]
         lines[f"Quoted ({QUOTED})"] = (
             f"{listed([*skipped, 'whatever needs its other cells'])}, from the committed results "
             f"of the {quoted} profile."

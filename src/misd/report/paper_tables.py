@@ -29,7 +29,7 @@ def at_main_shots(results: Results, table: str = "metrics", subset: str = "all")
 
 def auditors(results: Results) -> list[str]:
     """The methods that keep the model's predictions."""
-    own = select(results["leaderboard"], keeps_predictions=False).get("method", [])
+    own = select(results.with_quoted("leaderboard"), keeps_predictions=False).get("method", [])
     return [method for method in results.methods() if method not in set(own)]
 
 
