@@ -37,6 +37,7 @@ def test_the_last_line_of_a_run_names_the_largest_gap(folder):
 
 def test_nothing_is_quoted_once_the_papers_methods_give_other_numbers(folder):
     shutil.rmtree(folder / "quoted")
+    shutil.copy(ROOT / "results/local/claims.csv", folder)  # as before any quoting
     shift(folder, 0.05)
     with pytest.warns(MisdWarning, match="give other numbers"):
         quote(Results.load(folder), ROOT / "results/local")

@@ -85,7 +85,7 @@ def test_the_report_in_a_browser(browser, profile, width):
     assert (page.locator("header li").count(), page.locator("header img").count()) == (4, 1)
     assert width < 1000 or page.locator("nav").bounding_box()["y"] < 800
     pairs = zip(
-        *(page.locator(each).all_inner_texts() for each in ("summary", "summary b")), strict=True
+        *(page.locator(each).all_text_contents() for each in ("summary", "summary b")), strict=True
     )
     assert [title for whole, title in pairs if len(whole) < len(title) + 20] == []
     assert page.locator("details[open]").count() < page.locator("details").count() / 4
