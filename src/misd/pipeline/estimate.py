@@ -77,6 +77,7 @@ def estimate(path: Path, name: str | None = None) -> str:
     sizes = [len(classes_of(d).names) for d in in_catalog for _ in models]
     sizes += [_TRIAL_CLASSES] * len(profile.embeddings)
     fits = sum(0.5 + size / _TRIAL_CLASSES / 2 for size in sizes) * params.seeds * _LMN_FITS_A_SEED
+    fits *= 1 - len(params.methods.keys() & profile.skip) / len(params.methods)
     times = {
         "embedding": embedding / rate,
         "prompt tuning": tuning / rate,
