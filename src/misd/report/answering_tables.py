@@ -6,8 +6,14 @@ from misd.benchmark.results import Results
 from misd.metrics.names import METRIC_TITLES
 from misd.report.grid import Block, Grid, select
 from misd.report.leaderboard_tables import SETS, leader
-from misd.report.paper_tables import at_main_shots, auditors, how, titled
-from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of
+from misd.report.paper_tables import answerers, at_main_shots, auditors, how, titled
+from misd.report.table import (
+    Best,
+    Table,
+    number,
+    quoted_mark,
+    quoted_notes,
+)
 from misd.report.wording import difference, listed, mean_with_interval
 
 
@@ -29,27 +35,27 @@ def answering(results: Results) -> list[Table]:
             ]
             for place, row in enumerate(board.to_dict("records"))
         ]
-        notes = [quoted_note(source)] if (source := source_of(board)) else []
-        name, title = (
-            f"leaderboard_answering{suffix}",
-            f"Answering{words}" + f" {QUOTED}" * len(notes),
-        )
-        runs = at_main_shots(results)
-        skipped = [
-            m for m in results.about.skipped if m in {*results.methods()} - {*auditors(results)}
-        ]
-        if skipped and not source:
-            notes.append(f"This profile skips: {listed(map(results.title, skipped))}.")
-        if len(runs) and (failed := dict.fromkeys(select(runs, status="failed")["method"])):
-            notes = [*notes, f"Not ranked where it failed: {listed(map(results.title, failed))}."]
+        name, title = f"leaderboard_answering{suffix}", f"Answering{words}{quoted_mark(board)}"
+        notes = [*(quoted_notes(board) or _skipped_note(results)), *_failed_note(results)]
         finding = f"Share accepted: {leader(results, board, 'accepted')}"
         tables.append(Table(name, title, caption, header, rows, board, notes, finding))
     return tables
 
 
+def _skipped_note(results: Results) -> list[str]:
+    own_answers = set(results.methods()) - set(auditors(results))
+    skipped = [results.title(name) for name in results.about.skipped if name in own_answers]
+    return [f"This profile skips: {listed(skipped)}."] if skipped else []
+
+
+def _failed_note(results: Results) -> list[str]:
+    runs = select(at_main_shots(results), status="failed")
+    failed = [results.title(name) for name in dict.fromkeys(runs.get("method", []))]
+    return [f"Not ranked where it failed: {listed(failed)}."] if failed else []
+
+
 def accuracy(results: Results) -> list[Table]:
-    keeping = set(auditors(results)) - {"zero-shot"}
-    methods = titled(results, [method for method in results.methods() if method not in keeping])
+    methods = titled(results, answerers(results))
     blocks = [Block("Accuracy ↑", at_main_shots(results), "accuracy")] * (len(methods) > 1)
     title = "Answering: accuracy by dataset"
     return Grid(results, "accuracy_with_shots", title, how(results), blocks, methods).tables()
@@ -87,7 +93,7 @@ def leads(results: Results) -> list[Table]:
         sides = select(found, strongest=True)["outcome"].value_counts().sort_index()
         tally = listed(f"“{side}” in {count}" for side, count in sides.items())
         finding = f"Against the strongest rival in {sides.sum()} situations, ours is {tally}."
-        notes = [quoted_note(source)] if (source := source_of(found)) else []
-        title = f"Where our method leads, and where it does not{words}" + f" {QUOTED}" * len(notes)
+        notes = quoted_notes(found)
+        title = f"Where our method leads, and where it does not{words}{quoted_mark(found)}"
         tables.append(Table(f"leads{suffix}", title, caption, header, rows, found, notes, finding))
     return tables

@@ -13,7 +13,7 @@ from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import QUOTED, Best, Table, quoted_note, source_of
+from misd.report.table import QUOTED, Best, Table, quoted_mark, quoted_note
 from misd.report.wording import listed
 
 Runs = list[dict[str, Any]]
@@ -129,7 +129,7 @@ class Grid:
         means = mean_over_datasets(own, ["method"], ["mean"])["mean"][sizes == sizes.max()]
         order = means.sort_values(ascending=block.column in LOWER_IS_BETTER, kind="stable").index
         named = dict.fromkeys([*order[:2], means.index[0]]) if block.mark_best else means.index
-        marks = {m: f" {QUOTED}" * bool(source_of(select(own, method=m))) for m in named}
+        marks = {m: quoted_mark(select(own, method=m)) for m in named}
         values = listed(f"{means[m]:{block.form}}{marks[m]} for {self.methods[m]}" for m in named)
         if (cells := sizes.max()) == 1:
             return f"{name}: {values}."

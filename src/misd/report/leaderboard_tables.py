@@ -9,7 +9,14 @@ from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS
 from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, select
 from misd.report.paper_tables import at_main_shots, auditors, how, titled
-from misd.report.table import QUOTED, Best, Table, number, quoted_note, source_of
+from misd.report.table import (
+    QUOTED,
+    Best,
+    Table,
+    number,
+    quoted_notes,
+    source_of,
+)
 from misd.report.wording import counted, difference, listed, mean_with_interval, on_datasets
 
 SETS = {"": "", "_confirmation": ", on the confirmation sets"}
@@ -68,7 +75,7 @@ def _leaderboard(results: Results, protocol: str, suffix: str, board: pd.DataFra
         rows.append([*first, *(difference(row, key) for key in gains), *more])
     datasets = ", ".join(dict.fromkeys(runs["dataset"])) or f"that profile's {most} datasets"
     caption = f"Mean AUROC over {datasets} at {results.about.main_shots} shots a class."
-    notes = [quoted_note(source)] if (source := source_of(board)) else []
+    notes = quoted_notes(board)
     unranked = set(runs["method"]) - set(board["method"])
     if absent := [results.title(method) for method in auditors(results) if method in unranked]:
         notes.append(f"Not run, failed or undefined (see the table by dataset): {listed(absent)}.")

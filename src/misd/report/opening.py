@@ -9,7 +9,7 @@ from misd.experiments.published import NOT_THE_PAPERS
 from misd.experiments.verdicts import GRADES
 from misd.report.grid import select
 from misd.report.leaderboard_tables import board_of, leader
-from misd.report.table import QUOTED, source_of
+from misd.report.table import QUOTED, quoted_mark, source_of
 from misd.report.verdict_tables import published_count, tally
 from misd.report.wording import counted, listed, mean_with_interval, on_datasets
 
@@ -90,7 +90,7 @@ def _replication(results: Results) -> Iterator[str]:
         near = " A near setting has another split, prompt or dataset." * (
             GRADES[1] in {*checks["closest_grade"], *numbers["verdict"]}
         )
-        mark = f" {QUOTED}" * bool(source_of(checks) or source_of(numbers))
+        mark = quoted_mark(checks) or quoted_mark(numbers)
         yield (
             f"{published_count(numbers)} For the paper's {checks['claim'].nunique()} claims, on "
             f"its own models, the verdict is {tally(checks, 'closest_')}.{mark}{near}"

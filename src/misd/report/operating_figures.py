@@ -12,13 +12,13 @@ from misd.report import style
 from misd.report.grid import cell_title, select
 from misd.report.leaderboard_tables import board_of
 from misd.report.paper_tables import at_main_shots, auditors
-from misd.report.table import QUOTED, source_of
+from misd.report.table import quoted_mark
 
 _FEW = ("zero-shot", "lmn", "second-opinion")
 
 
 def _labels(results: Results, board: pd.DataFrame) -> list[str]:
-    marks = [f" {QUOTED}" * bool(source_of(board[row : row + 1])) for row in range(len(board))]
+    marks = [quoted_mark(board[row : row + 1]) for row in range(len(board))]
     return [results.title(name) + mark for name, mark in zip(board["method"], marks, strict=True)]
 
 

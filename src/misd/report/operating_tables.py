@@ -6,8 +6,13 @@ from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
 from misd.experiments.calibration import DIAGRAM_METHODS
 from misd.report.grid import Block, Grid, cell_title, select
-from misd.report.paper_tables import auditors, titled
-from misd.report.table import QUOTED, Table, number, quoted_note, source_of
+from misd.report.paper_tables import answerers, auditors, titled
+from misd.report.table import (
+    Table,
+    number,
+    quoted_mark,
+    quoted_notes,
+)
 from misd.report.wording import listed
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
@@ -119,19 +124,19 @@ def label_smoothing(results: Results) -> list[Table]:
         for _, statement in found.groupby("statement", sort=False)
         for row in statement.itertuples()
     ]
-    header, source = ["Statement", "Dataset", "Verdict", "Evidence"], source_of(found)
+    header = ["Statement", "Dataset", "Verdict", "Evidence"]
     return [
         *Grid(
             results, "label_smoothing", "Label smoothing", caption, blocks, methods, focus=[1]
         ).tables(),
         Table(
             "label_smoothing_statements",
-            "What is said of it" + f" {QUOTED}" * bool(source),
+            "What is said of it" + quoted_mark(found),
             "On means over seeds.",
             header,
             rows,
             found,
-            [quoted_note(source)] * bool(source),
+            quoted_notes(found),
             f"Of the {(found['verdict'] != 'does not apply').sum()} cases where a statement "
             f"applies, it is found in {(found['verdict'] == 'found').sum()}.",
         ),
@@ -153,8 +158,7 @@ def thresholds(results: Results) -> list[Table]:
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
         "went over their target on the evaluation half, which is itself a sample."
     )
-    ran, keeping = set(runs["method"]), auditors(results)
-    answering = [m for m in results.methods() if m == "zero-shot" or m not in keeping]
+    ran, keeping, answering = set(runs["method"]), auditors(results), answerers(results)
     tables, focus = [], [len(blocks) // 2]
     for name, task, chosen in (("", "auditing", keeping), ("_answering", "answering", answering)):
         methods, title = (

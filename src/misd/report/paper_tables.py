@@ -33,6 +33,12 @@ def auditors(results: Results) -> list[str]:
     return [method for method in results.methods() if method not in set(own)]
 
 
+def answerers(results: Results) -> list[str]:
+    """The methods that give answers of their own, and the model to compare them with."""
+    keeping = set(auditors(results)) - {"zero-shot"}
+    return [method for method in results.methods() if method not in keeping]
+
+
 def how(results: Results) -> str:
     about = results.about
     return (

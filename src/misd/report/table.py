@@ -135,6 +135,14 @@ def source_of(rows: pd.DataFrame) -> str:
     return next((name for name in rows.get("quoted_from", []) if isinstance(name, str)), "")
 
 
+def quoted_mark(rows: pd.DataFrame) -> str:
+    return f" {QUOTED}" if source_of(rows) else ""
+
+
+def quoted_notes(rows: pd.DataFrame) -> list[str]:
+    return [quoted_note(source)] if (source := source_of(rows)) else []
+
+
 def number(value: float, form: str = ".3f") -> str:
     return "" if pd.isna(value) else format(value, form)
 

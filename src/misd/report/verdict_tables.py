@@ -16,7 +16,8 @@ from misd.report.table import (
     Detailed,
     Table,
     number,
-    quoted_note,
+    quoted_mark,
+    quoted_notes,
     source_of,
     with_interval,
 )
@@ -53,7 +54,7 @@ def tally(checks: pd.DataFrame, prefix: str = "") -> str:
 def _verdicts(checks: pd.DataFrame) -> Table:
     rows, quoted = [], []
     for _, claim in checks.groupby("claim"):
-        first, mark = claim.iloc[0], f" {QUOTED}" * bool(source_of(claim))
+        first, mark = claim.iloc[0], quoted_mark(claim)
         departures = claim.loc[claim["outcome"] != "not run", "departure"]
         caveats = [text for text in dict.fromkeys(departures) if text]
         for place, key in (("first", "closest_hangs_on"), ("second", "hangs_on")):
@@ -70,7 +71,7 @@ def _verdicts(checks: pd.DataFrame) -> Table:
         "holds where run if the others could not run. In brackets is the grade of its weakest "
         "evidence."
     )
-    notes = [quoted_note(source)] if (source := source_of(checks)) else []
+    notes = quoted_notes(checks)
     columns = ["claim", "statement", "verdict", "grade", "closest_verdict", "closest_grade"]
     data = checks.drop_duplicates("claim")[[*columns, "hangs_on", "closest_hangs_on"]].assign(
         quoted_from=quoted
@@ -87,8 +88,7 @@ def _evidence_table(checks: pd.DataFrame, resamples: int) -> Table:
     header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome"]
     header += ["On the paper's backbone", "Outcome without", "Datasets"]
     rows = [_evidence(check) for check in checks.to_dict("records")]
-    notes = [quoted_note(source)] if (source := source_of(checks)) else []
-    if source:
+    if notes := quoted_notes(checks):
         caption += " Beside a quoted check stands its value on this run's datasets alone."
         header.insert(3, "This run alone")
         for row, check in zip(rows, checks.to_dict("records"), strict=True):
@@ -170,7 +170,7 @@ def published(results: Results) -> list[Table]:
             header + more,
             compared,
             numbers,
-            [conflict, *([quoted_note(source)] if (source := source_of(numbers)) else [])],
+            [conflict, *quoted_notes(numbers)],
             published_count(numbers),
         ),
         Table(
