@@ -1,7 +1,7 @@
 """One dataset as one backbone sees it: the record, its checks and its file (docs/formats.md)."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,18 @@ import numpy as np
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
-from misd.errors import MisdError
+from misd.errors import MisdError, did_you_mean, warn
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that is read. A file is written with the oldest that holds it."""
 MAX_CLASSES = 100_000
+NO_CLASS = -1
+"""The label of a test image of no known class, and of a training image without a label."""
+USUAL_SCALE = 100.0
+"""For text that comes beside a network's own logits, with no `logit_scale`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +31,8 @@ class Embeddings:
     train_labels: Ints
     test_features: Floats
     test_labels: Ints
-    text_features: Floats
-    logit_scale: float
+    text_features: Floats | None = None
+    logit_scale: float | None = None
     logit_bias: float = 0.0
     class_names: list[str] = field(default_factory=list)
     dataset: str = "unnamed"
@@ -37,55 +42,70 @@ class Embeddings:
     train_second_features: Floats | None = None
     test_second_features: Floats | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    train_logits: Floats | None = None
+    test_logits: Floats | None = None
+    train_groups: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, value in self._checked().items():
             object.__setattr__(self, name, value)
 
     def _checked(self) -> dict[str, Any]:
-        given = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        given = {name: value for name in _names() if (value := getattr(self, name)) is not None}
         checked: dict[str, Any] = {
             name: check_features(name, value)
             for name, value in given.items()
-            if name.endswith("features") and value is not None
+            if name.endswith("features")
         }
         _check_shapes(checked)
-        classes = len(checked["text_features"])
+        classes = _class_count(given | checked)
         for split in ("train", "test"):
-            name, rows = f"{split}_labels", len(checked[f"{split}_features"])
-            checked[name] = check_labels(name, given[name], rows, classes)
-        for name in ("logit_scale", "logit_bias"):
-            checked[name] = _number(name, given[name])
-        if not 0 < checked["logit_scale"] <= 1e6:
-            raise MisdError(
-                f"logit_scale is {checked['logit_scale']:g}; it must be the positive multiplier "
-                "itself, 100 for CLIP"
-            )
+            rows = len(checked[f"{split}_features"])
+            for kind, check in (("labels", check_labels), ("logits", check_logits)):
+                if (name := f"{split}_{kind}") in given or kind == "labels":
+                    checked[name] = check(name, getattr(self, name), rows, classes)
+        if self.train_groups is not None:
+            checked["train_groups"] = _groups(self.train_groups, len(checked["train_features"]))
+        checked["logit_bias"] = _number("logit_bias", self.logit_bias)
+        if self.logit_scale is not None:
+            checked["logit_scale"] = _scale(self.logit_scale)
+        elif self.text_features is not None and self.test_logits is None:
+            raise MisdError("text_features need logit_scale, the multiplier itself: 100 for CLIP")
         names = list(self.class_names) or [str(label) for label in range(classes)]
         if len(names) != classes:
-            raise MisdError(f"class_names has {len(names)} names for {classes} text_features")
+            raise MisdError(f"class_names has {len(names)} names for {classes} classes")
         return checked | {"class_names": names}
 
     @cached_property
     def classifier(self) -> Classifier:
-        return Classifier(self.text_features, self.logit_scale, self.logit_bias)
+        if self.text_features is None:
+            return Classifier.without_text(len(self.class_names))
+        return Classifier(self.text_features, self.logit_scale or USUAL_SCALE, self.logit_bias)
 
     @cached_property
     def train(self) -> Images:
-        return self.classifier.see(self.train_features, self.train_second_features)
+        second = self.train_second_features
+        return self.classifier.see(self.train_features, second, self.train_logits)
 
     @cached_property
     def test(self) -> Images:
-        return self.classifier.see(self.test_features, self.test_second_features)
+        return self.classifier.see(self.test_features, self.test_second_features, self.test_logits)
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that holds it. A reader of 1 would refuse the others, or miss their point."""
+        added = self.test_logits is not None or self.train_groups is not None
+        unlabelled = (self.train_labels < 0).any() or (self.test_labels < 0).any()
+        return 2 if added or unlabelled or self.text_features is None else 1
 
     def arrays(self) -> dict[str, Any]:
         """As its file holds them."""
-        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values = {name: getattr(self, name) for name in _names()}
         values["provenance"] = json.dumps(self.provenance, sort_keys=True)
         return {name: value for name, value in values.items() if value is not None}
 
     def save(self, path: PathLike) -> None:
-        write_archive(path, self.arrays(), FORMAT_VERSION)
+        write_archive(path, self.arrays(), self.format_version)
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
@@ -94,12 +114,22 @@ class Embeddings:
         if missing := [name for name in required if name not in arrays]:
             raise MisdError(f"{path} lacks {', '.join(missing)}; it needs {', '.join(required)}")
         values: dict[str, Any] = {"dataset": np.array(Path(path).stem)}
-        values |= {f.name: arrays[f.name] for f in fields(cls) if f.name in arrays}
+        values |= {name: arrays[name] for name in _names() if name in arrays}
         values |= descriptions(values)
+        if others := [_with_hint(key, arrays) for key in arrays if key not in values]:
+            warn(f"{path}: misd does not read {', '.join(others)}")
         try:
             return cls(**values)
         except MisdError as error:
             raise MisdError(f"{path}: {error}") from error
+
+
+def _names() -> list[str]:
+    return [entry.name for entry in fields(Embeddings)]
+
+
+def _with_hint(key: str, present: Container[str]) -> str:
+    return key + did_you_mean(key, [name for name in _names() if name not in present])
 
 
 def descriptions(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -111,14 +141,8 @@ def descriptions(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 def check_features(name: str, values: Any) -> Floats:
-    features = np.asarray(values)
-    if features.ndim != 2 or features.dtype.kind not in "fiu" or not features.shape[1]:
-        raise MisdError(
-            f"{name} must be a matrix of numbers, one row a vector, not {features.dtype} of "
-            f"shape {features.shape}"
-        )
     with np.errstate(over="ignore"):
-        features = features.astype(np.float32, copy=False)
+        features = _matrix(name, values, "a vector").astype(np.float32, copy=False)
     for fault, rows in (
         ("holds NaN or infinity", ~np.isfinite(features).all(1)),
         ("is a zero vector", ~features.any(1)),
@@ -128,40 +152,104 @@ def check_features(name: str, values: Any) -> Floats:
     return features
 
 
+def check_logits(name: str, values: Any, rows: int, classes: int) -> Floats:
+    """They keep their precision: rounding would tie the most confident rows."""
+    logits = _matrix(name, values, "an image")
+    if logits.shape != (rows, classes):
+        raise MisdError(
+            f"{name} has shape {logits.shape}, but {rows} images and {classes} classes call for "
+            f"{(rows, classes)}"
+        )
+    logits = logits.astype(np.float32 if logits.dtype.itemsize <= 4 else np.float64, copy=False)
+    if (faulty := ~(np.abs(logits) <= np.finfo(np.float32).max).all(1)).any():
+        raise MisdError(
+            f"{name}: row {faulty.argmax()} holds NaN or infinity; give the values from before "
+            "the softmax, and a large negative number for a class that is ruled out"
+        )
+    return logits
+
+
 def check_labels(name: str, values: Any, rows: int, classes: int) -> Ints:
     labels = np.asarray(values)
     labels = labels[:, 0] if labels.shape == (rows, 1) else labels
     if labels.shape != (rows,):
         raise MisdError(f"{name} has shape {labels.shape}, but there are {rows} feature rows")
     if labels.dtype.kind not in "iufb" or (labels.dtype.kind == "f" and (labels % 1 != 0).any()):
-        raise MisdError(f"{name} must be whole numbers from 0 to {classes - 1}")
-    outside = (labels < 0) | (labels >= classes)
+        raise MisdError(f"{name} must be whole numbers: a class from 0, or -1 for none")
+    outside = (labels < NO_CLASS) | (labels >= classes)
     if outside.any():
         raise MisdError(
             f"{name}: label {labels[outside][0]} in row {outside.argmax()} is out of range; "
-            f"{classes} classes are numbered 0 to {classes - 1}"
+            f"{classes} classes are numbered 0 to {classes - 1}, and -1 is none"
         )
     return labels.astype(np.int64)
 
 
+def _matrix(name: str, values: Any, row: str) -> np.ndarray:
+    matrix = np.asarray(values)
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or not matrix.shape[1]:
+        raise MisdError(
+            f"{name} must be a matrix of numbers, one row {row}, not {matrix.dtype} of "
+            f"shape {matrix.shape}"
+        )
+    return matrix
+
+
 def _check_shapes(features: dict[str, Floats]) -> None:
-    classes, width = features["text_features"].shape
-    if not 2 <= classes <= MAX_CLASSES:
-        raise MisdError(f"text_features has {classes} rows; it needs 2 to {MAX_CLASSES:,} classes")
     if not len(features["test_features"]):
         raise MisdError("test_features has no rows")
     seconds = [matrix for name, matrix in features.items() if "second" in name]
     if len(seconds) == 1:
         raise MisdError("train_second_features and test_second_features must come together")
+    first = "text_features" if "text_features" in features else "test_features"
     for name, matrix in features.items():
-        split = "text" if "text" in name else name.split("_")[0]
-        rows = len(features[f"{split}_features"])
-        expected = (rows, seconds[0].shape[1] if "second" in name else width)
-        if matrix.shape != expected:
+        main = f"{'text' if 'text' in name else name.split('_')[0]}_features"
+        if main not in features:
+            raise MisdError(f"{name} needs {main} beside it")
+        width = (seconds[0] if "second" in name else features[first]).shape[1]
+        if matrix.shape != (expected := (len(features[main]), width)):
             raise MisdError(
-                f"{name} has shape {matrix.shape}, but text_features {(classes, width)} and the "
+                f"{name} has shape {matrix.shape}, but {first} {features[first].shape} and the "
                 f"other arrays call for {expected}"
             )
+
+
+def _class_count(given: dict[str, Any]) -> int:
+    """From the text, the logits, the names, or else the largest label."""
+    if ("train_logits" in given) != ("test_logits" in given):
+        raise MisdError("train_logits and test_logits must come together")
+    if "text_features" in given:
+        classes, found = len(given["text_features"]), "text_features has {} rows"
+    elif "test_logits" in given:
+        classes = _matrix("test_logits", given["test_logits"], "an image").shape[1]
+        found = "test_logits has {} columns"
+    elif len(given["class_names"]):
+        classes, found = len(given["class_names"]), "class_names has {} names"
+    else:
+        sizes = {f"{split}_labels": len(given[f"{split}_features"]) for split in ("train", "test")}
+        labels = [check_labels(name, given.get(name), n, MAX_CLASSES) for name, n in sizes.items()]
+        classes, found = int(np.concatenate(labels).max()) + 1, "the labels name {} classes"
+    if not 2 <= classes <= MAX_CLASSES:
+        raise MisdError(f"{found.format(classes)}; it needs 2 to {MAX_CLASSES:,} classes")
+    return classes
+
+
+def _groups(values: Any, rows: int) -> np.ndarray:
+    groups = np.asarray(values)
+    groups = groups[:, 0] if groups.shape == (rows, 1) else groups
+    if groups.shape != (rows,):
+        raise MisdError(f"train_groups has shape {groups.shape}, but there are {rows} feature rows")
+    if groups.dtype.kind == "f" and np.isnan(groups).any():
+        raise MisdError("train_groups holds NaN; give a row that stands alone a group of its own")
+    return groups if groups.dtype.kind in "iufU" else np.array(_texts(groups), str)
+
+
+def _scale(value: Any) -> float:
+    if not 0 < (scale := _number("logit_scale", value)) <= 1e6:
+        raise MisdError(
+            f"logit_scale is {scale:g}; it must be the positive multiplier itself, 100 for CLIP"
+        )
+    return scale
 
 
 def _number(name: str, value: Any) -> float:

@@ -1,4 +1,4 @@
-"""The error and the warning that misd raises on purpose."""
+"""The errors and the warning that misd raises on purpose."""
 
 import warnings
 from collections.abc import Iterable
@@ -9,6 +9,10 @@ class MisdError(ValueError):
     """A mistake that the user can mend. The message is one line: the cause and the way out."""
 
 
+class NotApplicable(MisdError):  # noqa: N818
+    """Raised when the data lack what a method needs. The tables then say why."""
+
+
 class MisdWarning(UserWarning):
     """The result is usable, but the user should know how it came about."""
 
@@ -17,11 +21,15 @@ def warn(message: str) -> None:
     warnings.warn(message, MisdWarning, stacklevel=3)
 
 
+def did_you_mean(name: str, valid: list[str]) -> str:
+    close = get_close_matches(name, valid, n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
 def unknown(kind: str, name: object, choices: Iterable[object]) -> MisdError:
     """The error for a name that is not among the valid ones."""
     valid = [str(choice) for choice in choices]
-    close = get_close_matches(str(name), valid, n=1)
-    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    hint = did_you_mean(str(name), valid)
     return MisdError(f"unknown {kind} {name!r}{hint}; choose from: {', '.join(valid)}")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid
 from misd.classifier import Classifier, Images
 from misd.errors import MisdError
+from misd.errors import NotApplicable as NotApplicable
 
 Input = Literal["labels", "unlabelled", "second encoder"]
 
@@ -52,7 +53,7 @@ class Task:
         labelled, unlabelled = visible_rows(sees, is_shot, ~is_shot)
         shots, pool = self.shots[labelled[is_shot]], self.unlabelled[unlabelled[~is_shot]]
         if "second encoder" not in sees:
-            shots, pool = (self.classifier.see(images.features) for images in (shots, pool))
+            shots, pool = (replace(images, second_features=None) for images in (shots, pool))
         return replace(self, shots=shots, labels=self.labels[labelled[is_shot]], unlabelled=pool)
 
 
@@ -74,10 +75,6 @@ class Scores:
         """The softmax probability of the prediction, ranked by its log-odds."""
         score = log_odds(logits, prediction)
         return cls(score, prediction, sigmoid(score), logits, tau)
-
-
-class NotApplicable(MisdError):  # noqa: N818
-    """Raised by `fit` when the data lack what the method needs. The tables then say why."""
 
 
 class Roles(NamedTuple):

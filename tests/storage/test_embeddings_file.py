@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from misd import Embeddings, MisdError
+from misd.errors import MisdWarning
+from misd.method import NotApplicable, Task
 from misd.storage.archive import read_rows
 from misd.storage.files import write_text
 from tests.support.made_up import made_up_embeddings
@@ -26,6 +29,10 @@ def with_row(matrix, value):
     return np.where(np.arange(len(matrix))[:, None] == 3, value, matrix)
 
 
+def with_logits(arrays, train_logits):
+    return {"train_logits": train_logits, "test_logits": arrays["test_features"][:, :5]}
+
+
 FAULTS = {
     "row 3 holds NaN": lambda a: {"test_features": with_row(a["test_features"], np.nan)},
     "row 3 is a zero vector": lambda a: {"text_features": with_row(a["text_features"], 0)},
@@ -38,6 +45,11 @@ FAULTS = {
     "pickled objects": lambda a: {"class_names": np.array(list("abcde"), object)},
     "format version 99": lambda a: {"format_version": 99},
     "2 names for 5": lambda a: {"class_names": ["a", "b"]},
+    "label -2 in row": lambda a: {"test_labels": a["test_labels"] - 2},
+    "must come together": lambda a: {"test_logits": a["test_features"]},
+    "train_logits has shape": lambda a: with_logits(a, a["train_features"]),
+    "train_logits: row 3": lambda a: with_logits(a, with_row(a["train_features"][:, :5], -np.inf)),
+    "train_groups has shape": lambda a: {"train_groups": [1, 2]},
 }
 
 
@@ -55,7 +67,7 @@ def test_a_fault_is_refused_in_one_line_and_nothing_is_written(
 def test_what_numpy_writes_survives_a_round_trip_byte_for_byte(tmp_path, dtype, names):
     arrays = arrays_of(made_up_embeddings(len(names), 2, 2))
     arrays["test_features"] = np.asfortranarray(arrays["test_features"], dtype)
-    np.savez_compressed(tmp_path / "a.npz", **arrays, class_names=names, other=[1])
+    np.savez_compressed(tmp_path / "a.npz", **arrays, class_names=names)
     loaded = Embeddings.load(tmp_path / "a.npz")
     assert loaded.class_names == names
     assert np.array_equal(loaded.test_features, arrays["test_features"])
@@ -134,3 +146,55 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(
     with pytest.raises(raised):
         embeddings.save(tmp_path / "e.npz")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def network_arrays(embeddings):
+    arrays = {name: getattr(embeddings, name) for name in REQUIRED[:4]}
+    return arrays | {
+        "train_logits": -embeddings.train.logits,
+        "test_logits": -embeddings.test.logits,
+    }
+
+
+@pytest.mark.parametrize("with_text", [False, True])
+def test_own_logits_take_the_place_of_the_texts(embeddings, tmp_path, with_text):
+    text = {"text_features": embeddings.text_features} if with_text else {}
+    np.savez(tmp_path / "a.npz", **network_arrays(embeddings), **text)
+    data = Embeddings.load(tmp_path / "a.npz")
+    assert data.classifier.has_text == with_text
+    assert np.array_equal(data.test[2:5].logits, -embeddings.test.logits[2:5])
+    task = Task(data.train, data.train_labels, data.train[:3]).restricted_to(("unlabelled",))
+    assert np.array_equal(task.unlabelled.prediction, embeddings.train.logits[:3].argmin(1))
+
+
+def test_features_and_labels_alone_are_valid_but_have_no_answers(embeddings):
+    data = Embeddings(*(getattr(embeddings, name) for name in REQUIRED[:4]))
+    assert data.classifier.class_count == 5
+    assert not data.test.has_logits
+    with pytest.raises(NotApplicable, match="neither logits nor text"):
+        _ = data.test.prediction
+    with pytest.raises(NotApplicable, match="needs text_features"):
+        _ = data.classifier.unit_text
+
+
+@pytest.mark.parametrize(
+    ("change", "version"),
+    [
+        (lambda e: {}, 1),
+        (lambda e: {"text_features": None}, 2),
+        (lambda e: {"test_labels": e.test_labels - 1}, 2),
+        (lambda e: {"train_groups": e.train_labels.astype(str)}, 2),
+        (network_arrays, 2),
+    ],
+)
+def test_a_file_gets_the_oldest_version_that_holds_it(embeddings, tmp_path, change, version):
+    data = replace(embeddings, **change(embeddings))
+    data.save(tmp_path / "a.npz")
+    assert np.load(tmp_path / "a.npz")["format_version"] == version
+    np.testing.assert_equal(Embeddings.load(tmp_path / "a.npz").arrays(), data.arrays())
+
+
+def test_an_unknown_key_is_named(embeddings, tmp_path):
+    np.savez(tmp_path / "a.npz", **arrays_of(embeddings), train_group=[1])
+    with pytest.warns(MisdWarning, match=r"read train_group \(did you mean 'train_groups'"):
+        Embeddings.load(tmp_path / "a.npz")

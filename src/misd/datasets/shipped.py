@@ -51,7 +51,7 @@ def save(path: Path, embeddings: Embeddings) -> None:
             arrays[name] = value.astype(np.float16)
         else:
             arrays |= to_bytes(name, value) if name.endswith("features") else {name: value}
-    write_archive(path, arrays, FORMAT_VERSION, compress=True)
+    write_archive(path, arrays, embeddings.format_version, compress=True)
 
 
 def save_tuned(path: Path, tuned: Embeddings, plain: Embeddings) -> None:
@@ -64,7 +64,7 @@ def save_tuned(path: Path, tuned: Embeddings, plain: Embeddings) -> None:
         "text_features": tuned.text_features,
         "provenance": json.dumps(tuned.provenance, sort_keys=True),
     }
-    return write_archive(path, arrays, FORMAT_VERSION, compress=True)
+    return write_archive(path, arrays, tuned.format_version, compress=True)
 
 
 def load_tuned(path: Path, plain: Embeddings) -> Embeddings:

@@ -83,7 +83,7 @@ class Tuner:
         prompt = VisualPrompt(encoder, torch.Generator().manual_seed(self.seed))
         shots = self.images.train.take(np.flatnonzero(tuning))
         pixels = torch.stack([encoder.preprocess(decode(image)) for image in shots])
-        labels, text = self._tensor(shots.labels), self._tensor(base.text_features)
+        labels, text = self._tensor(shots.labels), self._tensor(base.classifier.text_features)
         size = self.embedder.batch_size
 
         def losses(batch: Tensor) -> Iterator[Tensor]:
@@ -157,7 +157,7 @@ class Tuner:
 
     def _cross_entropy(self, images: Tensor, text: Tensor, labels: Tensor) -> Tensor:
         cosines = functional.normalize(images) @ functional.normalize(text).T
-        return functional.cross_entropy(self.base.logit_scale * cosines, labels)
+        return functional.cross_entropy(self.base.classifier.logit_scale * cosines, labels)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.embedder.device)
