@@ -1,0 +1,1 @@
+"""The page on which a person labels images: one file that needs no server."""

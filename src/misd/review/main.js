@@ -1,0 +1,323 @@
+// What a person can do, and the keys and clicks that do it.
+"use strict";
+
+const { cards } = data;
+const work = new Work(byId("digest").textContent);
+const named = cards.flatMap((card) => [...suggestions(card).keys()]);
+const classes = new Classes([...data.classes, ...named], () => work.answers.values());
+const options = new Options(classes);
+const overview = new Overview(work);
+const search = byId("search");
+const answerable = [...cards.keys()].filter((index) => cards[index].error === null);
+const audited = answerable.filter((index) => cards[index].audit);
+
+let current = null; // the index of the card in focus, or null when none is left
+let spelling = false; // a name is being typed, so digits and signs are text
+
+const unanswered = (indices) => indices.filter((index) => !work.answers.has(index));
+const canAnswer = () => current !== null && cards[current].error === null;
+const say = (...content) => byId("status").replaceChildren(...content);
+
+// Showing
+
+function goTo(index) {
+  current = index;
+  search.value = "";
+  spelling = false;
+  remember();
+  show();
+  overview.follow(current);
+  // On a small screen the heading gives way to the card, once work has begun.
+  if (scrollY > 0 || work.history.length > 0) document.querySelector(".desk").scrollIntoView();
+}
+
+function remember() {
+  work.place = { current, filters: overview.chosen };
+  work.store();
+  byId("storage-warning").hidden = work.stored;
+}
+
+function show() {
+  byId("card").hidden = current === null;
+  byId("finished").hidden = current !== null;
+  if (current === null) showFinished();
+  else {
+    const place = overview.shown.indexOf(current) + 1;
+    fill("position", `${number(place)} of ${number(overview.shown.length)}`);
+    showCard(current, work.answers.get(current));
+    showOptions();
+  }
+  showProgress("progress", "progress-bar", answerable, "");
+  showProgress("audit-progress", "audit-bar", audited, "Audit: ");
+  byId("none").disabled = !canAnswer();
+  byId("skip").disabled = current === null;
+  byId("back").disabled = previous() === undefined;
+  byId("undo").disabled = work.history.length === 0;
+  byId("saved").classList.toggle("stale", work.unsaved);
+}
+
+function showOptions() {
+  options.show(cards[current], search.value, !spelling && !classes.areNumbers);
+}
+
+function showProgress(textId, barId, indices, prefix) {
+  const done = indices.length - unanswered(indices).length;
+  const skipped = indices.filter((index) => work.skipped.has(index)).length;
+  const text = `${prefix}${number(done)} of ${number(indices.length)} answered`;
+  fill(textId, text, skipped > 0 && `, ${number(skipped)} skipped`);
+  Object.assign(byId(barId), { max: indices.length || 1, value: done });
+}
+
+function showFinished() {
+  const left = unanswered(answerable).length;
+  const skipped = overview.shown.filter((index) => work.skipped.has(index)).length;
+  let heading = left ? "That was the last one" : "All answered";
+  if (overview.shown.length === 0) heading = "No images to show";
+  fill("finished-heading", heading);
+  fill(
+    "finished-text",
+    skipped > 0 && `You skipped ${number(skipped)}. `,
+    left > skipped && `The filters hide ${counted(left - skipped, "unanswered image")}. `,
+    auditGap(),
+  );
+  byId("show-all").hidden = overview.shown.length === cards.length;
+  byId("revisit").hidden = skipped === 0;
+  byId("finish").hidden = work.answers.size === 0;
+}
+
+function auditGap() {
+  const left = unanswered(audited).length;
+  return left > 0 && `${counted(left, "audit image")} still to answer, or the guarantee is biased.`;
+}
+
+// Moving
+
+/** The next card that waits, going round to those that were jumped over. Skipped ones come too. */
+function nextOpen(after = -1) {
+  const open = unanswered(overview.shown).filter((index) => cards[index].error === null);
+  const ahead = open.find((index) => index > after);
+  return ahead ?? open.find((index) => !work.skipped.has(index)) ?? null;
+}
+
+const previous = () => overview.shown.findLast((index) => current === null || index < current);
+
+function back() {
+  if (previous() !== undefined) goTo(previous());
+}
+
+function filter(values) {
+  overview.filter(values);
+  goTo(nextOpen() ?? overview.shown[0] ?? null);
+}
+
+// Answering
+
+function answer(label) {
+  if (!canAnswer() || label === null) return;
+  const isNew = label !== NONE && !classes.all().includes(label);
+  work.change(current, { label });
+  const name = element("bdi", {}, fileName(cards[current].path));
+  say(isNew ? "New class " : "", element("b", {}, labelNode(label)), " for ", name);
+  goTo(nextOpen(current));
+}
+
+function skip() {
+  if (current === null) return;
+  if (canAnswer() && !work.answers.has(current)) {
+    if (!work.skipped.has(current)) work.change(current, { skipped: true });
+    say(cards[current].audit ? "Skipped an audit image. Please come back to it." : "Skipped.");
+  }
+  goTo(overview.shown.find((index) => index > current) ?? nextOpen(current));
+}
+
+function removeAnswer() {
+  work.change(current, {});
+  say("Answer removed.");
+  goTo(current);
+}
+
+function undo() {
+  if (work.history.length === 0) return say("Nothing to undo.");
+  const index = work.undo();
+  if (!overview.shown.includes(index)) overview.filter([]);
+  say("Undone.");
+  goTo(index);
+}
+
+function enter(makeNew) {
+  if (!canAnswer()) return skip();
+  const picked = (makeNew && options.items.find((o) => o.isNew)) || options.items[options.active];
+  if (picked) answer(picked.name);
+  else if (search.value.trim()) say("Pick a class from the list, or Shift Enter for a new one.");
+  else if (cards[current].prediction === null) say("Nothing is suggested: pick or type a class.");
+  else answer(cards[current].prediction);
+}
+
+function save() {
+  if (work.answers.size === 0) return say("Nothing to save yet: answer an image first.");
+  download(data.download, csvText(cards, work.answers));
+  work.unsaved = false;
+  remember();
+  byId("saved").classList.remove("stale");
+  fill(
+    "saved",
+    `Saved ${counted(work.answers.size, "answer")} to your downloads. Next, run `,
+    element("code", {}, data.command),
+    " with the file's full path. SOURCES are the labelled images that you have so far, if any. ",
+    auditGap(),
+  );
+  scrollTo(0, 0);
+}
+
+// Keys
+
+/** What a key does while no name is being typed, if anything. */
+function shortcut(key) {
+  if (key === "ArrowRight") return skip;
+  if (key === "ArrowLeft") return back;
+  if (!canAnswer()) return undefined;
+  if (key === " ") return () => spell(true);
+  if (key === "-") return () => answer(NONE);
+  if (key === "=" && cards[current].label !== null) return () => answer(cards[current].label);
+  let name = options.items.find((option) => option.key === key)?.name;
+  if (classes.areNumbers && /^\d$/.test(key)) {
+    const begun = classes.all().filter((other) => other.startsWith(key));
+    if (begun.length === 1 && begun[0] === key) name = key;
+  }
+  return name === undefined ? undefined : () => answer(name);
+}
+
+function spell(on) {
+  spelling = on;
+  if (!on) search.value = "";
+  if (canAnswer()) showOptions();
+}
+
+function actionFor(event) {
+  const { key, target } = event;
+  // AltGr, which types letters, is reported as Ctrl with Alt.
+  if ((event.ctrlKey || event.metaKey) && !event.altKey) {
+    // On a Cyrillic or Greek layout only the key's place tells.
+    const letter = (/^[a-z]$/i.test(key) ? key : event.code.replace("Key", "")).toLowerCase();
+    if (letter === "s") return save;
+    return letter === "z" && !event.shiftKey && !search.value ? undo : undefined;
+  }
+  if (event.altKey || target.matches("select")) return undefined;
+  if (target.matches("button") && (key === "Enter" || key === " ")) return undefined;
+  if (key === "Enter") return () => enter(event.shiftKey);
+  if (key === "Escape") return () => spell(false);
+  if (key === "ArrowDown" && canAnswer()) return () => options.move(1);
+  if (key === "ArrowUp" && canAnswer()) return () => options.move(-1);
+  return spelling ? undefined : shortcut(key);
+}
+
+document.addEventListener("keydown", (event) => {
+  // Keys belong to an input method while it composes. Safari tells of the last one only by 229.
+  if (event.isComposing || event.keyCode === 229) return;
+  const action = actionFor(event);
+  if (action) {
+    event.preventDefault();
+    // A key held down must not label or skip images that nobody saw.
+    if (!event.repeat || /^Arrow(Up|Down|Left)$/.test(event.key)) action();
+    focusSearch();
+  } else if (event.key.length === 1 && event.key !== " " && !event.ctrlKey && !event.metaKey) {
+    if (!event.target.matches("select")) search.focus(); // the letter then lands in the box
+  }
+});
+
+search.addEventListener("input", () => spell(search.value !== ""));
+search.addEventListener("click", () => spell(true));
+
+/** Where typing and input methods work at once. On a phone that would raise the keyboard. */
+function focusSearch() {
+  if (matchMedia("(pointer: coarse)").matches) {
+    if (!spelling && options.active < 0) document.activeElement.blur();
+  } else if (canAnswer()) search.focus({ preventScroll: true });
+  else document.activeElement.blur();
+}
+
+// Clicks
+
+const DOUBLE_CLICK_MS = 250;
+let lastClick = -Infinity;
+
+function onClick(id, action) {
+  byId(id).addEventListener("click", (event) => {
+    // The second half of a double click would answer the next image, unseen.
+    if (event.detail === 2 && event.timeStamp - lastClick < DOUBLE_CLICK_MS) return;
+    lastClick = event.timeStamp;
+    action(event.target);
+    focusSearch();
+  });
+}
+
+onClick("confirm", () => answer(cards[current].prediction));
+onClick("keep", () => answer(cards[current].label));
+onClick("none", () => answer(NONE));
+onClick("skip", skip);
+onClick("back", back);
+onClick("undo", undo);
+onClick("clear", removeAnswer);
+onClick("save", save);
+onClick("finish", save);
+onClick("show-all", () => filter([]));
+onClick("revisit", () => goTo(nextOpen()));
+onClick("options", (target) => {
+  const row = target.closest("li");
+  if (row) answer(options.items[row.dataset.place].name);
+});
+onClick("tiles", (target) => {
+  const tile = target.closest(".tile");
+  if (tile) goTo(Number(tile.dataset.index));
+});
+byId("earlier").addEventListener("click", (event) => turn(-1, event));
+byId("later").addEventListener("click", (event) => turn(1, event));
+
+function turn(sheets, click) {
+  overview.turn(sheets, current);
+  if (click.detail > 0) focusSearch(); // by keyboard, Enter should turn again
+}
+
+for (const { select } of overview.filters) {
+  // Arrow keys change a closed list at each step, so it keeps the focus.
+  let byKeyboard = false;
+  select.addEventListener("pointerdown", () => (byKeyboard = false));
+  select.addEventListener("keydown", () => (byKeyboard = true));
+  select.addEventListener("change", () => {
+    filter(overview.chosen);
+    if (!byKeyboard) focusSearch();
+  });
+}
+
+// Leaving and coming back
+
+addEventListener("beforeunload", (event) => {
+  if (work.atRisk) event.preventDefault();
+});
+
+// The same page in another tab: take its answers, or the next one here would overwrite them.
+addEventListener("storage", (event) => {
+  if (event.key !== work.key || !work.stored) return;
+  work.load();
+  show();
+  overview.turn(0, current);
+});
+
+function start() {
+  byId("loading").remove();
+  document.querySelector("main").hidden = false;
+  byId("audit-meter").hidden = byId("audit-note").hidden = audited.length === 0;
+  byId("digits-pick").hidden = classes.areNumbers;
+  byId("digits-type").hidden = !classes.areNumbers;
+  if (/Mac|iPhone|iPad/.test(navigator.platform)) {
+    for (const key of document.querySelectorAll(".control")) key.textContent = "⌘";
+  }
+  if (work.place) {
+    overview.filter(work.place.filters);
+    goTo(work.place.current);
+  } else filter([]);
+  if (work.answers.size) say(`Carrying on with your ${counted(work.answers.size, "answer")}.`);
+  focusSearch();
+}
+
+start();

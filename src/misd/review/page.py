@@ -1,0 +1,167 @@
+"""Write the review page, with its pictures, script and style inside it."""
+
+import base64
+import hashlib
+import io
+import json
+import math
+import os
+import shlex
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import IO, Any
+
+from PIL import Image
+
+from misd.errors import MisdError
+from misd.inputs.image_files import read_image
+from misd.inputs.images import MAX_PIXELS, _pillow_quiet, decode, to_rgb
+from misd.review.cards import Card
+from misd.runtime.progress import progress
+from misd.storage.pages import page_template
+
+# Each uses only those before it.
+_SCRIPTS = ("classes.js", "work.js", "csv.js", "dom.js", "card.js", "overview.js", "main.js")
+_LARGEST_SIDE, _SMALLEST_SIDE, _EXAMPLE_SIDE = 640, 224, 160
+_PIXELS_A_PAGE = 250 * _LARGEST_SIDE**2
+_MAX_THREADS = 8
+
+
+def write_page(
+    file: IO[str],
+    cards: Sequence[Card],
+    classes: Sequence[str],
+    title: str,
+    summary: str,
+    download: str = "corrections.csv",
+) -> None:
+    """Write the cards, in order, to a UTF-8 file. `download` names the CSV that the page saves."""
+    examples = list(dict.fromkeys(example.path for card in cards for example in card.nearest))
+    places = {path: place for place, path in enumerate(examples)}
+    data = _encodable(
+        {
+            "title": title,
+            "summary": summary,
+            "download": download,
+            "command": f"misd fit SOURCES {shlex.quote(download)} --out DETECTOR",
+            "classes": list(classes),
+            "examples": examples,
+            "cards": [_described(card, places) for card in cards],
+        }
+    )
+    # The browser keeps the answers under this digest, so another page never shows them.
+    digest = hashlib.sha256(json.dumps(data).encode())
+
+    def pictures() -> Iterator[str]:
+        with progress(len(cards) + len(examples), "Writing the page", "images") as bar:
+            for picture in _thumbnails(_contents(cards, examples)):
+                digest.update(f"{picture}\n".encode())
+                bar.update()
+                yield picture
+
+    style, scripts = _source("page.css"), [_source(name) for name in _SCRIPTS]
+    file.writelines(
+        page_template("review/page.html.j2").generate(
+            data=data,
+            pictures=pictures(),
+            digest=digest.hexdigest,
+            style=style,
+            scripts=scripts,
+            allow=_policy_hash,
+        )
+    )
+
+
+def _described(card: Card, example_places: dict[str, int]) -> dict[str, object]:
+    confidence = math.nan if card.confidence is None else float(card.confidence)
+    return {
+        "path": card.path,
+        "prediction": card.prediction,
+        "confidence": round(confidence, 6) if math.isfinite(confidence) else None,
+        "candidates": list(card.candidates),
+        "reason": card.reason,
+        "audit": bool(card.audit),
+        "label": card.label,
+        "zeroShot": card.zero_shot,
+        "error": card.error,
+        "nearest": [{"example": example_places[p], "label": label} for p, label in card.nearest],
+    }
+
+
+def _encodable(value: Any) -> Any:
+    """Bytes of a name that are not UTF-8 become escapes, as in every table that misd writes."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: _encodable(item) for key, item in value.items()}
+    return [_encodable(item) for item in value] if isinstance(value, list) else value
+
+
+def _source(name: str) -> str:
+    return files("misd.review").joinpath(name).read_text(encoding="utf-8")
+
+
+def _policy_hash(source: str) -> str:
+    """How a Content Security Policy names the one inline script or style that it allows."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+def _contents(cards: Sequence[Card], examples: list[str]) -> Iterator[tuple[bytes | None, int]]:
+    """Each picture's bytes and its side on the page. More cards get smaller pictures."""
+    side = math.isqrt(_PIXELS_A_PAGE // max(len(cards), 1))
+    side = max(_SMALLEST_SIDE, min(side, _LARGEST_SIDE))
+    for card in cards:
+        if card.error is not None:
+            yield None, side
+        else:
+            yield _or_none(card.read() if card.read else read_image(Path(card.path))), side
+    for path in examples:
+        yield _or_none(read_image(Path(path))), _EXAMPLE_SIDE
+
+
+def _or_none(content: bytes | MisdError) -> bytes | None:
+    return None if isinstance(content, MisdError) else content
+
+
+def _thumbnails(contents: Iterable[tuple[bytes | None, int]]) -> Iterator[str]:
+    """In order, with only a few images in memory at once."""
+    threads, pending = min(os.cpu_count() or 1, _MAX_THREADS), deque[Future[str]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for content, side in contents:
+            pending.append(pool.submit(_thumbnail, content, side))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _thumbnail(content: bytes | None, side: int) -> str:
+    """A JPEG in base64, or nothing if there is no picture."""
+    if content is None:
+        return ""
+    try:
+        image = _draft(content, side) or decode(content)
+    except MisdError:
+        return ""
+    image.thumbnail((side, side))
+    image.info.clear()  # a comment in the original would be copied, and mailed with the page
+    jpeg = io.BytesIO()
+    if max(image.size) < _EXAMPLE_SIDE:  # the page enlarges it, and any artefacts with it
+        image.save(jpeg, "JPEG", quality=95, subsampling=0, optimize=True)
+    else:
+        image.save(jpeg, "JPEG", quality=75, optimize=True)
+    return base64.b64encode(jpeg.getvalue()).decode()
+
+
+def _draft(content: bytes, side: int) -> Image.Image | None:
+    """A JPEG decodes several times faster at a fraction of its size. `decode` judges the rest."""
+    with suppress(Exception), _pillow_quiet():
+        image = Image.open(io.BytesIO(content), formats=["JPEG"])
+        if image.width * image.height <= MAX_PIXELS:
+            scale = side / max(image.size)
+            image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+            return to_rgb(image)
+    return None
