@@ -31,8 +31,14 @@ profiles:
     - tip-adapter
     - tip-adapter-classifier
     - nearest-neighbours-classifier
+    - mcm
+    - knn-distance
+    - mahalanobis
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     - label_smoothing
     - midpoint
     quote: local # for what it skips, and for the CLIP cells
@@ -81,6 +87,13 @@ profiles:
     backbones: {siglip-b16: {}}
     datasets: {mnist-mini: {}}
     precision: fp32 # so that every CPU gives the committed numbers
+    skip:
+    - mcm
+    - knn-distance
+    - mahalanobis
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
 
   # The paper's grid and its full tuning budget. It wants a GPU.
   paper:
@@ -115,6 +128,9 @@ methods:
     - open-vocabulary
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     - benchmark-templates
   temperature: {group: paper}
   feature-clipping: {group: paper, shots: main}
@@ -123,6 +139,9 @@ methods:
     - standard
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     group: paper
     shots: main
   sct-loss:
@@ -130,6 +149,9 @@ methods:
     - standard
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     group: paper
     shots: main
   lmn:
@@ -138,6 +160,9 @@ methods:
     - open-vocabulary
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     - benchmark-templates
     group: paper
     settings: # an empty one is the released one for each dataset
@@ -153,6 +178,9 @@ methods:
     - standard
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     group: variant
     shots: main
   lmn-as-described:
@@ -160,6 +188,9 @@ methods:
     - standard
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     group: variant
     shots: main
   lmn-one-default:
@@ -170,6 +201,9 @@ methods:
     - standard
     - long-tail
     - absent-classes
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     group: variant
     shots: main
   distrust-seen: {group: variant, shots: main}
@@ -182,6 +216,9 @@ methods:
   doctor: {group: peer, shots: main}
   max-logit-pnorm: {group: peer, shots: main}
   rel-u: {group: peer, shots: main}
+  mcm: {group: peer, shots: main}
+  knn-distance: {group: peer, shots: main}
+  mahalanobis: {group: peer, shots: main}
   trustvlm: {group: peer, shots: [4]} # and the main count
   trustvlm-dinov2: {group: peer, shots: main}
   icpe: {group: peer, shots: [4]}

@@ -13,6 +13,10 @@ class NotApplicable(MisdError):  # noqa: N818
     """Raised when the data lack what a method needs. The tables then say why."""
 
 
+class NotRun(NotApplicable):
+    """The same, where the method suits the data but one input of this run was not supplied."""
+
+
 class MisdWarning(UserWarning):
     """The result is usable, but the user should know how it came about."""
 

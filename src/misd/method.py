@@ -8,7 +8,7 @@ import numpy as np
 
 from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid
 from misd.classifier import Classifier, Images
-from misd.errors import MisdError
+from misd.errors import MisdError, NotRun
 from misd.errors import NotApplicable as NotApplicable
 
 Input = Literal["labels", "unlabelled", "second encoder"]
@@ -46,9 +46,9 @@ class Task:
     def restricted_to(self, sees: tuple[Input, ...]) -> "Task":
         """What a method that sees these inputs is handed, wherever it is fitted."""
         if "labels" in sees and not len(self.labels):
-            raise NotApplicable("there are no shots; without labelled images, use label-free")
+            raise NotRun("there are no shots; without labelled images, use label-free")
         if "second encoder" in sees and self.shots.second_features is None:
-            raise NotApplicable("the second encoder was not run on this dataset")
+            raise NotRun("the second encoder was not run on this dataset")
         is_shot = np.arange(len(self.shots) + len(self.unlabelled)) < len(self.shots)
         labelled, unlabelled = visible_rows(sees, is_shot, ~is_shot)
         shots, pool = self.shots[labelled[is_shot]], self.unlabelled[unlabelled[~is_shot]]

@@ -4,16 +4,20 @@ from collections.abc import Iterable
 from functools import lru_cache
 from math import fsum, nan
 
+import numpy as np
 import pandas as pd
 
-from misd.benchmark.protocols import PROTOCOLS, rules_of
+from misd.benchmark.protocols import MESSY, PROTOCOLS, rules_of
 from misd.benchmark.runs import Outcome, Run
+from misd.metrics.bootstrap import accepted_share
 from misd.metrics.calibration import ECE_BINS, ece
-from misd.metrics.ranking import RANKING_METRICS, ranking_metrics
+from misd.metrics.ranking import RANKING_METRICS, auroc, fpr_success, tie_groups
 
 KEYS = ["dataset", "backbone", "method", "shots", "seed", "subset"]
 METRICS = [*RANKING_METRICS, "ece", "nll"]
 DETAILS = ["protocol", "test_images", "fewest_shots", "parameters", "ece_bins", "status", "notes"]
+MESSY_METRICS = ["accepted", "ood_auroc", "ood_fpr95", "unknown_share"]
+"""Further columns of the protocols of messy data."""
 PROTOCOLS_OF_TABLE = {
     rules.table: tuple(name for name, other in PROTOCOLS.items() if other.table == rules.table)
     for rules in PROTOCOLS.values()
@@ -25,11 +29,20 @@ def measure(outcome: Outcome) -> dict[str, float]:
     if not len(outcome.row):
         return {"test_images": 0}
     confidence, correct = outcome.confidence, outcome.correct
-    return ranking_metrics(outcome.score, correct) | {
+    groups = tie_groups(outcome.score, correct)
+    nll = [] if outcome.nll is None else outcome.nll[~np.isnan(outcome.nll)].tolist()
+    found = {name: float(metric(groups)) for name, metric in RANKING_METRICS.items()} | {
         "ece": nan if confidence is None else ece(confidence, correct),
-        "nll": nan if outcome.nll is None else fsum(outcome.nll.tolist()) / len(correct),
+        "nll": fsum(nll) / len(nll) if nll else nan,
+        "accepted": float(accepted_share(groups)),
         "test_images": len(correct),
     }
+    if outcome.unknown is not None:
+        # As in work on out-of-distribution images: the known are positives, right or wrong.
+        groups = tie_groups(outcome.score, ~outcome.unknown)
+        found |= {"ood_auroc": float(auroc(groups)), "ood_fpr95": float(fpr_success(groups, 95))}
+        found["unknown_share"] = float(outcome.unknown.mean())
+    return found
 
 
 def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
@@ -45,7 +58,8 @@ def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
         tags |= run.tags
         shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS}
         rows += [shared | {"subset": name} | found for name, found in values.items()]
-    table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS])
+    more = MESSY_METRICS * any(row["protocol"] in PROTOCOLS_OF_TABLE[MESSY] for row in rows)
+    table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS, *more])
     return table.astype({"test_images": "Int64", "parameters": "Int64"})
 
 

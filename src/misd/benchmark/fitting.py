@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from misd.arrays import Ints, logsumexp, pick
 from misd.benchmark.protocols import Draw, draw, rules_of
 from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
-from misd.embeddings import Embeddings
-from misd.errors import MisdWarning, one_line, warn
+from misd.embeddings import NO_CLASS, Embeddings
+from misd.errors import MisdWarning, NotRun, one_line, warn
 from misd.kit.registry import make_method
-from misd.method import NotApplicable, Scores, checked_scores, predictions
+from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
 
 _LOGITS_A_BLOCK = 4_000_000
 
@@ -35,24 +36,23 @@ def fit_seed(
     ranks: Ints,
     seed: int,
     schedule: Sequence[tuple[str, int]],
+    foreign: Images | None = None,
 ) -> list[Run]:
-    """One run for each (protocol, shots). Runs that would hand a fit the same rows share it."""
+    """One run for each (protocol, shots). Runs that would hand a fit the same task share it."""
     sees = make_method(entrant.use, entrant.settings).sees
-    fitted: dict[object, Run] = {}
+    fitted: dict[object, tuple[Run, Method | None]] = {}
     runs = []
     for protocol, shots in schedule:
         rows = draw(embeddings, ranks, protocol, shots, seed)
-        inputs = (rows.known_protocol, *(flags.tobytes() for flags in rows.rows_for(sees)))
-        run = blank_run(entrant.name, rows, shots)
-        if inputs not in fitted:
-            fitted[inputs] = _fit(entrant, rows, run)
-        run = replace(fitted[inputs], shots=shots, protocol=protocol)
+        if (inputs := rows.inputs_of(sees)) not in fitted:
+            fitted[inputs] = _fit(entrant, rows, blank_run(entrant.name, rows, shots))
+        run, method = fitted[inputs]
+        run = replace(run, shots=shots, protocol=protocol, fewest_shots=rows.fewest_shots)
         if run.outcome is not None:
-            outcome = run.outcome if rows.test.all() else run.outcome[rows.test]
-            if rules_of(protocol).seen:
-                outcome = replace(outcome, unseen=~rows.seen[embeddings.test_labels])
-            run = replace(run, outcome=outcome)
-        runs.append(replace(run, fewest_shots=rows.fewest_shots))
+            run = replace(run, outcome=_under_protocol(run.outcome, rows))
+        if method is not None and rules_of(protocol).foreign:
+            run = _with_foreign(run, method, foreign)
+        runs.append(run)
     return runs
 
 
@@ -63,49 +63,89 @@ def blank_run(name: str, rows: Draw, shots: int) -> Run:
     return replace(run, fewest_shots=rows.fewest_shots)
 
 
-def _fit(entrant: Entrant, rows: Draw, run: Run) -> Run:
+def _fit(entrant: Entrant, rows: Draw, run: Run) -> tuple[Run, Method | None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MisdWarning)
         try:
-            rows = replace(rows, embeddings=rules_of(rows.protocol).change(rows.embeddings))
             method = make_method(entrant.use, entrant.settings)
             task = rows.task(method.sees)
             start = time.perf_counter()
             method.fit(task)
             seconds = time.perf_counter() - start
-            outcome = judge(lambda images: checked_scores(method, images), rows.embeddings)
+            outcome = judge(partial(checked_scores, method), rows.data)
             parameters = None if (count := method.parameter_count()) is None else int(count)
-        except NotApplicable as reason:
-            return replace(run, status="not run", notes=str(reason))
         except Exception as error:  # one method's fault must not cost the other fits
-            return replace(run, status="failed", notes=f"{type(error).__name__}: {one_line(error)}")
+            return _stopped(run, error), None
     notes = "; ".join(sorted({str(w.message) for w in caught if w.category is MisdWarning}))
-    own = np.concatenate([images.prediction for _, images in _blocks(rows.embeddings)])
-    run = replace(run, keeps_predictions=np.array_equal(own, outcome.prediction))
-    return replace(run, outcome=outcome, notes=notes, parameters=parameters, fit_seconds=seconds)
+    keeps = rows.data.test.has_logits and all(
+        np.array_equal(images.prediction, outcome.prediction[block])
+        for block, images in _blocks(rows.data.test)
+    )
+    run = replace(run, outcome=outcome, notes=notes, keeps_predictions=keeps)
+    return replace(run, parameters=parameters, fit_seconds=seconds), method
 
 
-def _blocks(embeddings: Embeddings) -> Iterator[tuple[Ints, Images]]:
-    rows = np.arange(len(embeddings.test_labels), dtype=np.int32)
-    step = max(1, _LOGITS_A_BLOCK // embeddings.classifier.class_count)
+def _stopped(run: Run, error: Exception) -> Run:
+    status, notes = "failed", f"{type(error).__name__}: {one_line(error)}"
+    if isinstance(error, NotApplicable):
+        status, notes = "not run" if isinstance(error, NotRun) else "not applicable", str(error)
+    return replace(run, outcome=None, status=status, notes=notes)
+
+
+def _under_protocol(outcome: Outcome, rows: Draw) -> Outcome:
+    rules = rules_of(rows.protocol)
+    if rules.seen:
+        outcome = replace(outcome, unseen=rows.unseen)
+    if rules.has_unknown_images:
+        outcome = replace(outcome, unknown=rows.data.test_labels == NO_CLASS)
+    return outcome if rows.test.all() else outcome[rows.test]
+
+
+def _with_foreign(run: Run, method: Method, foreign: Images | None) -> Run:
+    """Their rows follow the test set's. Without them, its own images of no class must do."""
+    assert run.outcome is not None and run.outcome.unknown is not None
+    if foreign is None:
+        reason = "there are no images of an unrelated dataset from this backbone"
+        return run if run.outcome.unknown.any() else _stopped(run, NotRun(reason))
+    if "second encoder" in method.sees and foreign.second_features is None:
+        return _stopped(run, NotRun("the second encoder was not run on the foreign images"))
+    try:
+        with warnings.catch_warnings(action="ignore", category=MisdWarning):  # noted with the fit
+            more = _judge(partial(checked_scores, method), foreign, np.full(len(foreign), NO_CLASS))
+        more = replace(more, row=more.row + run.test_size, unknown=np.ones(len(foreign), bool))
+        outcome = Outcome.joined([run.outcome, more])
+    except Exception as error:
+        return _stopped(run, error)
+    return replace(run, outcome=outcome, test_size=len(outcome.row))
+
+
+def _blocks(images: Images) -> Iterator[tuple[Ints, Images]]:
+    rows = np.arange(len(images), dtype=np.int32)
+    step = max(1, _LOGITS_A_BLOCK // images.classifier.class_count)
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
-        yield rows[block], embeddings.test if step >= len(rows) else embeddings.test[block]
+        yield rows[block], images if step >= len(rows) else images[block]
 
 
 def judge(score: Callable[[Images], Scores], embeddings: Embeddings) -> Outcome:
     """Score the test images, and only then hold the answers against the labels."""
+    return _judge(score, embeddings.test, embeddings.test_labels)
+
+
+def _judge(score: Callable[[Images], Scores], test: Images, test_labels: Ints) -> Outcome:
     parts = []
-    for rows, images in _blocks(embeddings):
-        scores, labels = score(images), embeddings.test_labels[rows]
-        prediction = predictions(scores, images).astype(np.int32)
+    for rows, images in _blocks(test):
+        scores, labels = score(images), test_labels[rows]
+        prediction, known = predictions(scores, images).astype(np.int32), labels != NO_CLASS
         nll = None
         if scores.logits is not None:
-            nll = (logsumexp(scores.logits) - pick(scores.logits, labels)).astype(np.float32)
-        correct = prediction == labels
-        part = Outcome(rows, scores.score, prediction, correct, scores.confidence, nll, scores.tau)
-        parts.append(part.arrays())
-    return Outcome(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+            nll = logsumexp(scores.logits) - pick(scores.logits, labels)
+            nll = np.where(known, nll, np.nan).astype(np.float32)
+        correct = known & (prediction == labels)
+        parts.append(
+            Outcome(rows, scores.score, prediction, correct, scores.confidence, nll, scores.tau)
+        )
+    return Outcome.joined(parts)
 
 
 def announce(runs: Sequence[Run]) -> None:
@@ -113,6 +153,6 @@ def announce(runs: Sequence[Run]) -> None:
     for message in dict.fromkeys(
         f"{run.method} on {run.dataset}{' failed' * (run.status == 'failed')}: {run.notes}"
         for run in runs
-        if run.notes and run.status != "not run"
+        if run.notes and run.status in ("ok", "failed")
     ):
         warn(message)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +11,8 @@ import numpy as np
 from misd.arrays import Flags, Floats, Ints
 from misd.datasets import sampling
 from misd.datasets.catalog import classes_of, family_of
-from misd.embeddings import Embeddings
+from misd.embeddings import NO_CLASS, Embeddings
+from misd.errors import NotRun
 from misd.method import Input, NotApplicable, Task, visible_rows
 
 
@@ -17,7 +20,9 @@ def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
     """Seeds x pool rows. See `sampling.ranks_within_class`."""
     excluded = sampling.duplicates_of_test(embeddings.train_features, embeddings.test_features)
     labels = embeddings.train_labels
-    return np.stack([sampling.ranks_within_class(labels, seed, excluded) for seed in range(seeds)])
+    ranks = np.stack([sampling.ranks_within_class(labels, seed, excluded) for seed in range(seeds)])
+    ranks[:, (labels == NO_CLASS) & ~excluded] = sampling.UNLABELLED
+    return ranks
 
 
 def seen_classes(embeddings: Embeddings) -> Flags:
@@ -28,8 +33,29 @@ def seen_classes(embeddings: Embeddings) -> Flags:
 
 def with_benchmark_templates(embeddings: Embeddings) -> Embeddings:
     if embeddings.benchmark_text_features is None:
-        raise NotApplicable("no embeddings of benchmark templates exist for this dataset")
+        raise NotRun("no embeddings of benchmark templates exist for this dataset")
+    if embeddings.test_logits is not None:
+        raise NotApplicable("other prompts do not change a network's own logits")
     return replace(embeddings, text_features=embeddings.benchmark_text_features)
+
+
+def with_classes(embeddings: Embeddings, kept: Flags) -> Embeddings:
+    """As if the classifier had only these, numbered anew. Images of the others have no class."""
+    if kept.sum() < 2:
+        raise NotRun("with a class unknown, fewer than two would be left")
+    numbers, changes = np.where(kept, kept.cumsum() - 1, NO_CLASS), dict[str, Any]()
+    for name, array in embeddings.arrays().items():
+        if name.endswith("text_features"):
+            changes[name] = array[kept]
+        elif name.endswith("logits"):
+            changes[name] = array[:, kept]
+        elif name.endswith("labels"):
+            changes[name] = _by_class(numbers, array, NO_CLASS)
+    return replace(embeddings, class_names=list(compress(embeddings.class_names, kept)), **changes)
+
+
+def _by_class(values: np.ndarray, labels: Ints, of_no_class: int) -> np.ndarray:
+    return np.where(labels == NO_CLASS, of_no_class, values[labels])
 
 
 class Rules(NamedTuple):
@@ -42,8 +68,19 @@ class Rules(NamedTuple):
     shares: Callable[[int, int], Floats] | None = None
     """From the class count and the seed, how much of each class the stream keeps."""
     change: Callable[[Embeddings], Embeddings] = lambda embeddings: embeddings
+    known: Callable[[int, int], Flags] | None = None
+    """From the class count and the seed, the classes that the classifier and the pool keep."""
+    relabel: Callable[[Ints, int, int], Ints] | None = None
+    """From the shots' labels, the class count and the seed, the labels that a fit is given."""
+    foreign: bool = False
+    """Images of other datasets join the test set."""
+
+    @property
+    def has_unknown_images(self) -> bool:
+        return bool(self.known or self.foreign)
 
 
+MESSY = "messy"
 PROTOCOLS = {
     "standard": Rules("metrics", "With shots for every class"),
     "open-vocabulary": Rules(
@@ -54,6 +91,13 @@ PROTOCOLS = {
     ),
     "absent-classes": Rules(
         "shift", "With 30% of the classes absent", shares=sampling.absent_class_shares
+    ),
+    "unknown-classes": Rules(
+        MESSY, "With a fifth of the classes unknown", known=sampling.known_classes
+    ),
+    "foreign-images": Rules(MESSY, "With images of other datasets", foreign=True),
+    "wrong-labels": Rules(
+        MESSY, "With 10% of the shots labelled wrongly", relabel=sampling.with_wrong_labels
     ),
     "benchmark-templates": Rules("templates", change=with_benchmark_templates),
 }
@@ -88,11 +132,38 @@ class Draw:
 
     @property
     def known_protocol(self) -> str:
-        """A method is not told that the class frequencies have shifted."""
-        return "standard" if rules_of(self.protocol).shares else self.protocol
+        """A method is not told that the stream has shifted, or that the data are messy."""
+        rules = rules_of(self.protocol)
+        return "standard" if rules.shares or rules.table == MESSY else self.protocol
+
+    @property
+    def unseen(self) -> Flags:
+        """The test rows of classes that give no shots."""
+        return _by_class(~self.seen, self.embeddings.test_labels, False)
+
+    @cached_property
+    def given_labels(self) -> Ints:
+        """Of the pool, with the mistakes that the protocol makes on the shots."""
+        labels = self.embeddings.train_labels.copy()
+        if relabel := rules_of(self.protocol).relabel:
+            labels[self.shots] = relabel(labels[self.shots], len(self.seen), self.seed)
+        return labels
+
+    @cached_property
+    def data(self) -> Embeddings:
+        """The embeddings as the protocol shows them to a fit and to its judge."""
+        rules, data = rules_of(self.protocol), self.embeddings
+        data = replace(data, train_labels=self.given_labels) if rules.relabel else data
+        return rules.change(with_classes(data, self.seen) if rules.known else data)
+
+    def inputs_of(self, sees: tuple[Input, ...]) -> tuple[object, ...]:
+        """Equal for two draws that would hand such a method the same task."""
+        labelled, unlabelled = self.rows_for(sees)
+        arrays = (labelled, unlabelled, self.given_labels[labelled], self.seen)
+        return self.known_protocol, *(array.tobytes() for array in arrays)
 
     def task(self, sees: tuple[Input, ...] = ("labels",)) -> Task:
-        data, (labelled, unlabelled) = self.embeddings, self.rows_for(sees)
+        data, (labelled, unlabelled) = self.data, self.rows_for(sees)
         shots, labels = data.train[labelled], data.train_labels[labelled]
         facts = (self.seed, data.dataset, self.known_protocol, data.untuned_text_features)
         return Task(shots, labels, data.train[unlabelled], *facts).restricted_to(sees)
@@ -103,7 +174,8 @@ def draw(embeddings: Embeddings, ranks: Ints, protocol: str, shots: int, seed: i
     classes, labels = embeddings.classifier.class_count, embeddings.train_labels
     rules = rules_of(protocol)
     seen = rules.seen(embeddings) if rules.seen else np.ones(classes, bool)
-    pool = (ranks != sampling.NEVER) & seen[labels]
+    seen = rules.known(classes, seed) if rules.known else seen
+    pool = (ranks != sampling.NEVER) & _by_class(seen, labels, True)
     chosen, test = pool & (ranks < shots), np.ones(len(embeddings.test_labels), bool)
     if rules.shares:
         # The stream shifts, and with it the unlabelled pool. The shots were collected beforehand.

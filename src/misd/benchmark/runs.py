@@ -24,8 +24,16 @@ class Outcome:
     correct: Flags
     confidence: Floats | None = None
     nll: Floats | None = None
+    """NaN for an image of no known class."""
     tau: Floats | None = None
     unseen: Flags | None = None
+    unknown: Flags | None = None
+    """The images of no known class, under a protocol that is about them."""
+
+    @classmethod
+    def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":
+        each = [part.arrays() for part in parts]
+        return cls(**{name: np.concatenate([part[name] for part in each]) for name in each[0]})
 
     def arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -49,7 +57,7 @@ class Run:
     """Of the whole test set, of which the outcome may cover a part."""
     outcome: Outcome | None = None
     status: str = "ok"
-    """Or `failed` or `not run`, with the reason in `notes`."""
+    """Or `failed`, `not applicable` or `not run`, with the reason in `notes`."""
     notes: str = ""
     fewest_shots: int = 0
     """Of any class that may give shots."""

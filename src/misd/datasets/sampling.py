@@ -8,8 +8,12 @@ from misd.arrays import Flags, Floats, Ints, unit
 
 NEVER = np.iinfo(np.int32).max
 """The rank of a pool row that may not be a shot."""
+UNLABELLED = NEVER - 1
+"""The rank of a pool row without a label: never a shot, but among the unlabelled images."""
 LONG_TAIL_RATIO = 20
 ABSENT_SHARE = 0.3
+UNKNOWN_SHARE = 0.2
+WRONG_SHARE = 0.1
 # One image embedded twice differs by rounding alone. Narrow vectors come this close by chance.
 _SAME_IMAGE_COSINE, _SAME_IMAGE_WIDTH = 0.9999, 128
 
@@ -33,7 +37,7 @@ def ranks_within_class(labels: Ints, seed: int, excluded: Flags | None = None) -
     allowed = np.ones(len(labels), bool) if excluded is None else ~excluded
     for label in np.unique(labels):
         rows = np.flatnonzero((labels == label) & allowed)
-        ranks[rows] = np.random.RandomState([seed, label]).permutation(len(rows))
+        ranks[rows] = np.random.RandomState([seed, int(label) % 2**32]).permutation(len(rows))
     return ranks
 
 
@@ -66,7 +70,21 @@ def absent_class_shares(class_count: int, seed: int) -> Floats:
     return (order >= max(1, round(ABSENT_SHARE * class_count))).astype(float)
 
 
+def known_classes(class_count: int, seed: int) -> Flags:
+    """All but a fifth of the classes, and but one at least."""
+    order = np.random.RandomState([seed, 1]).permutation(class_count)
+    return order >= max(1, round(UNKNOWN_SHARE * class_count))
+
+
+def with_wrong_labels(labels: Ints, class_count: int, seed: int) -> Ints:
+    """A tenth of the rows, rounded, get one of the other classes, each as likely."""
+    random = np.random.RandomState([seed, 2])
+    wrong = random.permutation(len(labels)) < round(WRONG_SHARE * len(labels))
+    return (labels + wrong * random.randint(1, class_count, len(labels))) % class_count
+
+
 def thin(labels: Ints, shares: Floats, seed: int) -> Flags:
-    """A random part of each class, rounded up."""
-    quota = np.ceil(shares * np.bincount(labels, minlength=len(shares)))
-    return ranks_within_class(labels, seed) < quota[labels]
+    """A random part of each class, rounded up. Rows of no class keep the mean share."""
+    shares = np.r_[shares.mean(), shares]
+    quota = np.ceil(shares * np.bincount(labels + 1, minlength=len(shares)))
+    return ranks_within_class(labels, seed) < quota[labels + 1]

@@ -14,7 +14,7 @@ from misd.benchmark.protocols import draw
 from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.datasets.sampling import folds
-from misd.embeddings import Embeddings
+from misd.embeddings import NO_CLASS, Embeddings
 from misd.learning.smoothed_head import Head, ceiling, fit_head
 from misd.method import Scores
 from misd.methods.temperature import fit_temperature
@@ -33,10 +33,11 @@ def fit_heads(
 ) -> list[Run]:
     """The rest of the pool validates, or a fifth of the shots where there is no rest."""
     rows, labels = draw(embeddings, ranks, "standard", shots, seed), embeddings.train_labels
-    classes, training, validating = len(rows.seen), rows.shots.copy(), rows.pool & ~rows.shots
+    labelled = rows.pool & (labels != NO_CLASS)
+    classes, training, validating = len(rows.seen), rows.shots.copy(), labelled & ~rows.shots
     if validating.sum() < training.sum() / 5:
         training[rows.shots] = folds(labels[rows.shots], 5, seed) > 0
-        validating = rows.pool & ~training
+        validating = labelled & ~training
     validation, features = embeddings.train[validating], embeddings.train_features[training]
     heads = {
         epsilon: fit_head(features, labels[training], classes, epsilon) for epsilon in epsilons

@@ -26,8 +26,14 @@ class FewShot(Method):
         return Scores.of_logits(logits, prediction)
 
 
+def prior_logits(images: Images) -> Floats:
+    """What is believed before the shots. With no classifier, that all classes are as likely."""
+    shape = (len(images), images.classifier.class_count)
+    return images.logits if images.has_logits else np.zeros(shape)
+
+
 def over_all_classes(logits: Floats, classes: Ints, images: Images) -> Floats:
     """From logits over the classes with shots. The others keep their zero-shot probability."""
-    log_p = log_softmax(images.logits)
+    log_p = log_softmax(prior_logits(images))
     log_p[:, classes] = logsumexp(log_p[:, classes])[:, None] + log_softmax(logits)
     return log_p

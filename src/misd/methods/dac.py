@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from misd.arrays import unit
 from misd.classifier import Images
-from misd.method import Method, Scores, Task
+from misd.method import Method, NotApplicable, Scores, Task
 
 NEIGHBOURS, SEEN_WITHIN = 5, 0.05
 
@@ -21,6 +21,8 @@ class Dac(Method):
     title = "DAC"
 
     def fit(self, task: Task) -> Self:
+        if task.shots.own_logits is not None:
+            raise NotApplicable("it corrects the logits of tuned text, not a network's own")
         seen, tuned = np.unique(task.labels), task.classifier.unit_text
         untuned = tuned if task.untuned_text_features is None else unit(task.untuned_text_features)
         before, after = (np.sort(cdist(t, t[seen]))[:, :NEIGHBOURS] for t in (untuned, tuned))

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from misd.arrays import Floats, is_unit, logsumexp, pick, usual_length
 from misd.classifier import Images
-from misd.method import Method, Scores, Task
+from misd.method import Method, NotApplicable, Scores, Task
 
 GRID = np.arange(1, 2001) / 100
 
@@ -24,6 +24,8 @@ class FeatureClipping(Method):
     title = "FeatureClipping"
 
     def fit(self, task: Task) -> Self:
+        if task.shots.own_logits is not None:
+            raise NotApplicable("it recomputes the logits, which it cannot do for a network's own")
         features = task.shots.features
         self.length = usual_length(features) if is_unit(features).all() else None
         self.kappa: float | None = None

@@ -4,6 +4,7 @@ F holds the unit-length shots and L their one-hot labels. Adapted: the shots are
 augmented copies, and likelihood under cross-validation on them chooses alpha and beta, in the place
 of accuracy on a validation set. The grid reaches 50, as the widest search in its code does.
 A class without shots keeps its zero-shot probability; the source would give it an empty cache.
+With no classifier at all, z = 0 and the cache answers alone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from scipy.sparse import csr_array
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
-from misd.learning.few_shot import FewShot, over_all_classes
+from misd.learning.few_shot import FewShot, over_all_classes, prior_logits
 from misd.learning.selection import choose
 from misd.method import Roles, Task
 
@@ -52,7 +53,8 @@ def adapted(
     """The logits for each beta and alpha."""
     classes, distance = np.unique(labels), 1 - images.unit @ keys.T
     one_hot = csr_array(labels[:, None] == classes, dtype=float)
+    prior = prior_logits(images)[:, classes]
     for beta in betas:
         cached = np.exp(-beta * distance) @ one_hot
         for alpha in alphas:
-            yield over_all_classes(images.logits[:, classes] + alpha * cached, classes, images)
+            yield over_all_classes(prior + alpha * cached, classes, images)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from misd.arrays import Ints
 from misd.benchmark.fitting import announce
+from misd.benchmark.foreign import load_foreign
 from misd.benchmark.runs import Run, save_runs
 from misd.embeddings import FORMAT_VERSION, Embeddings
 from misd.pipeline.layout import Layout
@@ -19,7 +20,8 @@ from misd.runtime.progress import progress
 from misd.storage.archive import read_archive, write_archive
 
 SHOTS_FORMAT_VERSION = 1
-SeedFit = Callable[[Embeddings, Ints, int], list[Run]]
+SeedFit = Callable[..., list[Run]]
+"""Of embeddings, ranks and a seed. Where its plan says `foreign`, it may be given those too."""
 
 
 def save_ranks(path: Path, ranks: Ints) -> None:
@@ -36,8 +38,12 @@ def _loaded(path: Path, _changed: int) -> Embeddings:
     return Embeddings.load(path)
 
 
-def _fit_from_files(fit: SeedFit, embeddings: Path, shots: Path, seed: int) -> list[Run]:
-    return fit(_loaded(embeddings, embeddings.stat().st_mtime_ns), load_ranks(shots)[seed], seed)
+def _fit_from_files(
+    fit: SeedFit, seed: int, embeddings: Path, shots: Path, foreign: Path | None = None
+) -> list[Run]:
+    data = _loaded(embeddings, embeddings.stat().st_mtime_ns)
+    more = {"foreign": load_foreign(foreign, data)} if foreign else {}
+    return fit(data, load_ranks(shots)[seed], seed, **more)
 
 
 def _class_count(embeddings: Path) -> int:
@@ -50,14 +56,16 @@ def fit_cells(
     """Call `fit` for each seed of each cell whose scores are not fresh."""
     settings = {key: value for key, value in plan.items() if key not in ("profile", "cells")}
 
-    def inputs(cell: str) -> tuple[Path, Path]:
-        return layout.absolute().embeddings(cell), layout.absolute().shots(cell)
+    def inputs(cell: str) -> list[Path]:
+        paths = layout.absolute()
+        joined = bool(plan.get("foreign")) and paths.foreign(cell).exists()
+        return [paths.embeddings(cell), paths.shots(cell), *[paths.foreign(cell)] * joined]
 
     stamps = stale(output, dict.fromkeys(plan["cells"], settings), inputs)
     # The quickest first, since it may run alone. Then the slowest, so no core idles at the end.
     cells, seeds = sorted(stamps, key=lambda c: _class_count(inputs(c)[0])), range(plan["seeds"])
     cells = cells[:1] + cells[:0:-1]
-    results = run_all([partial(_fit_from_files, fit, *inputs(c), s) for c in cells for s in seeds])
+    results = run_all([partial(_fit_from_files, fit, s, *inputs(c)) for c in cells for s in seeds])
     with progress(len(cells), title, "cells") as bar:
         for cell in cells:
             runs = [run for of_seed in islice(results, len(seeds)) for run in of_seed]

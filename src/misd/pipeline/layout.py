@@ -40,6 +40,9 @@ class Layout:
     def shots(self, cell: str) -> Path:
         return self.artifacts / "shots" / f"{cell}.npz"
 
+    def foreign(self, cell: str) -> Path:
+        return self.artifacts / "shots" / "foreign" / f"{cell}.npz"
+
     def tuned(self, cell: str, kind: str, seed: int) -> Path:
         return self.artifacts / "tuned" / f"{cell}-{kind}-{seed}.npz"
 

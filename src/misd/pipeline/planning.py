@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import MethodInfo
 from misd.experiments.label_smoothing import fit_heads
 from misd.experiments.midpoint import fit_midpoints
@@ -27,9 +28,10 @@ TUNED_BASE_METHODS = ("zero-shot", "lmn", "dac")
 
 def plans(params: Params) -> dict[str, Plan]:
     found = source_plans(params)
-    found["sample"] = _plan("sample", cells=params.grid.cells, seeds=params.seeds)
-    experiments = dict(_experiments(params))
-    found |= dict(_fits(params)) | experiments
+    fits, experiments = dict(_fits(params)), dict(_experiments(params))
+    foreign = any(plan["foreign"] for plan in fits.values())
+    found["sample"] = _plan("sample", cells=params.grid.cells, seeds=params.seeds, foreign=foreign)
+    found |= fits | experiments
     found |= {"evaluate": _evaluation(params, experiments), "report": _plan("report")}
     return {stage: {"profile": params.profile} | plan for stage, plan in found.items()}
 
@@ -56,6 +58,7 @@ def _fits(params: Params) -> Iterator[tuple[str, Plan]]:
             use,
             entrant={"name": name, "use": use, "settings": entry.settings},
             schedule=list(dict.fromkeys(schedule)),
+            foreign=any(PROTOCOLS[protocol].foreign for protocol, _ in schedule),
             cells=[] if name in skip else params.grid.cells,
             seeds=params.seeds,
         )

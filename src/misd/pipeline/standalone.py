@@ -1,5 +1,6 @@
 """The benchmark on one dataset, with no DVC project and no checkout."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,10 +12,12 @@ import pandas as pd
 from misd.arrays import Ints
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table
 from misd.benchmark.fitting import Entrant, announce, fit_seed
+from misd.benchmark.foreign import load_foreign, mixture
 from misd.benchmark.protocols import PROTOCOLS, draw_ranks
 from misd.benchmark.results import About, CellInfo, MethodInfo, Results
 from misd.benchmark.runs import Run
-from misd.embeddings import Embeddings
+from misd.classifier import Images
+from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown
 from misd.experiments.analyses import ANALYSES, Analysis, Study, analyse
 from misd.kit.registry import find_method, short_name
@@ -36,21 +39,29 @@ def run_benchmark(
     open_vocabulary: bool = False,
     report: bool = True,
     protocol: str = "standard",
+    foreign: Sequence[PathLike] | PathLike = (),
 ) -> pd.DataFrame:
     """One row a run and subset. With `out`, also write metrics.csv and the report there.
 
     `open_vocabulary` is short for that protocol. A method that fails is named in a warning, and
-    its rows have the status `failed`.
+    its rows have the status `failed`. `foreign` names embeddings files whose test images join the
+    test set, and implies the protocol `foreign-images`.
     """
-    entrants, protocol = (
-        check_grid(methods, shots, seeds),
-        check_protocol(protocol, open_vocabulary),
-    )
+    files = [foreign] if isinstance(foreign, str | os.PathLike) else list(foreign)
+    entrants = check_grid(methods, shots, seeds)
+    protocol = check_protocol(protocol, open_vocabulary, bool(files))
     if out is not None:
         check_folder(Path(out))
     data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
     schedule, ranks = [(protocol, k) for k in sorted(set(shots))], draw_ranks(data, seeds)
-    jobs = [partial(_fit, e, data, ranks[s], s, schedule) for e in entrants for s in range(seeds)]
+    joining = mixture(data, [load_foreign(file, data) for file in files])
+    if PROTOCOLS[protocol].foreign and not (joining or NO_CLASS in data.test_labels):
+        raise MisdError(
+            f"{protocol} needs some: name their embeddings with --foreign, or give test rows the "
+            "label -1"
+        )
+    fit = partial(_fit, data, joining, schedule)
+    jobs = [partial(fit, each, ranks[seed], seed) for each in entrants for seed in range(seeds)]
     runs: list[Run] = []
     with progress(len(jobs), "fitting", "seeds") as bar:
         for of_seed in run_all(jobs):
@@ -86,12 +97,14 @@ def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list
     return entrants
 
 
-def check_protocol(name: str, open_vocabulary: bool = False) -> str:
+def check_protocol(name: str, open_vocabulary: bool = False, foreign: bool = False) -> str:
     if name not in PROTOCOLS:
         raise unknown("protocol", name, PROTOCOLS)
-    if open_vocabulary and name not in ("standard", "open-vocabulary"):
-        raise MisdError(f"the protocol is either {name} or open-vocabulary; name one")
-    return "open-vocabulary" if open_vocabulary else name
+    for implied in ["open-vocabulary"] * open_vocabulary + ["foreign-images"] * foreign:
+        if name not in ("standard", implied):
+            raise MisdError(f"the protocol is either {name} or {implied}; name one")
+        name = implied
+    return name
 
 
 def check_folder(folder: Path) -> None:
@@ -107,10 +120,15 @@ def check_folder(folder: Path) -> None:
 
 
 def _fit(
-    entrant: Entrant, data: Embeddings, ranks: Ints, seed: int, schedule: list[tuple[str, int]]
+    data: Embeddings,
+    foreign: Images | None,
+    schedule: list[tuple[str, int]],
+    entrant: Entrant,
+    ranks: Ints,
+    seed: int,
 ) -> list[Run]:
-    # On a copy, so that what the fit caches is not sent to workers with the next job.
-    return fit_seed(entrant, replace(data), ranks, seed, schedule)
+    # On copies, so that what the fit caches is not sent to workers with the next job.
+    return fit_seed(entrant, replace(data), ranks, seed, schedule, foreign and foreign[:])
 
 
 def _is_possible(analysis: Analysis) -> bool:

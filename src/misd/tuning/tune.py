@@ -43,7 +43,8 @@ class Tuner:
         if kind in ("seen-text-prompt", "dor"):
             seen = seen_classes(self.base)
             return self._text(kind, chosen & seen[labels], chosen & seen[labels], seen)
-        first_half = chosen & (ranks < ((np.bincount(labels, chosen) + 1) // 2)[labels])
+        counts = np.bincount(labels[chosen], minlength=self.base.classifier.class_count)
+        first_half = chosen & (ranks < ((counts + 1) // 2)[labels])
         if kind == "text-prompt":
             every = np.ones(len(self.base.class_names), bool)
             return self._text(kind, first_half, chosen & ~first_half, every)

@@ -1,0 +1,107 @@
+"""Images of other datasets, which join a test set and can only be answered wrongly."""
+
+from collections.abc import Iterable, Sequence
+from math import ceil
+
+import numpy as np
+
+from misd.arrays import Flags
+from misd.classifier import Images
+from misd.datasets.catalog import family_of
+from misd.datasets.sampling import UNKNOWN_SHARE, ranks_within_class
+from misd.embeddings import (
+    FORMAT_VERSION,
+    Embeddings,
+    check_features,
+    check_logits,
+    descriptions,
+)
+from misd.errors import MisdError
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.files import PathLike
+from misd.storage.rounding import from_bytes
+
+_KEYS = ("test_features", "test_second_features", "test_logits")
+
+
+def from_other_cells(data: Embeddings, cells: Iterable[Embeddings]) -> Images | None:
+    """From the unrelated datasets of its backbone, less any class that has one of its names."""
+    if data.test_logits is not None or data.backbone == Embeddings.backbone:
+        return None  # nothing says that another cell went through the same network
+    known = {_plain(name) for name in data.class_names if not name.isdecimal()}
+    sets = []
+    for other in cells:
+        alike = other.test_features.shape[1] == data.test_features.shape[1]
+        if alike and other.backbone == data.backbone and _family(other) != _family(data):
+            shared = [k for k, name in enumerate(other.class_names) if _plain(name) in known]
+            images = other.test[~np.isin(other.test_labels, shared)]
+            sets.append(data.classifier.see(images.features, images.second_features))
+    return mixture(data, sets)
+
+
+def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
+    """Evenly from each set, until they are a fifth of the stream. Every seed gets the same."""
+    source = np.repeat(np.arange(len(sets)), [len(images) for images in sets])
+    if not len(source):
+        return None
+    wanted = ceil(len(data.test_labels) * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE))
+    kept = np.zeros(len(source), bool)
+    kept[np.argsort(ranks_within_class(source, 0), kind="stable")[:wanted]] = True
+    parts = zip(*map(_arrays, sets), strict=True)
+    features, second, logits = (_joined(arrays, kept) for arrays in parts)
+    assert features is not None
+    return data.classifier.see(features, second, logits)
+
+
+def save_foreign(path: PathLike, images: Images) -> None:
+    arrays = {key: a for key, a in zip(_KEYS, _arrays(images), strict=True) if a is not None}
+    write_archive(path, arrays, 1)
+
+
+def load_foreign(path: PathLike, data: Embeddings) -> Images:
+    """The test rows of any embeddings file, as `data`'s classifier sees them. No label is read."""
+    arrays = from_bytes(read_archive(path, FORMAT_VERSION))
+    try:
+        return _checked(arrays, data)
+    except MisdError as error:
+        raise MisdError(f"{path}: {error}") from error
+
+
+def _checked(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
+    if "test_features" not in arrays:
+        raise MisdError("it lacks test_features, which hold the foreign images")
+    backbone = descriptions(arrays).get("backbone", data.backbone)
+    if len({backbone, data.backbone} - {Embeddings.backbone}) > 1:
+        raise MisdError(f"it is from {backbone}; embed the foreign images with {data.backbone}")
+    features, second, logits = check_features("test_features", arrays["test_features"]), None, None
+    if features.shape[1] != (width := data.test_features.shape[1]) or not len(features):
+        raise MisdError(f"test_features has shape {features.shape}, not rows of width {width}")
+    if data.test_logits is not None:
+        if "test_logits" not in arrays:
+            raise MisdError("it lacks test_logits; add those of the network that is benchmarked")
+        classes = data.classifier.class_count
+        logits = check_logits("test_logits", arrays["test_logits"], len(features), classes)
+    if data.test_second_features is not None and "test_second_features" in arrays:
+        second = check_features("test_second_features", arrays["test_second_features"])
+        if second.shape != (shape := (len(features), data.test_second_features.shape[1])):
+            raise MisdError(f"test_second_features has shape {second.shape}, not {shape}")
+    return data.classifier.see(features, second, logits)
+
+
+def _arrays(images: Images) -> tuple[np.ndarray | None, ...]:
+    return images.features, images.second_features, images.own_logits
+
+
+def _joined(arrays: Sequence[np.ndarray | None], kept: Flags) -> np.ndarray | None:
+    """None unless every set has it."""
+    present = [array for array in arrays if array is not None]
+    alike = len(present) == len(arrays) and len({array.shape[1] for array in present}) == 1
+    return np.concatenate(present)[kept] if alike else None
+
+
+def _family(data: Embeddings) -> str:
+    return family_of(data.dataset) or data.dataset
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())
