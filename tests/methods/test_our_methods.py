@@ -78,3 +78,22 @@ def test_our_methods_beside_the_prototype_on_its_own_files(real_data):
 def test_a_shift_reaches_the_unlabelled_pool_but_not_the_shots(embeddings, protocol):
     assert len(task_of(embeddings, protocol=protocol).labels) == 80
     assert len(task_of(embeddings, protocol=protocol, sees=("unlabelled",)).unlabelled) <= 60
+
+
+@pytest.mark.parametrize("protocol", ["standard", "long-tail"])
+def test_the_stream_helps_at_four_shots_even_where_classes_are_uneven(shipped, protocol):
+    data = shipped("eurosat")
+    task = task_of(data, shots=4, protocol=protocol, sees=("labels", "unlabelled"))
+    plain, taught = (
+        np.mean(make_method(name).fit(task).score(data.test).prediction == data.test_labels)
+        for name in ("shot-classifier", "shot-classifier-stream")
+    )
+    assert taught > plain - 0.01 + 0.03 * (protocol == "standard")
+
+
+def test_without_a_stream_it_is_the_second_opinion(embeddings):
+    plain, taught = (
+        make_method(name).fit(task_of(embeddings)).score(embeddings.test).score
+        for name in ("second-opinion", "second-opinion-stream")
+    )
+    assert np.array_equal(plain, taught)

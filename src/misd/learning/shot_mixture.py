@@ -39,7 +39,7 @@ class Panel:
     @classmethod
     def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["Panel", Evidence]:
         """Also gives the evidence on the shots at `rows`, each left out in turn."""
-        model = ClassModel.fit(shots.unit, labels, shots.classifier.unit_text)
+        model = ClassModel.fit(shots.unit, labels, _text_of(shots))
         sample = shots[rows] if len(rows) else shots
         evidence = model.left_out(sample.unit, rows) if len(rows) else model.evidence(sample.unit)
         spreads = np.sqrt([opinion.var(1).mean() for opinion in _opinions(model, sample, evidence)])
@@ -67,9 +67,18 @@ class Panel:
 
 
 def _opinions(model: ClassModel, images: Images, evidence: Evidence) -> list[Floats]:
-    classifier = images.classifier
-    centred = images.logits - classifier.logit_scale * classifier.unit_text @ model.centre
-    return [images.logits, evidence.text, centred, evidence.gaussian, evidence.neighbours]
+    """Without text or logits, their opinions are all zero and count for nothing."""
+    centred = logits = images.logits if images.has_logits else np.zeros_like(evidence.text)
+    if (classifier := images.classifier).has_text and images.own_logits is None:
+        centred = logits - classifier.logit_scale * classifier.unit_text @ model.centre
+    return [logits, evidence.text, centred, evidence.gaussian, evidence.neighbours]
+
+
+def _text_of(images: Images) -> Floats:
+    classifier, width = images.classifier, images.features.shape[1]
+    return (
+        classifier.unit_text if classifier.has_text else np.zeros((classifier.class_count, width))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +117,7 @@ class ShotMixture:
 
     def logits(self, images: Images) -> Floats:
         terms = self.panel.terms(images, self.panel.model.evidence(images.unit))
-        total = np.zeros_like(images.logits)
+        total = np.zeros((len(images), images.classifier.class_count))
         for weight, term in zip(self.weights, terms, strict=True):
             total += weight * term
         return total
