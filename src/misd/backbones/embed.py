@@ -40,6 +40,7 @@ def embed(
         embedder.classes(images.prompt_names, benchmark) if benchmark else None,
         train_second_features=train_second,
         test_second_features=test_second,
+        train_groups=images.train.groups,
         provenance={
             "source": images.source,
             "weights": f"{spec.architecture}:{spec.tag}"

@@ -1,24 +1,22 @@
 """A user's own images: class folders, a table of path and label, or a hub dataset."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from misd.errors import MisdError, one_line, warn
 from misd.inputs import hub_source
 from misd.inputs.image_files import entries, find_images, is_image, read_image
 from misd.inputs.image_set import Split
-from misd.inputs.spreadsheet import read_table
+from misd.inputs.label_table import read_label_table
+from misd.inputs.locations import RowReference as RowReference
+from misd.inputs.locations import row_reference as row_reference
+from misd.inputs.names import NO_CLASS, to_label
 from misd.storage.files import PathLike
 
-_COLUMNS = {
-    "path": ["filepath", "imagepath", "filename", "file", "image"],
-    "label": ["class", "classname", "category"],
-}
 _POOL_SPLITS = ("train", "training", "val", "valid", "validation")
 _TEST_SPLITS = ("test", "testing")
 
@@ -28,6 +26,10 @@ class Item(NamedTuple):
     read: Callable[[], bytes | MisdError]
     label: str | None
     is_test: bool = False
+    group: str | None = None
+    """Images of one group, such as the frames of a video, are not independent."""
+    audit: bool | None = None
+    """Whether the row was drawn at random. None where the source does not say."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Collection:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({item.label for item in self.items if item.label is not None})
+        return sorted({item.label for item in self.items if item.label is not None} - {NO_CLASS})
 
 
 def read_collection(source: PathLike) -> Collection:
@@ -58,8 +60,7 @@ def read_collection(source: PathLike) -> Collection:
 
 
 def file_items(paths: Iterable[Path], label: str | None, is_test: bool = False) -> list[Item]:
-    # macOS stores accents as separate marks, and one class must not become two.
-    label = label and unicodedata.normalize("NFC", label)
+    label = label and to_label(label)
     return [Item(str(path), partial(read_image, path), label, is_test) for path in paths]
 
 
@@ -86,39 +87,16 @@ def _from_folders(folder: Path, is_test: bool = False) -> list[Item]:
 
 
 def _from_table(table: Path) -> list[Item]:
-    """Paths start at the table's folder. A row without a label is an unlabelled image."""
-    items: list[Item] = []
-    spellings: dict[str, str] = {}
-    for line, (location, label, *split) in read_table(table, _COLUMNS, {"split": []}):
-        if not location:
-            raise MisdError(f"{table}, line {line}: the path is empty; mend or remove the row")
-        label = " ".join(label.split())
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise MisdError(
-                f"{table}, line {line}: the labels {label!r} and {other!r} differ only in case; "
-                "spell one class one way"
-            )
-        is_test = "".join(split).lower() in _TEST_SPLITS
-        items += file_items([_locate(location, table.parent)], label or None, is_test)
-    return items
+    return [
+        Item(name, partial(_read_named, name), label, split in _TEST_SPLITS, group, audit)
+        for name, label, split, group, audit in read_label_table(table)
+    ]
 
 
-def _locate(location: str, folder: Path) -> Path:
-    written = PureWindowsPath(location)
-    spellings = [location, written.as_posix()]
-    spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
-    candidates = [start / spelling for start in (folder, Path()) for spelling in spellings]
-    if written.drive:  # written on another machine: its end may still lead to the image from here
-        parts = written.parts
-        candidates += [folder.joinpath(*parts[first:]) for first in range(1, len(parts))]
-    return next((path for path in candidates if _exists(path)), candidates[0])
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # such as a name that is too long
-        return False
+def _read_named(name: str) -> bytes | MisdError:
+    if row_reference(name):
+        return MisdError("it is a row of an embeddings file, and no image")
+    return read_image(Path(name))
 
 
 def _from_hub(location: str) -> list[Item]:
@@ -130,6 +108,7 @@ def _from_hub(location: str) -> list[Item]:
         raise MisdError(
             f"{location} is no file, class folder or readable hub dataset ({one_line(error)})"
         ) from error
+    names = names and [NO_CLASS if to_label(name) == NO_CLASS else name for name in names]
     return [
         Item(
             f"{location}, {name} row {row}",

@@ -20,6 +20,8 @@ class Split:
     labels: NDArray[np.int64]
     read: Callable[[Sequence[int]], Iterator[bytes]]
     """Yields the image files of the given rows, in the given order."""
+    groups: NDArray[np.str_] | None = None
+    """Rows of one group are not independent."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -29,7 +31,11 @@ class Split:
 
     def take(self, rows: Iterable[int]) -> "Split":
         kept = [int(row) for row in rows]
-        return Split(self.labels[kept], lambda wanted: self.read([kept[row] for row in wanted]))
+        return Split(
+            self.labels[kept],
+            lambda wanted: self.read([kept[row] for row in wanted]),
+            None if self.groups is None else self.groups[kept],
+        )
 
     @staticmethod
     def of(images: Sequence[bytes], labels: Iterable[int]) -> "Split":

@@ -6,6 +6,13 @@ import unicodedata
 from misd.errors import MisdError
 
 PLAIN_TEMPLATE = "a photo of a {}"
+NO_CLASS = "(none)"
+"""The label of an image of no known class."""
+
+
+def to_label(name: str) -> str:
+    """One spelling for each class: macOS stores accents as separate marks."""
+    return NO_CLASS if name.strip().casefold() == NO_CLASS else unicodedata.normalize("NFC", name)
 
 
 def to_words(name: str) -> str:

@@ -8,12 +8,9 @@ import numpy as np
 
 from misd.arrays import Flags, Floats
 from misd.errors import MisdError
-from misd.inputs.spreadsheet import Row, read_table
+from misd.inputs.spreadsheet import Row, read_table, truth
 
 _COLUMNS = {"confidence": ["score"], "correct": ["iscorrect"]}
-_TRUE = ("1", "1.0", "1,0", "1.00", "1,00", "true", "t", "yes", "y", "wahr", "vrai", "verdadero")
-_FALSE = ("0", "0.0", "0,0", "0.00", "0,00", "false", "f", "no", "n", "falsch", "faux", "falso")
-_OUTCOMES = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:[eE]([+-]?\d{1,3}))?\s*(%?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}\s*%?")
 
@@ -39,7 +36,7 @@ def _number(path: Path, row: Row) -> float:
 
 
 def _outcome(path: Path, row: Row) -> bool:
-    if (outcome := _OUTCOMES.get(row.cells[1].casefold())) is None:
+    if (outcome := truth(row.cells[1])) is None:
         raise MisdError(
             f"{path}, line {row.line}: correct is {row.cells[1][:40]!r}; it must be 1 or 0, true "
             "or false, or yes or no"

@@ -19,6 +19,9 @@ MAX_TABLE_BYTES = 2 << 30
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
+_TRUE = "1 1.0 1,0 1.00 1,00 true t yes y wahr vrai verdadero verdadeiro vero waar prawda истина"
+_FALSE = "0 0.0 0,0 0.00 0,00 false f no n falsch faux falso onwaar fałsz ложь"
+_TRUTHS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column, and the other headings that it may go by."""
 
@@ -26,6 +29,17 @@ Columns = Mapping[str, Sequence[str]]
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+
+class Record(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """By column. An optional column that the table lacks is absent."""
+
+
+def truth(cell: str) -> bool | None:
+    """Yes or no as people and spreadsheets write them, or None for anything else."""
+    return _TRUTHS.get(cell.casefold())
 
 
 def read_text(path: Path) -> str:
@@ -37,14 +51,22 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path, columns: Columns, optional: Columns | None = None) -> list[Row]:
+    """The wanted cells of each row in order, then the optional ones if the table has them all."""
+    every = [*columns, *(optional or {})]
+    return [
+        Row(line, [cells[name] for name in (every if len(cells) == len(every) else columns)])
+        for line, cells in read_records(path, columns, optional)
+    ]
+
+
+def read_records(path: Path, columns: Columns, optional: Columns | None = None) -> list[Record]:
     """The wanted cells of each row under the header. Titles and empty rows are passed over."""
     seen: list[str] = []
     for rows in _readings(path):
         with suppress(csv.Error):  # quotes make no sense under the wrong delimiter
             for row in islice(rows, _HEADER_WITHIN):
-                if places := _places(path, row.cells, columns):
-                    places += _places(path, row.cells, optional or {})
-                    return _body(path, _whole(path, rows, row.line), row, places)
+                if _is_header(row.cells, columns):
+                    return _body(path, _whole(path, rows, row.line), row, columns, optional or {})
                 seen = max(seen, row.cells, key=len)
     found = f"its widest row starts {one_line(Exception(seen[:6]))}" if seen else "it is empty"
     raise MisdError(f"{path} needs a header with the columns {' and '.join(columns)}; {found}")
@@ -121,28 +143,39 @@ def _heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.casefold())
 
 
-def _places(path: Path, cells: list[str], columns: Columns) -> list[int]:
-    headings = [_heading(cell) for cell in cells]
-    names = [next((n for n in (c, *also) if n in headings), None) for c, also in columns.items()]
-    if None in names:
-        return []
-    if twice := [name for name in names if headings.count(name or "") > 1]:
-        raise MisdError(f"{path} has two columns named {twice[0]}; rename or remove one")
-    return [headings.index(name or "") for name in names]
+def _is_header(cells: list[str], columns: Columns) -> bool:
+    headings = {_heading(cell) for cell in cells}
+    return all(headings.intersection((column, *also)) for column, also in columns.items())
 
 
-def _body(path: Path, rows: Iterator[Row], header: Row, places: list[int]) -> list[Row]:
-    body, headings = [], [_heading(header.cells[place]) for place in places]
+def _places(path: Path, cells: list[str], columns: Columns) -> dict[str, int]:
+    headings, places = [_heading(cell) for cell in cells], {}
+    for column, also in columns.items():
+        if name := next((name for name in (column, *also) if name in headings), None):
+            if headings.count(name) > 1:
+                raise MisdError(f"{path} has two columns named {name}; rename or remove one")
+            places[column] = headings.index(name)
+    return places
+
+
+def _body(
+    path: Path, rows: Iterator[Row], first: Row, columns: Columns, optional: Columns
+) -> list[Record]:
+    body, header, every = [], first.cells, {**columns, **optional}
+    places = _places(path, header, every)
+    headings = {column: _heading(header[places[column]]) for column in columns}
     for line, cells in rows:
-        if any(cells[len(header.cells) :]):
+        wanted = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
+        # Files that were joined repeat their header, perhaps with other optional columns.
+        if all(_heading(wanted[column]) == heading for column, heading in headings.items()):
+            header, places = cells, _places(path, cells, every)
+        elif any(cells[len(header) :]):
             raise MisdError(
                 f"{path}, line {line}: more cells than the header has; quote any value that "
                 "holds the separator, such as a decimal comma"
             )
-        wanted = [cells[place] if place < len(cells) else "" for place in places]
-        # Files that were joined repeat their header.
-        if wanted[0][:1].isdigit() or [_heading(cell) for cell in wanted] != headings:
-            body.append(Row(line, wanted))
+        else:
+            body.append(Record(line, wanted))
     if not body:
         raise MisdError(f"{path} has a header but no rows")
     return body

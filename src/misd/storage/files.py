@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def cache_dir() -> Path:
@@ -59,8 +60,13 @@ def write_json(path: PathLike, value: object) -> None:
 
 def inert(value: object) -> object:
     """Keep a spreadsheet from running a name such as `=cmd()` as a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    risky = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
     return f"'{value}" if risky else value
+
+
+def undo_inert(text: str) -> str:
+    """The text that `inert` was given."""
+    return text[1:] if text.startswith("'") and text.startswith(_FORMULA_STARTS, 1) else text
 
 
 def csv_text(table: "pd.DataFrame") -> str:
