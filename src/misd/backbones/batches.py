@@ -22,6 +22,9 @@ def encode_pictures(
     encoder: Encoder, pictures: Sequence[Picture], batch_size: int, cores: int
 ) -> list[Result]:
     """One result a picture, in order."""
+    if len(pictures) == 1 and (encoder.device != "cpu" or torch.get_num_threads() == cores):
+        # A new thread would have to start PyTorch's own threads anew.
+        return _forward(encoder, [_prepare(encoder, pictures[0])])
     encode = _on_cpu if encoder.device == "cpu" else _on_gpu
     return [result for batch in encode(encoder, pictures, batch_size, cores) for result in batch]
 

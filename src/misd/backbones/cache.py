@@ -26,6 +26,14 @@ def cache_file(weights_digest: str, precision: str) -> Path:
     return cache_dir() / "embeddings" / f"{weights_digest[:24]}-{precision}-{version}.sqlite"
 
 
+class NoCache:
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, Vector]:
+        return {}
+
+    def put(self, vectors: Mapping[bytes, Vector]) -> None:
+        """Keeps nothing."""
+
+
 class VectorCache:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,15 +1,17 @@
 """Images and texts in, vectors out. Each is encoded once, and the model loads only if needed."""
 
 import hashlib
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
+from PIL import Image
 
-from misd.backbones.cache import Vector, VectorCache, cache_file
+from misd.backbones.cache import NoCache, Vector, VectorCache, cache_file
 from misd.backbones.weights import find_weights
 from misd.errors import MisdError, one_line, unknown
 from misd.inputs.names import fill
@@ -26,19 +28,24 @@ if TYPE_CHECKING:
 Encoded = dict[bytes, Vector | MisdError]
 _SHARD, _SHARDS_AT_ONCE = 32, 64
 _BATCHES_A_WORKER, _CHUNK_BYTES = 4, 1 << 30
+# Loading a model patches PyTorch for the whole process, and a tokeniser keeps state between calls.
+_LOADING, _TOKENIZING, _COUNTING = threading.RLock(), threading.Lock(), threading.Lock()
 
 
 class Embedder:
+    """Safe to call from several threads. With `cache=False` it never touches misd's cache."""
+
     def __init__(
         self,
         backbone: str = DEFAULT_BACKBONE,
         weights: PathLike | None = None,
         precision: hardware.Precision = "auto",
+        cache: bool = True,
     ) -> None:
         if precision not in get_args(hardware.Precision):
             raise unknown("precision", precision, get_args(hardware.Precision))
         self.backbone = backbone
-        self.weights = find_weights(backbone, weights)
+        self.weights = find_weights(backbone, weights, cache)
         self._folder = Path(weights).absolute() if weights else None
         self.digest = self.weights.digest
         self.device = "cpu" if precision == "int16" else hardware.best_device()
@@ -46,7 +53,7 @@ class Embedder:
         on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
-        self.cache = VectorCache(cache_file(self.digest, self.precision))
+        self.cache = VectorCache(cache_file(self.digest, self.precision)) if cache else NoCache()
 
     def __getstate__(self) -> dict[str, object]:
         """A copy loads the model again: the hooks of bf16 cannot be pickled."""
@@ -54,6 +61,17 @@ class Embedder:
 
     @cached_property
     def encoder(self) -> "Encoder":
+        with _LOADING:
+            if "encoder" not in vars(self):
+                vars(self)["encoder"] = self._load()
+        return cast("Encoder", vars(self)["encoder"])
+
+    def warm_up(self) -> None:
+        """Load the model and run it once, so that the first image waits for neither."""
+        Image.init()
+        self.encode({b"": Image.new("RGB", (64, 64))})
+
+    def _load(self) -> "Encoder":
         encoder: Encoder
         try:
             if self.weights.spec.library == "open_clip":
@@ -81,13 +99,16 @@ class Embedder:
     def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
         remaining = map(in_rgb, pictures)
         while chunk := self._next_chunk(remaining):
-            keys = [_content_key(picture) for picture in chunk]
+            # Hashing a large picture takes time, and a lone one has nothing to be found in.
+            is_alone = len(chunk) == 1 and isinstance(self.cache, NoCache)
+            keys = [b""] if is_alone else [_content_key(picture) for picture in chunk]
             results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
             new = {key: p for key, p in zip(keys, chunk, strict=True) if key not in results}
             for encoded in self._encode_shards(new) if new else ():
                 made = {key: v for key, v in encoded.items() if not isinstance(v, MisdError)}
                 self.cache.put(made)
-                self.images_encoded += len(made)
+                with _COUNTING:
+                    self.images_encoded += len(made)
                 results |= encoded
             yield [results[key] for key in keys]
 
@@ -109,7 +130,9 @@ class Embedder:
         new = [text for text, key in keys.items() if key not in known]
         for start in range(0, len(new), 16):
             batch = new[start : start + 16]
-            vectors = self.encoder.encode_tokens(self.encoder.tokenize(batch)).cpu().numpy()
+            with _TOKENIZING:
+                tokens = self.encoder.tokenize(batch)
+            vectors = self.encoder.encode_tokens(tokens).cpu().numpy()
             made = dict(zip((keys[text] for text in batch), vectors, strict=True))
             self.cache.put(made)
             known |= made
@@ -147,7 +170,8 @@ class Embedder:
     def _encode_shards(self, pictures: dict[bytes, Picture]) -> Iterable[Encoded]:
         if not scheduler_address():
             return [self.encode(pictures)]
-        items, model = list(pictures.items()), (self.backbone, self._folder, self.precision)
+        items = list(pictures.items())
+        model = (self.backbone, self._folder, self.precision, self.weights.cache)
         shards = (dict(items[start:][:_SHARD]) for start in range(0, len(items), _SHARD))
         return run_all([partial(_encode_on_worker, model, self.digest, shard) for shard in shards])
 
@@ -159,20 +183,21 @@ class Embedder:
         from misd.backbones.threads import usable_cores
 
         cores = cores or (usable_cores() if self.device == "cpu" else worker_count())
+        size = self.batch_size  # another thread may halve it meanwhile
         try:
-            results = encode_pictures(self.encoder, [*pictures.values()], self.batch_size, cores)
+            results = encode_pictures(self.encoder, [*pictures.values()], size, cores)
         except RuntimeError as error:
             # Apple's GPUs raise no OutOfMemoryError.
             if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
                 raise
-            if self.batch_size == 1 or "encoder" not in vars(self):
+            if size == 1 or "encoder" not in vars(self):
                 raise MisdError(f"{self.backbone} does not fit the device's memory") from error
         else:
             if not all(isinstance(r, MisdError) or np.isfinite(r).all() for r in results):
                 raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
             return dict(zip(pictures, results, strict=True))
         # Outside the handler, whose traceback holds on to the failed batch's memory.
-        self.batch_size //= 2
+        self.batch_size = min(self.batch_size, size // 2)
         return self.encode(pictures, cores)
 
 
@@ -180,7 +205,9 @@ _worker_embedder = cache(Embedder)
 
 
 def _encode_on_worker(
-    model: tuple[str, Path | None, hardware.Precision], digest: str, pictures: dict[bytes, Picture]
+    model: tuple[str, Path | None, hardware.Precision, bool],
+    digest: str,
+    pictures: dict[bytes, Picture],
 ) -> Encoded:
     embedder = _worker_embedder(*model)
     if embedder.digest != digest:

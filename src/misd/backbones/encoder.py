@@ -59,7 +59,9 @@ class Encoder(ABC):
         if self.device == "cuda":
             pixels = pixels.pin_memory()
         pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
-        return self._image_features(pixels.to(self.image_dtype)).float()
+        with torch.autocast(self.device, enabled=False):  # a caller's would change the precision
+            return self._image_features(pixels.to(self.image_dtype)).float()
 
     def encode_tokens(self, tokens: Tensor) -> Tensor:
-        return self._text_features(tokens.to(self.device)).float()
+        with torch.autocast(self.device, enabled=False):
+            return self._text_features(tokens.to(self.device)).float()

@@ -1,7 +1,7 @@
 """Find a model's files, on the hub or in a folder, and identify them by content."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -40,6 +40,8 @@ class Weights:
     spec: ModelSpec
     path: Path
     """A folder for transformers and for self-describing open_clip models, else a checkpoint."""
+    cache: bool = field(default=True, compare=False)
+    """Whether the digests of its files may be kept on disk."""
 
     @property
     def digest(self) -> str:
@@ -51,7 +53,11 @@ class Weights:
             weights = _WEIGHT_SUFFIXES[:1] if has_safetensors else _WEIGHT_SUFFIXES
             kinds = (*weights, ".json", ".model", ".txt")
             files = sorted(file for file in self.path.iterdir() if file.suffix in kinds)
-        parts = [self.spec.architecture, self.spec.tag, *map(file_digest, files)]
+        parts = [
+            self.spec.architecture,
+            self.spec.tag,
+            *(file_digest(f, self.cache) for f in files),
+        ]
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
 
@@ -68,21 +74,21 @@ def parse(name: str) -> ModelSpec:
     raise unknown("backbone", name, [*BACKBONES, *others])
 
 
-def find_weights(name: str, folder: PathLike | None = None) -> Weights:
+def find_weights(name: str, folder: PathLike | None = None, cache: bool = True) -> Weights:
     spec = parse(name)
     if folder is not None and not Path(folder).exists():
         raise MisdError(f"the weights for {name} are not at {folder}")
     path = Path(folder) if folder is not None else Path(name) if Path(name).is_dir() else None
-    path = path or local_copy(name) or _download(name, spec)
+    path = path or local_copy(name) or _download(name, spec, cache)
     if spec.library == "open_clip":
-        return Weights(spec, _checkpoint(path))
+        return Weights(spec, _checkpoint(path), cache)
     if (path / "open_clip_config.json").exists() and not (
         path / "preprocessor_config.json"
     ).exists():
-        return Weights(ModelSpec("open_clip", spec.repo), path)
+        return Weights(ModelSpec("open_clip", spec.repo), path, cache)
     if not (path / "config.json").exists():
         raise MisdError(f"{path} holds no model: it has no config.json or open_clip_config.json")
-    return Weights(spec, path)
+    return Weights(spec, path, cache)
 
 
 def _checkpoint(path: Path) -> Path:
@@ -95,10 +101,10 @@ def _checkpoint(path: Path) -> Path:
     raise MisdError(f"{path} holds no open_clip checkpoint ({', '.join(_WEIGHT_SUFFIXES)})")
 
 
-def _download(name: str, spec: ModelSpec) -> Path:
+def _download(name: str, spec: ModelSpec, cache: bool) -> Path:
     try:
         path = _from_open_clip(spec) if spec.library == "open_clip" else _from_hub(spec)
-        verify_downloads(path.iterdir() if path.is_dir() else [path])
+        verify_downloads(path.iterdir() if path.is_dir() else [path], cache)
         return path
     except MisdError:
         raise

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from misd.storage.files import cache_dir, write_text
@@ -19,10 +20,20 @@ def sha256_of(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def file_digest(file: Path) -> str:
-    """SHA-256, remembered by path, size and time, because weights are gigabytes."""
+@lru_cache
+def _digest_in_memory(file: Path, _stamp: str) -> str:
+    return sha256_of(file)
+
+
+def file_digest(file: Path, cache: bool = True) -> str:
+    """SHA-256, remembered by path, size and time, because weights are gigabytes.
+
+    Without `cache`, only this process remembers it.
+    """
     status = file.stat()
     stamp = f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    if not cache:
+        return _digest_in_memory(file, stamp)
     memo = cache_dir() / "digests" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
     if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
         return known
@@ -40,9 +51,9 @@ def content_digest(path: Path) -> str:
     return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
-def verify_downloads(files: Iterable[Path]) -> None:
+def verify_downloads(files: Iterable[Path], cache: bool = True) -> None:
     """The hub's cache links each file to a blob that is named for its checksum."""
-    damaged = [file for file in files if file.is_symlink() and not _is_intact(file)]
+    damaged = [file for file in files if file.is_symlink() and not _is_intact(file, cache)]
     for file in damaged:
         file.resolve().unlink()
         file.unlink()
@@ -50,8 +61,9 @@ def verify_downloads(files: Iterable[Path]) -> None:
         raise OSError(f"{damaged[0].name} failed its checksum and was removed, so try again")
 
 
-def _is_intact(link: Path) -> bool:
+def _is_intact(link: Path, cache: bool) -> bool:
     blob = link.readlink()
     if blob.parent.name != "blobs" or not link.is_file() or len(blob.name) not in (40, 64):
         return True
-    return blob.name == (file_digest(link) if len(blob.name) == 64 else blob_id(link.read_bytes()))
+    found = file_digest(link, cache) if len(blob.name) == 64 else blob_id(link.read_bytes())
+    return found == blob.name
