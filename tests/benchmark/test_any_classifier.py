@@ -51,7 +51,7 @@ def features_only(logits_only):
 
 @pytest.mark.parametrize("name", PEERS)
 def test_a_method_runs_or_is_not_applicable(with_both, logits_only, features_only, name):
-    answers = name.endswith("classifier")
+    answers = "-classifier" in name
     for data, applies in (
         (with_both, name not in NEED_THE_TEXTS_LOGITS),
         (logits_only, name not in NEED_TEXT),

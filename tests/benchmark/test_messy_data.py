@@ -111,7 +111,7 @@ def test_foreign_images_from_a_file_and_from_rows_without_a_class(embeddings, tm
         run_benchmark(some, foreign=[file], **options),
     ]
     assert [table["unknown_share"].item() for table in tables] == [0.2, 0.25, 0.4]
-    with pytest.raises(MisdError, match="name their embeddings with --foreign"):
+    with pytest.raises(MisdError, match="name some with --foreign"):
         run_benchmark(embeddings, protocol="foreign-images")
 
 

@@ -9,6 +9,8 @@ import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -59,23 +61,32 @@ class Bootstrap:
         return [cell for cell in every if all(self.runs(cell, arm) for arm in arms)]
 
     def draws(self, cell: Cell, arm: Arm, metric: str) -> Floats:
+        def known_over_unknown(outcome: Outcome, counts: Ints) -> Floats:
+            assert outcome.unknown is not None
+            return self._resampled(
+                cell, ["auroc"], replace(outcome, correct=~outcome.unknown), counts
+            )
+
+        if metric == "ood_auroc":
+            return self.statistic(cell, arm, known_over_unknown)[0]
         return self.several(cell, arm, [metric])[0]
 
     def several(self, cell: Cell, arm: Arm, metrics: Sequence[str]) -> Floats:
         """Metrics x draws. Asking for them together saves passes over the resamples."""
+        return self.statistic(cell, arm, partial(self._resampled, cell, metrics), len(metrics))
 
-        def compute(outcome: Outcome, counts: Ints) -> Floats:
-            parts = (outcome.row, outcome.score, outcome.correct)
-            content = hashlib.sha256(b"".join(part.tobytes() for part in parts))
-            content.update(f"{cell[1]} {counts.shape}".encode())
-            keys = {metric: f"{content.hexdigest()[:32]}-{metric}" for metric in metrics}
-            if new := [metric for metric, key in keys.items() if key not in self._known]:
-                found = resampled_metrics(outcome.score, outcome.correct, counts, new, outcome.row)
-                self._known.update({keys[metric]: values for metric, values in found.items()})
-            self.used.update(keys.values())
-            return np.stack([self._known[keys[metric]] for metric in metrics])
-
-        return self.statistic(cell, arm, compute, len(metrics))
+    def _resampled(
+        self, cell: Cell, metrics: Sequence[str], outcome: Outcome, counts: Ints
+    ) -> Floats:
+        parts = (outcome.row, outcome.score, outcome.correct)
+        content = hashlib.sha256(b"".join(part.tobytes() for part in parts))
+        content.update(f"{cell[1]} {counts.shape}".encode())
+        keys = {metric: f"{content.hexdigest()[:32]}-{metric}" for metric in metrics}
+        if new := [metric for metric, key in keys.items() if key not in self._known]:
+            found = resampled_metrics(outcome.score, outcome.correct, counts, new, outcome.row)
+            self._known.update({keys[metric]: values for metric, values in found.items()})
+        self.used.update(keys.values())
+        return np.stack([self._known[keys[metric]] for metric in metrics])
 
     def statistic(
         self, cell: Cell, arm: Arm, compute: Callable[[Outcome, Ints], Floats], width: int = 1

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
@@ -43,9 +43,12 @@ class CellInfo(BaseModel):
     test_images: int
     provenance: dict[str, Any]
     confirmation: bool = False
+    answers: Literal["text", "logits", "none"] = "text"
+    """Where the answers that are audited come from."""
 
     @classmethod
     def of(cls, embeddings: Embeddings) -> "CellInfo":
+        own_logits, has_text = embeddings.test_logits is not None, embeddings.classifier.has_text
         return cls(
             backbone=embeddings.backbone,
             dataset=embeddings.dataset,
@@ -54,6 +57,7 @@ class CellInfo(BaseModel):
             test_images=len(embeddings.test_labels),
             provenance=embeddings.provenance,
             confirmation=is_confirmation(embeddings.dataset),
+            answers="logits" if own_logits else "text" if has_text else "none",
         )
 
 

@@ -12,6 +12,9 @@ from misd.errors import MisdError
 from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from misd.classifier import Images
     from misd.embeddings import Embeddings
 
 
@@ -46,6 +49,18 @@ def _embeddings(
     return embed(images, Embedder(name, weights, options.precision_name(precision)), [template])
 
 
+def _foreign_images(
+    source: Path, data: "Embeddings", weights: Path | None, precision: str
+) -> "Images":
+    from misd.backbones.embedder import Embedder
+    from misd.inputs.image_files import find_images, read_image
+
+    if not (paths := list(find_images(source))):
+        raise MisdError(f"--foreign {source} holds no images; name a folder that does")
+    embedder = Embedder(data.backbone, weights, options.precision_name(precision))
+    return data.classifier.see(embedder.images(map(read_image, paths), len(paths), str(source)))
+
+
 def embed(
     source: options.Source,
     out: Annotated[Path, Option(help="The embeddings file, .npz.")],
@@ -72,8 +87,13 @@ def benchmark(
     source: options.Source,
     out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
     methods: Annotated[
-        str, Option(metavar="LIST", help="Names from misd methods, files or import paths.")
-    ] = ",".join(DEFAULT_METHODS),
+        str | None,
+        Option(
+            metavar="LIST",
+            help="Names from misd methods, files or import paths. Default: "
+            f"{', '.join(DEFAULT_METHODS)}; three classifiers if the data have no text or logits.",
+        ),
+    ] = None,
     shots: Annotated[str, Option(metavar="LIST", help="Labelled images a class.")] = "16",
     seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
     open_vocabulary: Annotated[
@@ -88,33 +108,65 @@ def benchmark(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     protocol: Annotated[
-        str, Option(metavar="NAME", help="Which images fit and judge, such as long-tail.")
+        str,
+        Option(
+            metavar="NAME",
+            help="Which images fit and judge: standard, open-vocabulary, long-tail, "
+            "absent-classes, unknown-classes, foreign-images, wrong-labels or benchmark-templates.",
+        ),
     ] = "standard",
+    foreign: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="PATH",
+            help="Images of none of the classes, to join the test set: a folder or an embeddings "
+            "file. May be repeated. Implies --protocol foreign-images.",
+        ),
+    ] = None,
 ) -> None:
     """Compare methods on one dataset."""
     from misd.pipeline.standalone import check_folder, check_grid, check_protocol, run_benchmark
 
-    names, counts = options.listed(methods), options.whole_numbers("--shots", shots)
-    check_grid(names, counts, seeds)
-    protocol = check_protocol(protocol, open_vocabulary)
+    names = None if methods is None else options.listed(methods)
+    counts, foreign = options.whole_numbers("--shots", shots), foreign or []
+    check_grid(DEFAULT_METHODS if names is None else names, counts, seeds)
+    protocol = check_protocol(protocol, open_vocabulary, bool(foreign))
+    for path in foreign:
+        if not path.exists():
+            raise MisdError(f"--foreign {path}: no such file or folder")
+        if options.is_embeddings(source) and not options.is_embeddings(path):
+            raise MisdError(f"{source} holds embeddings, so --foreign must name an .npz file too")
     options.check_output(out, folder=True)
     check_folder(out)
     options.choose_workers(jobs, scheduler)
+    data = _embeddings(source, backbone, weights, classes, prompt, precision)
     table = run_benchmark(
-        _embeddings(source, backbone, weights, classes, prompt, precision),
+        data,
         out,
         methods=names,
         shots=counts,
         seeds=seeds,
         protocol=protocol,
         report=report,
+        foreign=[
+            path if options.is_embeddings(path) else _foreign_images(path, data, weights, precision)
+            for path in foreign
+        ],
     )
-    groups = table.groupby(["method", "shots", "subset"], sort=False)
-    means = groups[["accuracy", "auroc", "fpr90_error", "aurc"]].mean().reset_index()
-    print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    _print_means(table)
     print(f"\nWrote {out / 'metrics.csv'}" + f" and {out / 'report.html'}" * report + ".")
     if failed := list(dict.fromkeys(table.loc[table["status"] == "failed", "method"])):
         raise MisdError(f"{', '.join(failed)} failed, as warned above; the other results are kept")
+
+
+def _print_means(table: "pd.DataFrame") -> None:
+    shown = ["accuracy", "auroc", "fpr90_error", "aurc"]
+    shown += [*table.filter(["accepted", "ood_auroc"]).dropna(axis=1, how="all")]
+    means = table.groupby(["method", "shots", "subset"], sort=False)[shown].mean().reset_index()
+    print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    skipped = table[~table["status"].isin(["ok", "failed"])]
+    for (status, reason), runs in skipped.groupby(["status", "notes"], sort=False):
+        print(f"{', '.join(runs['method'].unique())}: {status}: {reason}.")
 
 
 def metrics(

@@ -18,7 +18,7 @@ from misd.experiments.claims import claims_table
 from misd.experiments.held_out import main_runs
 from misd.experiments.label_smoothing import smoothing_table
 from misd.experiments.leaderboard import intervals_table, leaderboard_table
-from misd.experiments.leads import leads_table
+from misd.experiments.leads import leads_table, messy_leads_table, stream_leads_table
 from misd.experiments.midpoint import cost_table
 from misd.experiments.published import published_table
 from misd.experiments.smoothing_statements import statements
@@ -27,6 +27,7 @@ from misd.experiments.thresholds import risk_coverage_table, thresholds_table
 from misd.metrics.calibration import ECE_BINS
 
 Tables = Sequence[pd.DataFrame]
+LEADS = {"leads": leads_table, "leads_messy": messy_leads_table, "leads_stream": stream_leads_table}
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,8 @@ def _answering(study: Study) -> Tables:
     return [answering_table(study.bootstrap, methods, cells) for cells in study.sets]
 
 
-def _leads(study: Study) -> Tables:
-    return [leads_table(study.bootstrap, study.methods, cells) for cells in study.sets]
+def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Tables:
+    return [table(study.bootstrap, study.methods, cells) for cells in study.sets]
 
 
 def _verdicts(study: Study) -> Tables:
@@ -147,7 +148,10 @@ ANALYSES = [
         ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, resamples=True
     ),
     Analysis(("answering", "answering_confirmation"), _answering, resamples=True),
-    Analysis(("leads", "leads_confirmation"), _leads, resamples=True),
+    *(
+        Analysis((name, f"{name}_confirmation"), partial(_leads, table), resamples=True)
+        for name, table in LEADS.items()
+    ),
     Analysis(("tau",), lambda study: [tau_table(study.main)], by_method=True, pipeline_only=True),
     Analysis(("claims", "published"), _verdicts, resamples=True, pipeline_only=True),
     *(

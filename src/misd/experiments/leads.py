@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
+from misd.benchmark.protocols import MESSY, PROTOCOLS
 from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
 from misd.experiments.across_datasets import ByCell, each_dataset, paired
 from misd.experiments.leaderboard import draws_by_method, keeps_predictions, on_every_cell
@@ -23,16 +25,51 @@ _SITUATIONS = [
         for metric in ("accuracy", "accepted")
     ),
 ]
+_MESSY_SITUATIONS = [
+    (arm._replace(protocol=protocol), metric)
+    for protocol in PROTOCOLS_OF_TABLE[MESSY]
+    for arm, metric in ((_AUDITOR, "auroc"), (_CLASSIFIER, "accepted"), (_CLASSIFIER, "ood_auroc"))
+    if metric != "ood_auroc" or PROTOCOLS[protocol].has_unknown_images
+]
+_WITH_STREAM = {arm.method: f"{arm.method}-stream" for arm in (_AUDITOR, _CLASSIFIER)}
 _ALWAYS_SHOWN = ("linear-probe", "linear-probe-classifier")
 # Our own, and a control that games the unseen subset.
-_NO_RIVALS = (_AUDITOR.method, _CLASSIFIER.method, "label-free", "distrust-seen")
+_NO_RIVALS = (*_WITH_STREAM, *_WITH_STREAM.values(), "label-free", "distrust-seen")
 
 
 def leads_table(
     bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
 ) -> pd.DataFrame:
+    return _against_rivals(bootstrap, methods, among, _SITUATIONS)
+
+
+def messy_leads_table(
+    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
+) -> pd.DataFrame:
+    return _against_rivals(bootstrap, methods, among, _MESSY_SITUATIONS)
+
+
+def stream_leads_table(
+    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
+) -> pd.DataFrame:
+    """What unlabelled images add: the rival is the same method without them."""
+    rows = (
+        row
+        for arm, metric in (*_SITUATIONS, *_MESSY_SITUATIONS)
+        if (name := _WITH_STREAM[arm.method]) in methods
+        for row in _rows(bootstrap, [arm.method], among, arm._replace(method=name), metric)
+    )
+    return pd.DataFrame(rows).drop_duplicates()
+
+
+def _against_rivals(
+    bootstrap: Bootstrap,
+    methods: Sequence[str],
+    among: Collection[Cell],
+    situations: Sequence[tuple[Arm, str]],
+) -> pd.DataFrame:
     others = [each for each in methods if each not in _NO_RIVALS]
-    rows = (row for case in _SITUATIONS for row in _rows(bootstrap, others, among, *case))
+    rows = (row for case in situations for row in _rows(bootstrap, others, among, *case))
     return pd.DataFrame(rows).drop_duplicates()
 
 
@@ -41,8 +78,9 @@ def _rows(
 ) -> Iterator[dict[str, Any]]:
     if not (ours := draws_by_method(bootstrap, [arm.method], arm, among, metric).get(arm.method)):
         return
-    auditing = metric == "auroc"
-    others = [m for m in others if keeps_predictions(bootstrap, Arm(m, arm.protocol)) == auditing]
+    if metric != "ood_auroc":  # that one does not depend on the answers, so all compete
+        keeps = {each: keeps_predictions(bootstrap, Arm(each, arm.protocol)) for each in others}
+        others = [each for each in others if keeps[each] == (metric == "auroc")]
     draws = draws_by_method(bootstrap, others, arm, among, metric)
     shown = (*_ALWAYS_SHOWN, *["zero-shot"] * (arm.subset == "unseen"))
     for place, rival in enumerate(on_every_cell(draws)):

@@ -12,5 +12,9 @@ METRIC_TITLES = {
     "accepted": "Share accepted",
     "ece": "ECE",
     "nll": "NLL",
+    "ood_auroc": "OOD-AUROC",
+    "ood_fpr95": "OOD-FPR95",
 }
-LOWER_IS_BETTER = frozenset({"fpr90_success", "fpr90_error", "aurc", "augrc", "ece", "nll"})
+LOWER_IS_BETTER = frozenset(
+    {"fpr90_success", "fpr90_error", "aurc", "augrc", "ece", "nll", "ood_fpr95"}
+)

@@ -10,7 +10,7 @@ import pandas as pd
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
 from misd.benchmark.results import Results
 from misd.errors import warn
-from misd.experiments.analyses import ANALYSES, EXPERIMENT_OF
+from misd.experiments.analyses import ANALYSES, EXPERIMENT_OF, LEADS
 from misd.experiments.verdicts import with_verdicts
 from misd.pipeline.reproduction import gaps
 from misd.storage.files import write_csv
@@ -61,7 +61,7 @@ def _skipped_rows(results: Results, source: Results) -> dict[str, pd.DataFrame]:
     board = source["leaderboard"]
     found["leaderboard"] = board[board["protocol"].isin(skipped)]
     apart = [name for each in ANALYSES for name in each.files if name.endswith("_confirmation")]
-    return found | {name: source[name] for name in apart if results[name].empty}
+    return found | {name: source[name] for name in (*apart, *LEADS) if results[name].empty}
 
 
 def _names(rows: pd.DataFrame) -> pd.DataFrame:

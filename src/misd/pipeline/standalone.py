@@ -27,38 +27,48 @@ from misd.runtime.progress import progress
 from misd.storage.files import PathLike, write_csv
 
 _RESAMPLES = 1000
+_WITHOUT_CLASSIFIER = (
+    "nearest-neighbours-classifier",
+    "linear-probe-classifier",
+    "shot-classifier",
+)
+Foreign = PathLike | Images
 
 
 def run_benchmark(
     embeddings: Embeddings | PathLike,
     out: PathLike | None = None,
     *,
-    methods: Sequence[str] = DEFAULT_METHODS,
+    methods: Sequence[str] | None = None,
     shots: Sequence[int] = (16,),
     seeds: int = 5,
     open_vocabulary: bool = False,
     report: bool = True,
     protocol: str = "standard",
-    foreign: Sequence[PathLike] | PathLike = (),
+    foreign: Sequence[Foreign] | Foreign = (),
 ) -> pd.DataFrame:
     """One row a run and subset. With `out`, also write metrics.csv and the report there.
 
     `open_vocabulary` is short for that protocol. A method that fails is named in a warning, and
     its rows have the status `failed`. `foreign` names embeddings files whose test images join the
-    test set, and implies the protocol `foreign-images`.
+    test set, and implies the protocol `foreign-images`. The default `methods` audit the
+    classifier's answers or, where the data have no classifier, give their own.
     """
-    files = [foreign] if isinstance(foreign, str | os.PathLike) else list(foreign)
-    entrants = check_grid(methods, shots, seeds)
+    files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
+    entrants = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)
     protocol = check_protocol(protocol, open_vocabulary, bool(files))
     if out is not None:
         check_folder(Path(out))
     data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
+    if methods is None and not data.test.has_logits:
+        entrants = check_grid(_WITHOUT_CLASSIFIER, shots, seeds)
     schedule, ranks = [(protocol, k) for k in sorted(set(shots))], draw_ranks(data, seeds)
-    joining = mixture(data, [load_foreign(file, data) for file in files])
+    sets = [each if isinstance(each, Images) else load_foreign(each, data) for each in files]
+    joining = mixture(data, sets)
     if PROTOCOLS[protocol].foreign and not (joining or NO_CLASS in data.test_labels):
         raise MisdError(
-            f"{protocol} needs some: name their embeddings with --foreign, or give test rows the "
-            "label -1"
+            f"{protocol} needs images of no known class; name some with --foreign, or give test "
+            "rows the label -1"
         )
     fit = partial(_fit, data, joining, schedule)
     jobs = [partial(fit, each, ranks[seed], seed) for each in entrants for seed in range(seeds)]

@@ -14,7 +14,18 @@ from misd.report.table import (
     quoted_mark,
     quoted_notes,
 )
-from misd.report.wording import difference, listed, mean_with_interval
+from misd.report.wording import counted, difference, listed, mean_with_interval
+
+_WHERE = {
+    "open-vocabulary": ", some classes without shots",
+    "unknown-classes": ", unknown classes",
+    "foreign-images": ", foreign images",
+    "wrong-labels": ", wrong labels",
+}
+_LEVEL = (
+    "We are level where the paired interval holds 0, and ahead or behind only “on these datasets” "
+    "where the interval across datasets does."
+)
 
 
 def answering(results: Results) -> list[Table]:
@@ -62,22 +73,43 @@ def accuracy(results: Results) -> list[Table]:
 
 
 def situation(row: dict[str, Any]) -> str:
-    where = ", some classes without shots" * (row["protocol"] == "open-vocabulary")
+    where = _WHERE.get(row["protocol"], "")
     where = ", unseen classes alone" if row["subset"] == "unseen" else where
     return f"{METRIC_TITLES[row['metric']]} at {row['shots']} shots{where}"
 
 
 def leads(results: Results) -> list[Table]:
-    header = ["Situation", "Rival", "Ours", "Theirs", "Our lead", "We are", "Worst for us"]
     caption = (
         "Ours is Second opinion, as a classifier for accuracy and the share accepted. Beside it "
-        "stand the strongest rival in each situation and the linear probe. We are level where the "
-        "paired interval holds 0, and ahead or behind only “on these datasets” where the interval "
-        "across datasets does."
+        "stand the strongest rival in each situation and the linear probe."
     )
-    tables = []
+    return _leads(results, "leads", "Where our method leads, and where it does not", caption)
+
+
+def messy_leads(results: Results) -> list[Table]:
+    caption = (
+        "Ours is Second opinion, as a classifier for the share accepted and OOD-AUROC. Beside it "
+        "stand the strongest rival in each situation and the linear probe."
+    )
+    return _leads(results, "leads_messy", "Our method and its rivals on messy data", caption)
+
+
+def stream_leads(results: Results) -> list[Table]:
+    caption = (
+        "Ours is Second opinion with the stream, which also sees the pool's other images, without "
+        "labels. Its rival is the same method without them."
+    )
+    title, rival = "What unlabelled images add", "itself without the stream"
+    return _leads(results, "leads_stream", title, caption, rival)
+
+
+def _leads(
+    results: Results, name: str, heading: str, caption: str, rival: str = "the strongest rival"
+) -> list[Table]:
+    header = ["Situation", "Rival", "Ours", "Theirs", "Our lead", "We are", "Worst for us"]
+    caption, tables = f"{caption} {_LEVEL}", []
     for suffix, words in SETS.items():
-        if (found := results.with_quoted(f"leads{suffix}")).empty:
+        if (found := results.with_quoted(name + suffix)).empty:
             continue
         rows = [
             [
@@ -92,8 +124,8 @@ def leads(results: Results) -> list[Table]:
         ]
         sides = select(found, strongest=True)["outcome"].value_counts().sort_index()
         tally = listed(f"“{side}” in {count}" for side, count in sides.items())
-        finding = f"Against the strongest rival in {sides.sum()} situations, ours is {tally}."
+        finding = f"Against {rival} in {counted(sides.sum(), 'situation')}, ours is {tally}."
         notes = quoted_notes(found)
-        title = f"Where our method leads, and where it does not{words}{quoted_mark(found)}"
-        tables.append(Table(f"leads{suffix}", title, caption, header, rows, found, notes, finding))
+        title = f"{heading}{words}{quoted_mark(found)}"
+        tables.append(Table(name + suffix, title, caption, header, rows, found, notes, finding))
     return tables

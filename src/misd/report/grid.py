@@ -40,9 +40,12 @@ class Block:
         return groups
 
 
+def metric_title(metric: str) -> str:
+    return f"{METRIC_TITLES[metric]} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+
+
 def metric_blocks(runs: pd.DataFrame, metrics: Sequence[str], prefix: str = "") -> list[Block]:
-    arrows = {metric: "↓" if metric in LOWER_IS_BETTER else "↑" for metric in metrics}
-    return [Block(f"{prefix}{METRIC_TITLES[m]} {arrow}", runs, m) for m, arrow in arrows.items()]
+    return [Block(prefix + metric_title(metric), runs, metric) for metric in metrics]
 
 
 def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from misd.benchmark.evaluation import mean_over_datasets
-from misd.benchmark.protocols import PROTOCOLS, USUAL_PROTOCOLS
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, mean_over_datasets
+from misd.benchmark.protocols import MESSY, PROTOCOLS, USUAL_PROTOCOLS
 from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, select
 from misd.report.paper_tables import at_main_shots, auditors, how, titled
@@ -20,6 +20,7 @@ from misd.report.table import (
 from misd.report.wording import counted, difference, listed, mean_with_interval, on_datasets
 
 SETS = {"": "", "_confirmation": ", on the confirmation sets"}
+_SHIFTS = [name for name in USUAL_PROTOCOLS[1:] if name not in PROTOCOLS_OF_TABLE[MESSY]]
 _GAINS = {
     "over_zero_shot": "Over zero-shot",
     "over_lmn": "Over the LMN",
@@ -32,7 +33,11 @@ def auditing(results: Results) -> list[Table]:
 
 
 def other_protocols(results: Results) -> list[Table]:
-    return _leaderboards(results, USUAL_PROTOCOLS[1:])
+    return _leaderboards(results, _SHIFTS)
+
+
+def on_messy_data(results: Results) -> list[Table]:
+    return _leaderboards(results, PROTOCOLS_OF_TABLE[MESSY])
 
 
 def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> pd.DataFrame:
@@ -41,13 +46,13 @@ def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> 
     board = select(board, keeps_predictions=True)
     if board.empty or source_of(board):
         return board
-    return _with_quoted_methods(board, _runs(results, protocol, suffix), auditors(results))
+    return _with_quoted_methods(board, runs_under(results, protocol, suffix), auditors(results))
 
 
-def _runs(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
+def runs_under(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
     runs = select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol)
     datasets = [dataset for _, dataset in results.about.cells_where(confirmation=bool(suffix))]
-    return runs[runs["dataset"].isin(datasets)]
+    return runs[runs["dataset"].isin(datasets)] if len(runs) else runs
 
 
 def _leaderboards(results: Results, protocols: Sequence[str]) -> list[Table]:
@@ -59,7 +64,7 @@ def _leaderboards(results: Results, protocols: Sequence[str]) -> list[Table]:
 def _leaderboard(results: Results, protocol: str, suffix: str, board: pd.DataFrame) -> Table:
     name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard") + suffix
     title = f"Auditing. {PROTOCOLS[protocol].title}{SETS[suffix]}"
-    runs = _runs(results, protocol, suffix)
+    runs = runs_under(results, protocol, suffix)
     if wholly_quoted := "quoted_from" in board and board["quoted_from"].notna().all():
         title, runs = f"{title} {QUOTED}", runs[:0]
     sees = {method.name: ", ".join(method.sees) or "nothing" for method in results.about.methods}
@@ -132,7 +137,7 @@ def timings(results: Results) -> list[Table]:
 def under_shift(results: Results) -> list[Table]:
     blocks = [
         Block(f"AUROC, {protocol}", runs, "auroc")
-        for protocol in USUAL_PROTOCOLS[1:]
+        for protocol in _SHIFTS
         if len(runs := select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol))
     ]
     wanted = ["zero-shot", "lmn", "label-free", "linear-probe", "second-opinion"]

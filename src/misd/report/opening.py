@@ -7,18 +7,26 @@ import pandas as pd
 from misd.benchmark.results import Results
 from misd.experiments.published import NOT_THE_PAPERS
 from misd.experiments.verdicts import GRADES
+from misd.report import messy_tables
+from misd.report.answering_tables import answering
 from misd.report.grid import select
 from misd.report.leaderboard_tables import board_of, leader
 from misd.report.table import QUOTED, quoted_mark, source_of
 from misd.report.verdict_tables import published_count, tally
 from misd.report.wording import counted, listed, mean_with_interval, on_datasets
 
+_SETTINGS = {
+    "text": ("A model classifies images from class names alone.", "the model's"),
+    "logits": ("The model is a network whose logits came with the data.", "the model's"),
+    "none": ("The data hold features and labels, and no classifier.", "its own"),
+}
+
 
 def setting(results: Results) -> str:
+    model, whose = _SETTINGS[results.about.cells[0].answers]
     return (
-        "A model classifies images from class names alone. A method sees "
-        f"{results.about.main_shots} labelled images a class, the shots, and scores the model's "
-        "answers. AUROC is the chance that a right answer outscores a wrong one."
+        f"{model} A method sees {results.about.main_shots} labelled images a class, the shots, and "
+        f"scores {whose} answers. AUROC is the chance that a right answer outscores a wrong one."
     )
 
 
@@ -27,7 +35,10 @@ def findings(results: Results) -> list[str]:
     found = [*_lmn(results, board), *_probe(results, board)]
     if len(board) and not found:
         found.append(f"AUROC: {leader(results, board, 'auroc')}")
-    return [*found, *_answering(results), *_replication(results)]
+    found += [*_answering(results), *_replication(results)]
+    # `misd benchmark` under one of those protocols, or on data with no classifier.
+    tables = () if found else (*messy_tables.means(results), *answering(results))
+    return found or [f"{table.title}. {table.finding}" for table in tables]
 
 
 def _row(board: pd.DataFrame, method: str) -> pd.Series | None:

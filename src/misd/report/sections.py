@@ -10,6 +10,7 @@ from misd.benchmark.results import Results
 from misd.report import answering_tables as answering
 from misd.report import figure_findings as see
 from misd.report import leaderboard_tables as leaderboard
+from misd.report import messy_tables as messy
 from misd.report import operating_figures, paper_figures
 from misd.report import operating_tables as operating
 from misd.report import paper_tables as paper
@@ -44,9 +45,17 @@ def _sweep(parameter: str, symbol: str) -> Drawing:
     )
 
 
-OPEN = ("claims", "main", "leaderboard", "leaderboard_answering", "leads", "shots.png")
+OPEN = (
+    "claims",
+    "main",
+    "leaderboard",
+    "leaderboard_answering",
+    "leads",
+    "leads_messy",
+    "shots.png",
+)
 """All other tables and figures start folded, with their finding in sight."""
-IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation")
+IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation", "leads_messy_confirmation")
 """The other tables of the confirmation sets share one fold a section."""
 SUMMARY = Drawing("summary", "Auditing", operating_figures.summary, see.leaderboard, "")
 SECTIONS = (
@@ -89,6 +98,7 @@ SECTIONS = (
             leaderboard.auditing,
             answering.answering,
             answering.leads,
+            answering.stream_leads,
             leaderboard.by_dataset,
             answering.accuracy,
             leaderboard.other_protocols,
@@ -106,6 +116,12 @@ SECTIONS = (
                 "With paired intervals.",
             )
         ],
+    ),
+    Section(
+        "Messy data",
+        [answering.messy_leads, messy.means, leaderboard.on_messy_data, messy.by_dataset],
+        "No method is told of the mess. An image of an unknown class or of another dataset can "
+        "only be answered wrongly, so a good score ranks it low.",
     ),
     Section(
         "Calibration",

@@ -38,6 +38,10 @@ _TERMS = {
     "NLL": "the mean negative log of the probability given to what happened",
     "Brier": "the mean squared gap between the confidence and being right",
     "share accepted": "the most images that a threshold, set in hindsight, accepts at 5% errors",
+    "OOD-AUROC": "the chance that an image of a known class, answered rightly or not, outscores "
+    "one of no known class",
+    "OOD-FPR95": "the share of images of no known class accepted once 95% of the others are",
+    "MCM": "the model's confidence from its cosines, without the logit scale",
     "mean rank": "a method's place on each dataset, averaged",
     "Tip-Adapter": "the model's logits plus a cache of the shots",
     "ICPE": "the model's confidence averaged with that of a Gaussian for each class",
