@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from misd.cli import authoring, benchmarking, detecting, replicating
+from misd.cli import authoring, benchmarking, caching, detecting, replicating
 from misd.runtime.messages import plain_messages, say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ for command in (
     benchmarking.embed,
     benchmarking.benchmark,
     benchmarking.metrics,
+    caching.cache,
     replicating.report,
     replicating.compare,
     replicating.estimate,
