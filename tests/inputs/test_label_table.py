@@ -1,4 +1,6 @@
 import csv
+import os
+import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -77,6 +79,20 @@ def test_corrections_read_back_as_they_were_written(tmp_path):
         read = items(folder, ["path", "label", "group"], *rows)
         assert [item.read().decode() for item in read] == names
         assert [(item.label, item.group) for item in read] == [(label, "+1") for label in labels]
+
+
+def test_corrections_may_hold_classes_that_differ_only_in_case(tmp_path):
+    with pytest.warns(MisdWarning, match="'A' and 'a' differ only in case"):
+        read = items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
+    assert [item.label for item in read] == ["a", "A"]
+    with pytest.raises(MisdError, match="spell one class one way"):
+        items(tmp_path, ["path", "label"], ["1", "a"], ["2", "A"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_found_by_its_escape(tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(b"a")
+    assert items(tmp_path, ["path", "label"], ["caf\\udce9.png", "cat"])[0].read() == b"a"
 
 
 def test_a_name_may_really_start_with_an_apostrophe(tmp_path):

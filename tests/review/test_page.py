@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from misd.inputs.collection import read_collection
 from misd.review.cards import Card, Example
 from misd.review.page import write_page
 from misd.storage.files import inert
@@ -306,6 +307,19 @@ def test_names_stay_text(opened):
     page.select_option("#class-filter", "__proto__")
     assert page.locator(".tile").count() == 1
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
+
+
+def test_the_saved_file_is_a_label_table_wherever_it_lies(opened, photo, tmp_path):
+    labels = ["=1+1", 'é, "b"; c', "(none)"]
+    paths = [str(photo), str(photo), f"{photo.with_name('f.npz')}#train#5"]
+    pairs = list(zip(paths, labels, strict=True))
+    page = opened([Card(path, label, audit=label == "(none)") for path, label in pairs])
+    press(page, "Enter", "Enter", "Enter")
+    (table := tmp_path / "Downloads/corrections (1).csv").parent.mkdir()
+    table.write_bytes(saved_bytes(page))
+    items = read_collection(table).items
+    assert [(item.name, item.label) for item in items] == pairs
+    assert [item.audit for item in items] == [False, False, True]
 
 
 def test_many_cards_make_few_elements(opened):

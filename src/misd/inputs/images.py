@@ -1,6 +1,7 @@
 """Decode an image, however it was saved, into the RGB pixels that a person would see."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -33,8 +34,11 @@ def _pillow_quiet() -> Iterator[None]:
             filters.remove(_IGNORE_PILLOW)
 
 
-def decode(content: bytes) -> Image.Image:
-    """Decode in full, so that a file cut short fails here and not later."""
+def decode(content: bytes, side: int | None = None) -> Image.Image:
+    """Decode in full, so that a file cut short fails here and not later.
+
+    Where a longer side of `side` pixels is enough, a JPEG comes smaller and several times faster.
+    """
     if not content:
         raise MisdError("the file is empty")
     try:
@@ -42,6 +46,9 @@ def decode(content: bytes) -> Image.Image:
             image = Image.open(io.BytesIO(content), formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if side:
+                scale = side / max(image.size)
+                image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
             image.load()
             return to_rgb(image)
     except Image.DecompressionBombError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from misd.errors import MisdError
+from misd.errors import MisdError, warn
 from misd.inputs.locations import locate
 from misd.inputs.names import to_label
 from misd.inputs.spreadsheet import Columns, read_records, truth
@@ -36,10 +36,11 @@ def read_label_table(table: Path) -> Iterator[LabelRow]:
             raise MisdError(f"{where}: the path is empty; mend or remove the row")
         label = to_label(_tidy(cells["label"]))
         if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise MisdError(
-                f"{where}: the labels {label!r} and {other!r} differ only in case; "
-                "spell one class one way"
-            )
+            clash = f"the labels {label!r} and {other!r} differ only in case"
+            if "audit" not in cells:
+                raise MisdError(f"{where}: {clash}; spell one class one way")
+            # The review page spells the classes as the detector does, which may have both.
+            warn(f"{table}: {clash}, and count as two classes")
         yield LabelRow(
             locate(cells["path"], table.parent),
             label or None,

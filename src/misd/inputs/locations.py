@@ -8,6 +8,7 @@ from typing import NamedTuple
 from misd.storage.files import undo_inert
 
 _ROW = re.compile(r"(?P<file>.+\.(?i:npz))(?P<end>(?P<train>#train)?#(?P<row>[0-9]{1,18}))", re.S)
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as misd writes a name that is not UTF-8
 
 
 class RowReference(NamedTuple):
@@ -37,7 +38,8 @@ def locate(location: str, folder: Path) -> str:
 def _find(location: str, folder: Path) -> Path | None:
     plain = undo_inert(location)
     written = PureWindowsPath(plain)
-    spellings = [location, plain, written.as_posix()]
+    unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), plain)
+    spellings = [location, plain, unescaped, written.as_posix()]
     spellings += [unicodedata.normalize(form, written.as_posix()) for form in ("NFC", "NFD")]
     candidates = [start / name for start in (folder, Path()) for name in dict.fromkeys(spellings)]
     if written.drive:  # written on another machine: its end may still lead to the image from here

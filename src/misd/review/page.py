@@ -10,16 +10,13 @@ import shlex
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any
 
-from PIL import Image
-
 from misd.errors import MisdError
 from misd.inputs.image_files import read_image
-from misd.inputs.images import MAX_PIXELS, _pillow_quiet, decode, to_rgb
+from misd.inputs.images import decode
 from misd.review.cards import Card
 from misd.runtime.progress import progress
 from misd.storage.pages import page_template
@@ -143,7 +140,7 @@ def _thumbnail(content: bytes | None, side: int) -> str:
     if content is None:
         return ""
     try:
-        image = _draft(content, side) or decode(content)
+        image = decode(content, side)
     except MisdError:
         return ""
     image.thumbnail((side, side))
@@ -154,14 +151,3 @@ def _thumbnail(content: bytes | None, side: int) -> str:
     else:
         image.save(jpeg, "JPEG", quality=75, optimize=True)
     return base64.b64encode(jpeg.getvalue()).decode()
-
-
-def _draft(content: bytes, side: int) -> Image.Image | None:
-    """A JPEG decodes several times faster at a fraction of its size. `decode` judges the rest."""
-    with suppress(Exception), _pillow_quiet():
-        image = Image.open(io.BytesIO(content), formats=["JPEG"])
-        if image.width * image.height <= MAX_PIXELS:
-            scale = side / max(image.size)
-            image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-            return to_rgb(image)
-    return None
