@@ -134,6 +134,8 @@ def browser():
         try:
             launched = playwright.chromium.launch(executable_path=installed)
         except Error:
+            if os.environ.get("MISD_TEST_NEEDS_BROWSER"):
+                raise
             pytest.skip("no Chromium; install it, or run: playwright install chromium")
         yield launched
         launched.close()
