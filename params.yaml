@@ -34,6 +34,8 @@ profiles:
     - mcm
     - knn-distance
     - mahalanobis
+    - second-opinion-stream
+    - shot-classifier-stream
     - long-tail
     - absent-classes
     - unknown-classes
@@ -86,14 +88,8 @@ profiles:
   quick:
     backbones: {siglip-b16: {}}
     datasets: {mnist-mini: {}}
+    skip: [unknown-classes, foreign-images, wrong-labels]
     precision: fp32 # so that every CPU gives the committed numbers
-    skip:
-    - mcm
-    - knn-distance
-    - mahalanobis
-    - unknown-classes
-    - foreign-images
-    - wrong-labels
 
   # The paper's grid and its full tuning budget. It wants a GPU.
   paper:
@@ -239,6 +235,8 @@ methods:
   second-opinion: {group: ours}
   label-free: {group: ours, shots: main}
   shot-classifier: {group: ours, shots: [4]}
+  second-opinion-stream: {group: ours}
+  shot-classifier-stream: {group: ours}
 
 sensitivity:
   lambdas:
