@@ -56,6 +56,10 @@ class VectorCache:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
+                # Waiting for the disk would add up to a tenth to one image. That guards only
+                # against a power cut, and what one damages is noticed and made again.
+                if len(rows) <= 1:
+                    database.execute("PRAGMA synchronous = OFF")
                 database.execute(_TABLE)
                 return [found for row in rows for found in database.execute(statement, row)]
         except (OSError, sqlite3.DatabaseError) as error:
