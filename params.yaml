@@ -88,7 +88,10 @@ profiles:
   quick:
     backbones: {siglip-b16: {}}
     datasets: {mnist-mini: {}}
-    skip: [unknown-classes, foreign-images, wrong-labels]
+    skip:
+    - unknown-classes
+    - foreign-images
+    - wrong-labels
     precision: fp32 # so that every CPU gives the committed numbers
 
   # The paper's grid and its full tuning budget. It wants a GPU.
