@@ -115,7 +115,7 @@ def test_loading_gives_the_same_scores_without_pickle(fitted, folders, tmp_path)
     fitted.save(tmp_path / "d.misd")
     assert list(Detector.load(tmp_path / "d.misd").assess(folders)) == list(fitted.assess(folders))
     with np.load(tmp_path / "d.misd", allow_pickle=False) as file:
-        assert dict(file)["format_version"] == 1
+        assert dict(file)["format_version"] == 2
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ FAULTS = {
     "5 classes but 4": lambda a: {"text_features": a["text_features"][:4]},
     "must be positive": lambda a: edited(a, logit_scale=0),
     "pickled": lambda a: {"state0": np.array([{}])},
-    "format version 2": lambda a: {"format_version": 2},
+    "format version 3": lambda a: {"format_version": 3},
     "may not choose code": lambda a: edited(a, method="mine.py"),
     "does not use": lambda a: edited(a, state={"object": ["pathlib", "Path", {}]}),
 }

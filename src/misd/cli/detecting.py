@@ -1,8 +1,9 @@
-"""`misd fit` and `misd predict`."""
+"""`misd fit`, `predict`, `evaluate` and `pick`."""
 
-from collections import Counter
+import json
+import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,13 +14,26 @@ from misd.errors import MisdError
 from misd.runtime.messages import say
 
 if TYPE_CHECKING:
-    from misd.detection.detector import Assessment, Detector
+    from misd.detection.assessing import Seen
+    from misd.detection.detector import Detector
 
 _UNREADABLE_NAMED = 10
+_DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
+_Method = Annotated[
+    str | None, Option(metavar="NAME", help="Only for a method that is not installed.")
+]
+_PageSize = Annotated[int, Option(min=1, max=10_000, help="The most images on a review page.")]
 
 
 def fit(
-    source: options.Source,
+    source: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="Class folders, tables of path and label, hub datasets or embeddings files. "
+            "A later label overrides an earlier one.",
+        ),
+    ],
     out: Annotated[Path, Option(help="The detector's file.")],
     classes: options.Classes = None,
     prompt: options.Prompt = None,
@@ -36,6 +50,17 @@ def fit(
         str | None,
         Option(metavar="SOURCE", help="More labelled images, like those to come, to certify on."),
     ] = None,
+    unknown_share: Annotated[
+        str | None, Option(metavar="SHARE", help="Of the images to come, those of other classes.")
+    ] = None,
+    coverage: Annotated[
+        str, Option(metavar="SHARE", help="How often the candidates hold the true class.")
+    ] = "95%",
+    suspects: Annotated[
+        list[Path] | None,
+        Option(help="Rank the labels, most suspect first, in a .csv, .jsonl or .html file."),
+    ] = None,
+    page_size: _PageSize = 500,
     method: Annotated[
         str, Option(metavar="NAME", help="Default: second-opinion, or label-free without labels.")
     ] = "auto",
@@ -48,10 +73,18 @@ def fit(
 ) -> None:
     """Fit a detector on your images, labelled or not."""
     from misd.detection.detector import Detector
-    from misd.detection.explanation import explain
+    from misd.detection.explanation import changes, explain
+    from misd.detection.fitted import Fitted
+    from misd.detection.outputs import kind_of, save_suspects
+    from misd.detection.subject import anchored
     from misd.inputs.names import PLAIN_TEMPLATE
 
-    options.check_output(out, source, calibration, classes, weights)
+    options.check_output(out, *source, calibration, classes, weights)
+    for path in suspects or ():
+        options.check_output(path, *source, calibration, classes, flag="--suspects")
+        kind_of(path)
+        if path.resolve() == out.resolve():
+            raise MisdError(f"--suspects {path} is also the --out; choose another name")
     options.choose_workers(jobs, scheduler)
     detector = Detector(
         backbone,
@@ -64,30 +97,36 @@ def fit(
         weights=weights,
         precision=options.precision_name(precision),
         seed=seed,
+        unknown_share=options.share("--unknown-share", unknown_share) or 0,
+        coverage=options.share("--coverage", coverage) or 0,
     )
-    if not options.is_embeddings(source):
-        detector.fit(source, calibration=calibration)
-    elif calibration:
-        raise MisdError("--calibration takes images, and goes with images to fit on")
-    else:
-        detector.fit_embeddings(source)
-        subject = detector.fitted.subject
-        subject.refuse_other("model", backbone, subject.backbone)
+    fitted = detector.fit_sources(*source, calibration=calibration).fitted
+    if any(map(options.is_embeddings, source)):
+        fitted.subject.refuse_other(
+            "model", backbone and anchored(backbone), fitted.subject.backbone
+        )
+    said = [explain(fitted, detector.findings.overridden)]
+    with suppress(MisdError):  # what lies there may be nothing, or no detector
+        said.append(changes(Fitted.load(out), fitted))
     detector.save(out)
-    print(f"{explain(detector.fitted)}\n\nSaved {out}.")
+    for path in suspects or ():
+        save_suspects(path, fitted, detector.findings, page_size)
+    print(*said, f"Saved {', '.join(map(str, [out, *(suspects or ())]))}.", sep="\n\n")
 
 
 def predict(
-    detector: Annotated[Path, Argument(help="A file from misd fit.")],
+    detector: _DetectorFile,
     images: Annotated[list[Path], Argument(help="Image files, folders or embeddings files.")],
-    out: Annotated[list[Path], Option(help="A .csv, .jsonl or .html file. Repeat it for several.")],
+    out: Annotated[
+        list[Path],
+        Option(help="A .csv, a .jsonl, or an .html page to review. Repeat it for several."),
+    ],
     backbone: options.Backbone = None,
     weights: options.Weights = None,
     classes: options.Classes = None,
     prompt: options.Prompt = None,
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="Only for a method that is not installed.")
-    ] = None,
+    method: _Method = None,
+    page_size: _PageSize = 500,
     precision: options.Precision = "auto",
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
@@ -96,8 +135,10 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
+    from misd.detection.assessing import watched
     from misd.detection.detector import Detector
     from misd.detection.outputs import output
+    from misd.detection.reviewing import Tally
     from misd.inputs.image_files import find_images
     from misd.runtime.progress import progress
 
@@ -119,32 +160,90 @@ def predict(
     files = list(dict.fromkeys(find_images(*(p for p in images if p not in feature_files))))
     if not files and not feature_files:
         raise MisdError(f"{images[0]} holds no images")
-    tally: Counter[str] = Counter()
+    tally = Tally()
     with ExitStack() as stack:
-        writers = [stack.enter_context(output(path)) for path in out]
-        total = None if feature_files else len(files)
-        bar = stack.enter_context(progress(total, "predicting", "images"))
-        for row in _assessments(loaded, files, feature_files):
-            tally["unreadable" if row.error else "accepted" if row.accept else "to review"] += 1
-            if row.error and tally["unreadable"] <= _UNREADABLE_NAMED:
-                say(f"warning: {row.path}: {row.error}")
-            for write in writers:
-                write(row)
-            bar.update()
-        if tally.total() == tally["unreadable"]:
-            raise MisdError(f"none of the {tally.total()} images could be read")
-    counts = ", ".join(
-        f"{tally[kind]:,} {kind}" for kind in ("accepted", "to review", "unreadable")
-    )
-    print(f"{tally.total():,} images: {counts}. Wrote {', '.join(map(str, out))}.")
+        writers = [stack.enter_context(output(path, loaded.fitted, page_size)) for path in out]
+        with progress(None if feature_files else len(files), "predicting", "images") as bar:
+            for row, vector, *_ in watched(loaded.fitted, _seen(loaded, files, feature_files)):
+                tally.add(row)
+                if row.error and tally["unreadable"] <= _UNREADABLE_NAMED:
+                    say(f"warning: {row.path}: {row.error}")
+                for write in writers:
+                    write(row, vector)
+                bar.update()
+        if tally["images"] == tally["unreadable"]:
+            raise MisdError(f"none of the {tally['images']} images could be read")
+    print(f"{tally} Wrote {', '.join(map(str, out))}.")
 
 
-def _assessments(
-    detector: "Detector", files: list[Path], feature_files: list[Path]
-) -> Iterator["Assessment"]:
-    from misd.detection.feature_file import assess_file
+def _seen(detector: "Detector", files: list[Path], feature_files: list[Path]) -> Iterator["Seen"]:
+    from misd.detection.feature_file import see_file
 
     for path in feature_files:
-        yield from assess_file(detector, path)
+        yield from see_file(detector.fitted, path)
     if files:
-        yield from detector.assess(files)
+        yield from detector.see(files)
+
+
+def evaluate(
+    detector: _DetectorFile,
+    source: options.Source,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    backbone: options.Backbone = None,
+    weights: options.Weights = None,
+    method: _Method = None,
+    precision: options.Precision = "auto",
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Check a detector on newly labelled images.
+
+    Of a source with splits it takes the test rows, and of a review's table the audit rows.
+    """
+    from misd.detection.detector import Detector
+    from misd.detection.scorecard_text import describe
+
+    options.choose_workers(jobs, scheduler)
+    exact = options.precision_name(precision)
+    loaded = Detector.load(
+        detector, backbone=backbone, weights=weights, precision=exact, method=method
+    )
+    evaluation = loaded.evaluate(source)
+    print(json.dumps(evaluation.as_json(), indent=2) if as_json else describe(evaluation))
+
+
+def pick(
+    source: Annotated[
+        str, Argument(metavar="SOURCE", help="A folder of images, or an embeddings file.")
+    ],
+    out: Annotated[Path, Option(help="The .html page to label them in.")],
+    classes: options.Classes = None,
+    count: Annotated[
+        int | None, Option(min=1, max=10_000, help="Default: 8 a class, and at least 50.")
+    ] = None,
+    prompt: options.Prompt = None,
+    backbone: options.Backbone = None,
+    weights: options.Weights = None,
+    precision: options.Precision = "auto",
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Pick the first images worth labelling, from class names alone."""
+    from misd.detection.detector import Detector
+    from misd.detection.first_picks import write_first_picks
+    from misd.inputs.names import PLAIN_TEMPLATE
+
+    options.check_output(out, source, classes, weights)
+    options.choose_workers(jobs, scheduler)
+    detector = Detector(
+        backbone,
+        options.class_names(classes),
+        PLAIN_TEMPLATE if prompt is None else prompt,
+        "label-free",
+        weights=weights,
+        precision=options.precision_name(precision),
+    )
+    picked, total = write_first_picks(detector, source, out, count)
+    again = shlex.join([source, "labels.csv", *(["--classes", classes] if classes else [])])
+    print(f"Picked {picked:,} of {total:,} images. Label them in {out} and save. Then run:")
+    print(f"  misd fit {again} --out my.detector")

@@ -14,6 +14,8 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 for command in (
     detecting.fit,
     detecting.predict,
+    detecting.evaluate,
+    detecting.pick,
     benchmarking.embed,
     benchmarking.benchmark,
     benchmarking.metrics,

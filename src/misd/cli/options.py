@@ -87,13 +87,15 @@ def choose_workers(jobs: int | None, scheduler: str | None) -> None:
         os.environ["MISD_SCHEDULER"] = scheduler
 
 
-def check_output(path: Path, *inputs: str | Path | None, folder: bool = False) -> None:
+def check_output(
+    path: Path, *inputs: str | Path | None, folder: bool = False, flag: str = "--out"
+) -> None:
     """Refuse, before any work, a place that cannot be written or that holds an input."""
     if path.exists() and not (path.is_dir() if folder else path.is_file()):
         kind = "folder" if folder else "plain file"
-        raise MisdError(f"--out {path} exists and is no {kind}; choose another name")
+        raise MisdError(f"{flag} {path} exists and is no {kind}; choose another name")
     if path.exists() and any(map(path.samefile, filter(os.path.exists, filter(None, inputs)))):
-        raise MisdError(f"--out {path} is also an input; choose another name")
+        raise MisdError(f"{flag} {path} is also an input; choose another name")
     parent = next(above for above in path.absolute().parents if above.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise MisdError(f"cannot write {path}: {parent} is no folder that you may write to")

@@ -1,37 +1,40 @@
 """A fitted detector's rows for new images or embeddings, as they are computed."""
 
 from collections import deque
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
+from misd.detection.assessment import Assessment as Assessment
+from misd.detection.candidates import class_probabilities
+from misd.detection.deciding import Decision
+from misd.detection.drift import Watch
 from misd.detection.fitted import Fitted
-from misd.embeddings import check_features
-from misd.errors import MisdError
+from misd.errors import MisdError, warn
 from misd.inputs.pictures import ImagesLike, Picture, named_pictures
 from misd.metrics.selective import warn_if_unreachable
 
 _ROWS_A_BLOCK = 64
 
 
-class Assessment(NamedTuple):
-    """One image. If it could not be read, `error` says why and it has no prediction."""
+class Seen(NamedTuple):
+    """A row, with what lies behind it. An unreadable image has nothing more."""
 
-    path: str
-    prediction: str | int | None
-    confidence: float | None
-    """The probability that the prediction is right."""
-    accept: bool
-    zero_shot: str | int | None
-    error: str | None = None
+    row: Assessment
+    vector: Floats | None = None
+    novelty: float | None = None
+    block: Decision | None = None
+    place: int = 0
 
 
-def assess_images(fitted: Fitted, embedder: Embedder, images: ImagesLike) -> Iterator[Assessment]:
-    names: deque[str] = deque()
+def assess_images(
+    fitted: Fitted, embedder: Embedder, images: ImagesLike, logits: Any = None
+) -> Iterator[Seen]:
+    names, total = deque[str](), 0
 
     def pictures() -> Iterator[Picture]:
         for name, picture in named_pictures(images):
@@ -40,32 +43,74 @@ def assess_images(fitted: Fitted, embedder: Embedder, images: ImagesLike) -> Ite
 
     vectors = embedder.stream(pictures())
     while block := list(islice(vectors, _ROWS_A_BLOCK)):
-        good = [vector for vector in block if not isinstance(vector, MisdError)]
-        found = answers(fitted, np.stack(good)) if good else iter(())
-        for vector in block:
-            if isinstance(vector, MisdError):
-                yield Assessment(names.popleft(), None, None, False, None, str(vector))
+        paths = [names.popleft() for _ in block]
+        good = {at: v for at, v in enumerate(block) if not isinstance(v, MisdError)}
+        total += len(block)
+        if logits is not None and total > len(logits):
+            raise MisdError(f"there are more images than the {len(logits)} rows of logits")
+        own = None if logits is None else logits[total - len(block) :][list(good)]
+        good_paths = (paths[at] for at in good)
+        found = _seen(fitted, good_paths, np.stack([*good.values()]), own) if good else iter(())
+        for at, path in enumerate(paths):
+            if at in good:
+                yield next(found)
             else:
-                yield Assessment(names.popleft(), *next(found))
+                yield Seen(Assessment(path, None, None, False, None, str(block[at])))
+    if logits is not None and total < len(logits):
+        raise MisdError(f"there are {total} images but {len(logits)} rows of logits")
 
 
-def answers(fitted: Fitted, features: Floats) -> Iterator[tuple[str | int, float, bool, str | int]]:
-    features = check_features("the embeddings", features)
-    if features.shape[1] != (width := fitted.classifier.text_features.shape[1]):
-        raise MisdError(
-            f"these embeddings have {features.shape[1]} dimensions, but the detector was "
-            f"fitted on {width}, from {fitted.subject.backbone}; use that model"
-        )
-    images, classes = fitted.classifier.see(features), fitted.subject.classes
-    prediction, confidence = fitted.policy.apply(images)
-    for label, p, own in zip(prediction, confidence.tolist(), images.prediction, strict=True):
-        yield classes[label], p, p >= fitted.policy.threshold.value, classes[own]
+def assess_blocks(
+    fitted: Fitted, blocks: Iterable[tuple[Any, Any]], prefix: str = ""
+) -> Iterator[Seen]:
+    """Each block is features, and logits or None."""
+    names = (f"{prefix}{number}" for number in count())
+    for features, logits in blocks:
+        yield from _seen(fitted, names, features, logits)
 
 
-def watched(fitted: Fitted, rows: Iterator[Assessment]) -> Iterator[Assessment]:
-    """Warns at the end if next to nothing was accepted."""
+def _seen(fitted: Fitted, names: Iterator[str], features: Any, logits: Any) -> Iterator[Seen]:
+    images, classes, policy = fitted.see(features, logits), fitted.subject.classes, fitted.policy
+    decision, none = policy.judge(images), [None] * len(images)
+    opinion = decision.opinion
+    columns = zip(
+        opinion.prediction.tolist(),
+        decision.confidence.tolist(),
+        decision.accept.tolist(),
+        [classes[c] for c in images.prediction] if images.has_logits else none,
+        decision.unfamiliar.tolist(),
+        policy.candidates.ranked(opinion) if policy.candidates else [[]] * len(images),
+        policy.familiarity.novelty(opinion).tolist() if policy.familiarity else none,
+        strict=True,
+    )
+    for place, (best, p, accept, own, unfamiliar, members, novelty) in enumerate(columns):
+        candidates = [classes[c] for c in members]
+        row = Assessment(next(names), classes[best], p, accept, own, None, unfamiliar, candidates)
+        yield Seen(row, images.features[place], novelty, decision, place)
+
+
+def probabilities(fitted: Fitted, stream: Iterable[Seen]) -> Floats:
+    """N x C, with NaN for an unreadable image."""
+    classes, candidates = len(fitted.subject.classes), fitted.policy.candidates
+    audits = candidates.audits if candidates else fitted.policy.summary.keeps_predictions
+    rows = []
+    block: Floats = np.empty((0, classes))
+    for seen in stream:
+        if seen.block and not seen.place:
+            block = class_probabilities(seen.block.opinion, seen.block.confidence, audits)
+        rows.append(block[seen.place] if seen.block else np.full(classes, np.nan))
+    return np.array(rows).reshape(-1, classes)
+
+
+def watched(fitted: Fitted, stream: Iterable[Seen]) -> Iterator[Seen]:
+    """Warns at the end if the stream has drifted, or next to nothing was accepted."""
     accepted = total = 0
-    for row in rows:
-        accepted, total = accepted + row.accept, total + (row.error is None)
-        yield row
+    watch = Watch(fitted.policy.familiarity) if fitted.policy.familiarity else None
+    for seen in stream:
+        accepted, total = accepted + seen.row.accept, total + (seen.row.error is None)
+        if watch and seen.novelty is not None:
+            watch.add(seen.novelty)
+        yield seen
+    if watch and (alarm := watch.alarm()):
+        warn(alarm)
     warn_if_unreachable(accepted, total, fitted.policy.threshold.value)

@@ -1,26 +1,34 @@
 """The practitioner's interface, in scikit-learn's manner."""
 
 import inspect
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, unit
+from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
-from misd.classifier import Classifier, Images
-from misd.datasets.sampling import duplicates_of_test
-from misd.detection.assessing import Assessment, answers, assess_images, watched
-from misd.detection.examples import (
-    Examples,
-    embed_items,
-    plain_labels,
-    read_calibration,
-    read_items,
-)
+from misd.detection import assessing, evaluating
+from misd.detection.assessing import Seen
+from misd.detection.assessment import Assessment as Assessment
+from misd.detection.deciding import Summary
+from misd.detection.examples import plain_labels
 from misd.detection.fitted import Fitted
-from misd.detection.policy import Summary, fit_policy
+from misd.detection.fitting import Findings, Suspect, fit_sources
+from misd.detection.model import Wishes, model_of
+from misd.detection.scorecard import Scorecard
+from misd.detection.sources import (
+    Source,
+    any_source,
+    as_array,
+    fill_vectors,
+    is_matrix,
+    read_embeddings,
+    read_source,
+)
 from misd.detection.subject import Subject, anchored, subject_of
 from misd.detection.thresholds import Goal
 from misd.embeddings import Embeddings
@@ -29,16 +37,22 @@ from misd.inputs.class_list import ClassNames
 from misd.inputs.names import PLAIN_TEMPLATE, check_template
 from misd.inputs.pictures import ImagesLike
 from misd.kit.registry import find_method
-from misd.method import Task
 from misd.metrics.selective import Threshold, check_share
 from misd.runtime.defaults import DEFAULT_BACKBONE
 from misd.runtime.hardware import Precision
 from misd.storage.files import PathLike
 
+Calibration = Embeddings | PathLike | tuple[Any, ...]
+_FINDING_THE_MODEL = threading.Lock()
+
 
 @dataclass(eq=False)
 class Detector:
-    """Predicts a class for each image, and how likely that prediction is to be right."""
+    """Predicts a class for each image, and how likely that prediction is to be right.
+
+    Wherever it takes images, it also takes a matrix of features. Once fitted, it is safe to call
+    from several threads.
+    """
 
     backbone: str | None = None
     """The default is `siglip-b16`, or the model that an embeddings file names."""
@@ -57,6 +71,13 @@ class Detector:
     weights: PathLike | None = None
     precision: Precision = "auto"
     seed: int = 0
+    unknown_share: float = 0.0
+    """Of the images to come, the share from classes that the detector does not know."""
+    coverage: float = Goal.coverage
+    """How often the candidates are to hold the true class."""
+    cache: bool = True
+    """Whether embeddings are read from misd's cache and written to it."""
+    _findings: Findings | None = field(default=None, init=False, repr=False)
     _fitted: Fitted | None = field(default=None, init=False, repr=False)
     _embedder: Embedder | None = field(default=None, init=False, repr=False)
 
@@ -71,99 +92,78 @@ class Detector:
         self._embedder = None
         return self
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
     def fit(
         self,
         images: ImagesLike,
         labels: Iterable[Any] | None = None,
         *,
-        calibration: PathLike | tuple[ImagesLike, Iterable[Any]] | None = None,
+        calibration: Calibration | None = None,
+        logits: Any = None,
+        groups: Iterable[Any] | None = None,
     ) -> Self:
         """Learn from images and their labels, of which None marks an unlabelled one.
 
-        Without `labels`, `images` may be class folders, a table of path and label, or a hub
-        dataset. `calibration` is more labelled images, drawn like those to come, on which the
-        threshold is certified.
+        Without `labels`, `images` may be any source of `fit_sources`. `logits` are a network's own,
+        one row an image. Images of one of the `groups` are not independent. `calibration` is more
+        labelled images, drawn like those to come, on which the threshold is certified: a source, or
+        a tuple of images, labels and any logits.
         """
-        goal, template = self._goal(), check_template(self.template)
-        given = None if labels is None else plain_labels(labels)
-        items, words = read_items(images, given, self.class_names, self.method == "label-free")
-        held_out = [] if calibration is None else read_calibration(calibration, words)
-
-        embedder = Embedder(self.backbone or DEFAULT_BACKBONE, self.weights, self.precision)
-        text = embedder.classes(list(words.values()), [template])
-        classifier = Classifier(text, *embedder.logit_scale_and_bias())
-        shots, more = (embed_items(part, embedder, text.shape[1]) for part in (items, held_out))
-
-        as_given = {str(label): label for label in given or () if type(label) is int}
-        subject = Subject(
-            backbone=anchored(embedder.backbone),
-            weights=anchored(self.weights or ""),
-            weights_sha256=embedder.digest,
-            template=template,
-            classes=[as_given.get(label, label) for label in words],
-            words=list(words.values()),
-        )
-        self._embedder = embedder
-        return self._fit_and_choose_threshold(subject, classifier, shots, goal, more)
+        source = any_source(images, labels, is_matrix(images), logits, groups)
+        return self.fit_sources(source, calibration=calibration)
 
     def fit_embeddings(self, embeddings: Embeddings | PathLike) -> Self:
         """Learn from the training rows. The model, prompt and classes are the embeddings' own."""
-        goal = self._goal()
-        data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
-        if self.class_names is not None or self.template != PLAIN_TEMPLATE:
-            raise MisdError(
-                "embeddings fix the classes and the prompt; to change them, embed again"
-            )
-        if len(set(data.class_names)) < len(data.class_names) or "" in data.class_names:
-            raise MisdError("class_names must give each class a name of its own")
-        subject = subject_of(data.backbone, data.provenance, data.class_names)
-        subject.backbone = subject.backbone or anchored(self.backbone or "")
-        subject.weights = anchored(self.weights or "")
-        blind = self.method == "label-free"
-        names = [None if blind else data.class_names[label] for label in data.train_labels]
-        width = data.text_features.shape[1]
-        examples = Examples.of(zip(data.train_features, names, strict=True), width)
-        self._embedder = None
-        return self._fit_and_choose_threshold(
-            subject, data.classifier, examples, goal, Examples.of([], width)
+        return self.fit_sources(read_embeddings(embeddings))
+
+    def fit_sources(
+        self, *sources: Source | Embeddings | PathLike, calibration: Calibration | None = None
+    ) -> Self:
+        """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
+        goal, template = self._goal(), check_template(self.template)
+        given, more = [s if isinstance(s, Source) else read_source(s) for s in sources], []
+        if isinstance(calibration, tuple):
+            images, labels, logits = (*calibration, None)[:3]
+            more = [any_source(images, labels, is_matrix(images), logits)]
+        elif calibration is not None:
+            more = [read_source(calibration)]
+        weights, blind = anchored(self.weights or ""), self.method == "label-free"
+        embedders: list[Embedder] = []
+
+        def embedder(subject: Subject | None) -> Embedder:
+            if not embedders:
+                embedders.append(self._embedder_for(subject))
+            return embedders[0]
+
+        wishes = Wishes(self.backbone, weights, self.class_names, template, blind)
+        model = model_of(given, more, wishes, embedder)
+        self._fitted, self._findings = fit_sources(
+            model, given, more, self.method, goal, self.keep_predictions, self.seed
         )
+        self._embedder = embedders[0] if embedders else None
+        return self
 
     def _goal(self) -> Goal:
         if self.target_error is not None and self.review_budget is not None:
             raise MisdError("give a target error rate or a review budget, not both")
         target = Goal.target_error if self.target_error is None else self.target_error
-        goal = Goal(target, self.review_budget, self.delta)
+        goal = Goal(target, self.review_budget, self.delta, self.unknown_share, self.coverage)
         check_share("the target error rate", goal.target_error)
         check_share("the review budget", goal.review_budget or 0, closed=True)
         check_share("delta", self.delta)
+        check_share("the coverage", self.coverage)
+        if self.unknown_share:
+            check_share("the unknown share", self.unknown_share)
         if self.method != "auto" and "second encoder" in find_method(self.method).sees:
             raise MisdError(f"{self.method} needs a second encoder, which only the benchmark runs")
         return goal
-
-    def _fit_and_choose_threshold(
-        self, subject: Subject, classifier: Classifier, shots: Examples, goal: Goal, more: Examples
-    ) -> Self:
-        number = {str(label): index for index, label in enumerate(subject.classes)}
-
-        def labelled(examples: Examples) -> tuple[Images, Ints]:
-            labels = np.array([number[label] for label in examples.labels], np.int64)
-            return classifier.see(examples.features), labels
-
-        if not len(shots.features) + len(shots.unlabelled):
-            raise MisdError("there are no images to fit on")
-        if more.labels and shots.labels and duplicates_of_test(more.features, shots.features).any():
-            raise MisdError("some calibration images are also among those to fit on; remove them")
-        name = self.method
-        if name == "auto":
-            name = "second-opinion" if shots.labels else "label-free"
-        pool = shots.unlabelled
-        if "labels" not in find_method(name).sees:
-            pool = np.concatenate([pool, shots.features])
-        task = Task(*labelled(shots), classifier.see(pool), self.seed)
-        held_out = labelled(more) if more.labels else None
-        policy = fit_policy(name, task, goal, self.keep_predictions, held_out)
-        self._fitted = Fitted(subject, classifier, policy)
-        return self
 
     @property
     def fitted(self) -> Fitted:
@@ -183,51 +183,128 @@ class Detector:
     def summary_(self) -> Summary:
         return self.fitted.policy.summary
 
-    def predict(self, images: ImagesLike) -> np.ndarray:
+    @property
+    def scorecard_(self) -> Scorecard | None:
+        """How it did on images that it had not seen, if there were any."""
+        return self.fitted.policy.scorecard
+
+    @property
+    def findings(self) -> Findings:
+        if self._findings is None:
+            raise MisdError(
+                "only a fit ranks the labels, and its file does not keep that; call fit"
+            )
+        return self._findings
+
+    @property
+    def suspects_(self) -> list[Suspect]:
+        """Every labelled image, the most suspect first."""
+        return self.findings.suspects
+
+    def predict(self, images: ImagesLike, logits: Any = None) -> np.ndarray:
         """Each image's class, or None where it could not be read."""
-        return np.array([row.prediction for row in self.assess(images)])
+        return np.array([row.prediction for row in self.assess(images, logits)])
 
-    def confidence(self, images: ImagesLike) -> Floats:
+    def confidence(self, images: ImagesLike, logits: Any = None) -> Floats:
         """The probability that each prediction is right, or NaN where there is none."""
-        return np.array([row.confidence for row in self.assess(images)], float)
+        return np.array([row.confidence for row in self.assess(images, logits)], float)
 
-    def assess(self, images: ImagesLike) -> Iterator[Assessment]:
+    def predict_proba(self, images: ImagesLike, logits: Any = None) -> Floats:
+        """A column for each of `classes_`. The prediction's holds its confidence."""
+        return assessing.probabilities(self.fitted, self._watched(self.see(images, logits)))
+
+    def score(self, images: ImagesLike, labels: Iterable[Any], logits: Any = None) -> float:
+        """The accuracy."""
+        pairs = zip(self.assess(images, logits), plain_labels(labels), strict=True)
+        return float(
+            np.mean([label in (row.prediction, str(row.prediction)) for row, label in pairs])
+        )
+
+    def assess(self, images: ImagesLike, logits: Any = None) -> Iterator[Assessment]:
         """One row an image, in order, as they are computed."""
-        return watched(self.fitted, assess_images(self.fitted, self._checked_embedder(), images))
+        return (seen.row for seen in self._watched(self.see(images, logits)))
 
-    def assess_features(self, blocks: Iterable[Floats]) -> Iterator[Assessment]:
-        """The same for matrices of embeddings. A row's `path` is its number."""
-        found = (answer for block in blocks for answer in answers(self.fitted, block))
-        return watched(self.fitted, (Assessment(str(row), *a) for row, a in enumerate(found)))
+    def assess_features(
+        self, blocks: Iterable[Floats], logits: Iterable[Floats] | None = None
+    ) -> Iterator[Assessment]:
+        """The same for matrices of embeddings, and of logits. A row's `path` is its number."""
+        own = repeat(None) if logits is None else map(as_array, logits)
+        stream = assessing.assess_blocks(self.fitted, zip(blocks, own, strict=logits is not None))
+        return (seen.row for seen in self._watched(stream))
+
+    def see(self, images: ImagesLike, logits: Any = None) -> Iterator[Seen]:
+        """The rows with their vectors, and without the warnings about the whole stream."""
+        if self._are_features(images):
+            return assessing.assess_blocks(self.fitted, [(as_array(images), as_array(logits))])
+        embedder = self._checked_embedder()
+        return assessing.assess_images(self.fitted, embedder, images, as_array(logits))
+
+    def evaluate(
+        self,
+        images: Embeddings | ImagesLike,
+        labels: Iterable[Any] | None = None,
+        logits: Any = None,
+    ) -> evaluating.Evaluation:
+        """On images that it was not fitted on. Of a source with splits, those are the test rows."""
+        fitted, takes_logits = self.fitted, self.fitted.sees.takes_logits
+        source = any_source(images, labels, self._are_features(images), logits, to_test=True)
+        if data := source.embeddings:
+            about = (data.backbone, data.provenance, data.class_names, data.text_features)
+            self.require_same_model(*about)
+        evaluating.keep_fair_rows(source)
+        fill_vectors(
+            source,
+            self._checked_embedder,
+            lambda file: fitted.refuse_other(file.subject, file.text),
+            takes_logits,
+        )
+        return evaluating.evaluate(fitted, source)
+
+    def warm_up(self) -> Self:
+        """Load the model and run it once, so that the first image waits for neither."""
+        self._checked_embedder().warm_up()
+        self.fitted.try_out()
+        return self
+
+    def _watched(self, stream: Iterator[Seen]) -> Iterator[Seen]:
+        return assessing.watched(self.fitted, stream)
+
+    def _are_features(self, images: Any) -> bool:
+        """For a detector with a model and a prompt, a matrix that could be a grey image is one."""
+        if not is_matrix(images):
+            return False
+        fitted = self.fitted
+        if not (fitted.classifier.has_text and (fitted.subject.backbone or self.backbone)):
+            return True
+        matrix = as_array(images)
+        is_wide = matrix.shape[1] == fitted.sees.width and matrix.dtype.kind == "f"
+        return isinstance(images, list | tuple) or bool(is_wide and (matrix < -0.001).any())
 
     def _checked_embedder(self) -> Embedder:
-        if self._embedder is None:
-            subject = self.fitted.subject
-            weights = self.weights or subject.weights or None
-            if not (backbone := subject.backbone or self.backbone):
-                raise MisdError(
-                    "the detector was fitted on embeddings that name no model; to predict images, "
-                    "name that model with --backbone"
-                )
-            embedder = Embedder(backbone, weights, self.precision)
-            what = f"weights of {subject.backbone} with the checksum"
-            subject.refuse_other(what, embedder.digest[:16], subject.weights_sha256[:16])
-            self._embedder = embedder
-        return self._embedder
+        with _FINDING_THE_MODEL:
+            self._embedder = self._embedder or self._embedder_for(self.fitted.subject)
+            return self._embedder
+
+    def _embedder_for(self, subject: Subject | None) -> Embedder:
+        if subject is None:
+            backbone = self.backbone or DEFAULT_BACKBONE
+            return Embedder(backbone, self.weights, self.precision, self.cache)
+        if not (named := subject.backbone or self.backbone):
+            raise MisdError(
+                "the detector was fitted on embeddings that name no model; to give it images, "
+                "name that model with --backbone"
+            )
+        weights = self.weights or subject.weights or None
+        embedder = Embedder(named, weights, self.precision, self.cache)
+        what = f"weights of {subject.backbone} with the checksum"
+        subject.refuse_other(what, embedder.digest[:16], subject.weights_sha256[:16])
+        return embedder
 
     def require_same_model(
         self, backbone: str, provenance: dict[str, Any], class_names: list[str], text: Floats | None
     ) -> None:
         """Refuse embeddings that were made with another model, prompt or list of classes."""
-        self.fitted.subject.refuse_other_model(subject_of(backbone, provenance, class_names))
-        known = self.fitted.classifier.unit_text
-        if text is not None and (
-            text.shape != known.shape or (unit(text) * known).sum(1).min() < 0.995
-        ):
-            raise MisdError(
-                "the text_features differ from the detector's, so the model, the prompt or the "
-                "classes do; fit a new detector"
-            )
+        self.fitted.refuse_other(subject_of(backbone, provenance, class_names), text)
 
     def save(self, path: PathLike) -> None:
         self.fitted.save(path)
@@ -243,6 +320,7 @@ class Detector:
         weights: PathLike | None = None,
         precision: Precision = "auto",
         method: str | None = None,
+        cache: bool = True,
     ) -> Self:
         """`backbone`, `template` and `class_names` are what you expect: another is refused.
 
@@ -261,6 +339,7 @@ class Detector:
             fitted.policy.name,
             weights=weights,
             precision=precision,
+            cache=cache,
         )
         detector._fitted = fitted
         return detector

@@ -1,7 +1,7 @@
-"""The images that a fit learns from, embedded."""
+"""Images and their labels, listed and embedded."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,13 +10,10 @@ import numpy as np
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
-from misd.errors import MisdError, unknown, warn
-from misd.inputs.class_list import ClassNames, words_by_class
+from misd.errors import MisdError, warn
 from misd.inputs.collection import Item, read_collection
-from misd.inputs.names import match_key
 from misd.inputs.pictures import ImagesLike, named_pictures
 from misd.runtime.progress import progress
-from misd.storage.files import PathLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,31 +52,6 @@ def list_items(images: ImagesLike, labels: Iterable[Any] | None) -> list[Item]:
     ]
 
 
-def read_items(
-    images: ImagesLike, labels: list[Any] | None, names: ClassNames | None, label_free: bool
-) -> tuple[list[Item], dict[str, str]]:
-    """The images, and each class's words."""
-    items = list_items(images, labels)
-    found = sorted({item.label for item in items if item.label is not None})
-    named = {match_key(str(name)) for name in names or ()}
-    # Folders such as DCIM, or 2024 and 2025, may hold unlabelled images.
-    if named and named.isdisjoint(map(match_key, found)) and (len(found) < 2 or label_free):
-        items, found = [item._replace(label=None) for item in items], []
-    return items, words_by_class(found, names)
-
-
-def read_calibration(
-    source: PathLike | tuple[ImagesLike, Iterable[Any]], classes: Collection[str]
-) -> list[Item]:
-    pair = source if isinstance(source, tuple) else (source, None)
-    items = [item for item in list_items(*pair) if item.label is not None]
-    if strange := sorted({str(item.label) for item in items} - set(classes)):
-        raise unknown("class among the calibration images", strange[0], classes)
-    if not items:
-        raise MisdError("the calibration images need labels")
-    return items
-
-
 def _itself(picture: Any) -> Any:
     return picture
 
@@ -94,16 +66,20 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
     return [None if pd.isna(label) or label == "" else label for label in plain]
 
 
-def embed_items(items: list[Item], embedder: Embedder, width: int) -> Examples:
-    """An unreadable image is named in a warning, and left out."""
-    rows = []
+def embedded(items: list[Item], embedder: Embedder) -> list[Floats | None]:
+    """An unreadable image is named in a warning, and has None."""
+    vectors: list[Floats | None] = []
     with progress(len(items), embedder.backbone, "images") as bar:
         for item, vector in zip(items, embedder.stream(i.read() for i in items), strict=True):
             if isinstance(vector, MisdError):
                 warn(f"{item.name} is left out: {vector}")
-            else:
-                rows.append((vector, item.label))
+            vectors.append(None if isinstance(vector, MisdError) else vector)
             bar.update()
-    if items and not rows:
+    if items and all(vector is None for vector in vectors):
         raise MisdError(f"none of the {len(items)} images could be read, such as {items[0].name}")
-    return Examples.of(rows, width)
+    return vectors
+
+
+def embed_items(items: list[Item], embedder: Embedder, width: int) -> Examples:
+    rows = zip(embedded(items, embedder), items, strict=True)
+    return Examples.of(((vector, item.label) for vector, item in rows if vector is not None), width)

@@ -1,56 +1,161 @@
 """What a fit found, in words."""
 
+from collections.abc import Sequence
 from math import isnan
 
+from misd.detection.deciding import Policy, Summary
 from misd.detection.fitted import Fitted
+from misd.detection.scorecard import auroc_of, share_of
+from misd.detection.scorecard_text import class_lines, outcome_lines
+
+_EXAMPLES = 5
 
 
-def explain(fitted: Fitted) -> str:
-    subject, policy = fitted.subject, fitted.policy
-    summary, threshold = policy.summary, policy.threshold
+def explain(fitted: Fitted, overridden: Sequence[tuple[str, str, str]] = ()) -> str:
+    policy, classes = fitted.policy, list(map(str, fitted.subject.classes))
+    opening = [_heading(fitted), *_input(policy.summary, overridden), _what_predicts(fitted)]
+    parts = [opening, _estimates(fitted), _threshold(policy)]
+    if card := policy.scorecard:
+        parts += [outcome_lines(card), class_lines(card, classes)]
+    return "\n\n".join("\n".join(lines) for lines in parts)
+
+
+def _heading(fitted: Fitted) -> str:
+    subject, policy, summary = fitted.subject, fitted.policy, fitted.policy.summary
     first = f"{subject.classes[0]} reads {subject.template.replace('{}', subject.words[0])!r}"
     auditor, classifier = policy.method.shared_fit or ("", "")
-    with_shots, model = policy.name == classifier, subject.backbone or "embeddings"
-    lines = [
-        f"Fitted {auditor if with_shots else policy.name} on {model}: "
-        f"{len(subject.classes)} classes, {summary.labelled} labelled and {summary.unlabelled} "
-        "unlabelled images." + f" {first}." * ("{}" in subject.template),
-    ]
-    if with_shots:
-        better = summary.accuracy > summary.zero_shot_accuracy
-        why = ", which cross-validate better than the prompt" * better
-        lines.append(f"It predicts with the shots{why}.")
-    elif not summary.keeps_predictions:
-        lines.append("It makes predictions of its own.")
-    elif summary.shots_accuracy > summary.accuracy:
+    return (
+        f"Fitted {auditor if policy.name == classifier else policy.name} on "
+        f"{subject.backbone or 'embeddings'}: {len(subject.classes)} classes, {summary.labelled} "
+        f"labelled and {summary.unlabelled} unlabelled images."
+        + f" {first}."
+        * ("{}" in subject.template)
+    )
+
+
+def _input(summary: Summary, overridden: Sequence[tuple[str, str, str]]) -> list[str]:
+    counts = {
+        "Audit rows, which are a random sample": summary.audit,
+        "Chosen rows, which only train": summary.chosen,
+        "Images of no known class, which teach what is unfamiliar": summary.no_class,
+        "Near-copies of another image, which count as one with it": summary.near_copies,
+        "Labels overridden by a later source": summary.overridden,
+    }
+    lines = [f"{text}: {count}." for text, count in counts.items() if count]
+    lines += [f"  {name}: {old} is now {new}" for name, old, new in overridden[:_EXAMPLES]]
+    lines += [f"  and {len(overridden) - _EXAMPLES} more"] * (len(overridden) > _EXAMPLES)
+    if summary.suspects:
         lines.append(
-            "It keeps the model's zero-shot predictions, as asked. Predicting with the shots "
-            f"would be right {summary.shots_accuracy:.1%} of the time."
+            f"It suspects {summary.suspects} of the labels, and does not train on those. "
+            "--suspects ranks them all."
         )
-    else:
-        lines.append("It keeps the model's zero-shot predictions.")
-    if summary.cross_validated:
-        lines += [
-            "",
-            f"{f'Cross-validated on {summary.cross_validated}':<28}{'accuracy':>9}{'AUROC':>11}",
-            _row("plain zero-shot confidence", summary.zero_shot_accuracy, summary.zero_shot_auroc),
-            _row("this detector", summary.accuracy, summary.auroc),
-        ]
-    else:
-        lines.append("Accuracy and AUROC are not measured: that takes two labels in some class.")
-    lines += ["", f"Threshold: accept from a confidence of {min(max(threshold.value, 0), 1):.4g}."]
+    elif summary.cross_validated:
+        lines.append("It suspects 0 of the labels.")
+    return lines
+
+
+def _what_predicts(fitted: Fitted) -> str:
+    policy, summary, is_network = fitted.policy, fitted.policy.summary, fitted.sees.takes_logits
+    if policy.method.shared_fit and policy.name == policy.method.shared_fit.classifier:
+        better = summary.accuracy > summary.zero_shot_accuracy
+        why = f", which cross-validate better than the {'network' if is_network else 'prompt'}"
+        return f"It predicts with the shots{why * better}."
+    if not summary.keeps_predictions:
+        return "It makes predictions of its own."
+    keeps = "It keeps the " + ("network's" if is_network else "model's zero-shot") + " predictions"
+    if summary.shots_accuracy > summary.accuracy:
+        return (
+            f"{keeps}, as asked. Predicting with the shots would be right "
+            f"{summary.shots_accuracy:.1%} of the time."
+        )
+    return f"{keeps}."
+
+
+def _estimates(fitted: Fitted) -> list[str]:
+    summary = fitted.policy.summary
+    if not (count := summary.cross_validated):
+        return _without_labels(summary)
+    plain = "the network's confidence" if fitted.sees.takes_logits else "plain zero-shot confidence"
+    lines = [f"{f'Cross-validated on {count}':<28}{'accuracy':>15}{'AUROC':>17}"]
+    if not isnan(summary.zero_shot_accuracy):
+        lines.append(_row(plain, summary.zero_shot_accuracy, summary.zero_shot_auroc))
+    worth, right = summary.independent_share, round(summary.accuracy * count)
+    accuracy = share_of(right, count, worth)
+    auroc = auroc_of(summary.auroc, worth * right, worth * (count - right))
+    ranking = "" if isnan(auroc.value) else f"{auroc.low:.3f} to {auroc.high:.3f}"
+    right_range = f"{accuracy.low:.1%} to {accuracy.high:.1%}"
+    return [
+        *lines,
+        _row("this detector", summary.accuracy, summary.auroc),
+        f"{'    its 95% interval':<27}{right_range:>16}{ranking:>17}",
+    ]
+
+
+def _without_labels(summary: Summary) -> list[str]:
+    why = "a random sample" if summary.chosen else "two labels in some class"
+    lines = [f"Accuracy and AUROC are not measured: that takes {why}."]
+    if not isnan(summary.expected_accuracy):
+        lines.append(
+            "Trust the confidence only roughly, since no label has checked it. Its mean is "
+            f"{summary.expected_accuracy:.0%}, which takes the classes to be about equally "
+            f"frequent. If they are not, the accuracy may be up to {summary.hopeful_accuracy:.0%}. "
+            "If the model confuses whole classes, it can be far lower."
+        )
+    elif not summary.labelled:
+        lines.append("Do not trust the confidence: with so few images it is likely far too high.")
+    return lines
+
+
+def _threshold(policy: Policy) -> list[str]:
+    threshold, goal = policy.threshold, policy.goal
+    lines = [f"Threshold: accept from a confidence of {min(max(threshold.value, 0), 1):.4g}."]
+    if goal and goal.unknown_share:
+        lines.append(f"It allows for {100 * goal.unknown_share:g}% of images from unknown classes.")
     if threshold.guaranteed:
-        lines += [
+        return [
+            *lines,
             f"Guarantee: {threshold.explanation}. It accepts {threshold.coverage:.0%} of them.",
             "It does not hold for any one class, or for images with another mix of classes.",
         ]
-    else:
-        lines += [
-            f"{threshold.explanation}.",
-            "Images with another mix of classes, or of no known class, can fare worse.",
-        ]
-    return "\n".join(lines)
+    lines.append(f"{threshold.explanation}.")
+    if goal and goal.review_budget is None:
+        lines.append(
+            f"A guarantee would need about {needed} more audit rows: images drawn at random."
+            if (needed := policy.summary.audit_needed)
+            else "More audit rows alone would give no guarantee: it needs more labels to train on."
+        )
+    return [*lines, "Images with another mix of classes, or of no known class, can fare worse."]
 
 
 def _row(name: str, accuracy: float, auroc: float) -> str:
-    return f"  {name:<26}{accuracy:>9.1%}{'undefined' if isnan(auroc) else f'{auroc:.3f}':>11}"
+    return f"  {name:<26}{accuracy:>15.1%}{'undefined' if isnan(auroc) else f'{auroc:.3f}':>17}"
+
+
+def changes(old: Fitted, new: Fitted) -> str:
+    """From a detector to the one that replaces it."""
+    before, after = _facts(old), _facts(new)
+    lines = [f"  {key}: {before[key]} -> {now}" for key, now in after.items() if now != before[key]]
+    for word, these, those in (("added", new, old), ("removed", old, new)):
+        if names := sorted({*map(str, these.subject.classes)} - {*map(str, those.subject.classes)}):
+            more = f" and {len(names) - _EXAMPLES} more" * (len(names) > _EXAMPLES)
+            lines.append(f"  classes {word}: {', '.join(names[:_EXAMPLES])}{more}")
+    opening = "It replaces an earlier detector."
+    return (
+        "\n".join([f"{opening} What changed:", *lines])
+        if lines
+        else f"{opening} No figure changed."
+    )
+
+
+def _facts(fitted: Fitted) -> dict[str, str]:
+    summary, threshold = fitted.policy.summary, fitted.policy.threshold
+    return {
+        "model": fitted.subject.backbone or "unnamed",
+        "prompt": repr(fitted.subject.template),
+        "method": fitted.policy.name,
+        "labelled images": str(summary.labelled),
+        "accuracy": f"{summary.accuracy:.1%}" if summary.cross_validated else "not measured",
+        "threshold": f"{min(max(threshold.value, 0), 1):.4g}",
+        "share accepted": f"{threshold.coverage:.0%}",
+        "guarantee": "yes" if threshold.guaranteed else "no",
+    }

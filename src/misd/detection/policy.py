@@ -1,63 +1,26 @@
-"""From labelled embeddings to what a detector runs: a method, a recalibration and a threshold."""
+"""From labelled embeddings to a policy, with a guarantee where held-out rows can give one."""
 
-from dataclasses import dataclass, replace
-from math import nan
+from dataclasses import replace
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, log_odds
+from misd.arrays import Flags, Ints
 from misd.classifier import Images
 from misd.datasets.sampling import validation_rows
-from misd.detection.cross_validation import fitted, out_of_fold, with_shots
-from misd.detection.thresholds import Goal, blind, certified, estimated, unguaranteed
-from misd.errors import MisdError
-from misd.method import Method, Scores, Task, checked_scores, predictions
-from misd.metrics.ranking import ranking_metrics
-from misd.metrics.recalibration import Recalibration, fit_recalibration
+from misd.detection.calibrating import calibrated
+from misd.detection.deciding import Policy as Policy
+from misd.detection.deciding import Summary as Summary
+from misd.detection.labelled import Labelled, Role
+from misd.detection.thresholds import Goal, certified, estimated, unguaranteed
+from misd.detection.wrong_labels import LabelCheck, check_labels
+from misd.errors import MisdError, warn
+from misd.method import Task
 from misd.metrics.selective import Threshold, fewest_rows
 
 HELD_OUT_SHARE = 1 / 3
 _LEAST_SHOTS_TO_SPARE = 12
 """A class, on average. With fewer, holding rows out would cost more than a guarantee is worth."""
-_LEAST_OF_EACH_OUTCOME = 5
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What cross-validation found. NaN where there were too few labels to tell."""
-
-    labelled: int
-    unlabelled: int
-    cross_validated: int = 0
-    accuracy: float = nan
-    auroc: float = nan
-    zero_shot_accuracy: float = nan
-    zero_shot_auroc: float = nan
-    shots_accuracy: float = nan
-    keeps_predictions: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class Policy:
-    name: str
-    method: Method
-    recalibration: Recalibration | None
-    threshold: Threshold
-    """On the confidence."""
-    summary: Summary
-
-    def apply(self, images: Images) -> tuple[Ints, Floats]:
-        """The predictions, and the probability that each is right."""
-        scores = checked_scores(self.method, images)
-        return predictions(scores, images), _confidence(scores, self.recalibration)
-
-
-def _confidence(scores: Scores, recalibration: Recalibration | None) -> Floats:
-    if recalibration is not None:
-        return recalibration(scores.score)
-    if scores.confidence is None:
-        raise MisdError("this method gives no probability; it needs two labelled images a class")
-    return scores.confidence
+_NO_STRANGERS = "none of the held-out images is of an unknown class, though some are expected"
 
 
 def fit_policy(
@@ -68,72 +31,131 @@ def fit_policy(
     calibration: tuple[Images, Ints] | None = None,
 ) -> Policy:
     """A guarantee needs rows that nothing was fitted on: `calibration`, or a part of the shots."""
+    rows = Labelled.plain(task.shots, task.labels)
     if calibration is not None:
-        return _held_to(_fit(name, task, goal, keep_predictions), *calibration, goal)
-    held_out = validation_rows(len(task.labels), task.seed, HELD_OUT_SHARE)
-    least = fewest_rows(goal.target_error, goal.delta)
-    if not len(task.labels):
-        why = "there are no labels to check it against"
-    elif held_out.sum() < least:
-        why = f"{len(task.labels)} labelled images are too few to hold out enough for one, which "
-        why += f"takes at least {least} accepted images that the fit has not seen"
+        more, labels = calibration
+        own = task.shots.own_logits
+        logits = None if own is None or more.own_logits is None else np.r_[own, more.own_logits]
+        images = task.classifier.see(np.r_[task.shots.features, more.features], None, logits)
+        rows = Labelled.plain(images, np.r_[task.labels, labels])
+        rows.roles[len(task.labels) :] = Role.CALIBRATION
+    return fit_and_check(name, task, rows, goal, keep_predictions)[0]
+
+
+def fit_and_check(
+    name: str, task: Task, given: Labelled, goal: Goal, keep_predictions: bool
+) -> tuple[Policy, LabelCheck]:
+    """Also what became of each label but those for calibration. `task` has the unlabelled rows."""
+    for_fit = given[given.roles != Role.CALIBRATION]
+    rows, stand_in = for_fit.without_copies()
+    check = check_labels(rows, task)
+    if len(for_fit) < len(given):
+        policy = calibrated(name, task, rows, check, goal, keep_predictions)
+        policy = _held_to(policy, _apart_from_fit(given), goal, task.seed)
     else:
-        why = f"holding images out would leave a class fewer than {_LEAST_SHOTS_TO_SPARE} to fit on"
-    can_spare = (~held_out).sum() >= _LEAST_SHOTS_TO_SPARE * len(np.unique(task.labels))
-    if goal.review_budget is None and held_out.sum() >= least and can_spare:
-        policy = _fit(name, with_shots(task, ~held_out), goal, keep_predictions)
-        prediction, confidence = policy.apply(task.shots[held_out])
-        if (cut := certified(confidence, prediction == task.labels[held_out], goal)).guaranteed:
-            summary = replace(policy.summary, labelled=len(task.labels))
-            return replace(policy, threshold=cut, summary=summary)
-        why = cut.explanation
-    policy = _fit(name, task, goal, keep_predictions)
-    return replace(policy, threshold=unguaranteed(policy.threshold, goal, why))
-
-
-def _held_to(policy: Policy, images: Images, labels: Ints, goal: Goal) -> Policy:
-    prediction, confidence = policy.apply(images)
-    cut = certified(confidence, correct := prediction == labels, goal)
-    if goal.review_budget is not None or not cut.guaranteed:
-        estimate = estimated(confidence, correct, goal, "calibration")
-        cut = unguaranteed(estimate, goal, cut.explanation)
-    return replace(policy, threshold=cut)
-
-
-def _fit(name: str, task: Task, goal: Goal, keep_predictions: bool) -> Policy:
-    summary = Summary(len(task.labels), len(task.unlabelled))
-    # A class's only shot cannot be left out without changing the problem.
-    judged = np.bincount(task.labels)[task.labels] > 1
-    if not judged.any():
-        method = fitted(name, task)
-        scores = checked_scores(method, task.unlabelled if len(task.unlabelled) else task.shots)
-        return Policy(name, method, None, blind(_confidence(scores, None), goal), summary)
-
-    labels, images = task.labels[judged], task.shots[judged]
-    trials = out_of_fold(name, task, judged)
-    accuracy = {key: float(np.mean(trial.prediction == labels)) for key, trial in trials.items()}
-    name = name if keep_predictions else max(accuracy, key=accuracy.__getitem__)
-    keeps = bool(np.all(trials[name].prediction == images.prediction))
-    if keep_predictions and not keeps:
-        raise MisdError(f"{name} changes predictions; drop it, or drop --keep-predictions")
-    method = fitted(name, task)
-    scores, correct = trials[name], np.asarray(trials[name].prediction == labels)
-    plain = ranking_metrics(log_odds(images.logits, images.prediction), images.prediction == labels)
+        policy = _with_held_out(name, task, rows, check, goal, keep_predictions)
     summary = replace(
-        summary,
-        cross_validated=len(labels),
-        accuracy=accuracy[name],
-        auroc=ranking_metrics(scores.score, correct)["auroc"],
-        zero_shot_accuracy=plain["accuracy"],
-        zero_shot_auroc=plain["auroc"],
-        shots_accuracy=accuracy.get(method.shared_fit.classifier, nan)
-        if method.shared_fit
-        else nan,
-        keeps_predictions=keeps,
+        policy.summary,
+        labelled=len(for_fit),
+        unlabelled=len(task.unlabelled),
+        no_class=int((for_fit.labels < 0).sum()),
+        chosen=int((for_fit.roles == Role.CHOSEN).sum()),
+        audit=int((for_fit.roles == Role.AUDIT).sum()),
+        near_copies=len(for_fit) - len(rows),
+        suspects=int(check[stand_in].suspect.sum()),
     )
-    # With hardly a mistake to learn from, the method's own probability is the better one.
-    enough = min(correct.sum(), (~correct).sum()) >= _LEAST_OF_EACH_OUTCOME
-    wanted = enough or scores.confidence is None
-    recalibration = fit_recalibration(scores.score, correct) if wanted else None
-    cut = estimated(_confidence(scores, recalibration), correct, goal, "cross-validated")
-    return Policy(name, method, recalibration, cut, summary)
+    return replace(policy, summary=summary, goal=goal), check[stand_in]
+
+
+def _with_held_out(
+    name: str, task: Task, rows: Labelled, check: LabelCheck, goal: Goal, keep_predictions: bool
+) -> Policy:
+    held_out, why = _rows_to_hold_out(rows, goal, task.seed)
+    needed = None
+    if not why and goal.review_budget is None:
+        rest = rows[~np.isin(rows.groups, rows.groups[held_out])]
+        # The held-out labels stay as given, and have no say in which others are suspects.
+        policy = calibrated(name, task, rest, check_labels(rest, task), goal, keep_predictions)
+        policy, cut = _certify(policy, rows[held_out], goal, task.seed)
+        if cut.guaranteed:
+            return policy
+        why, needed = cut.explanation, cut.rows_needed
+    policy = calibrated(name, task, rows, check, goal, keep_predictions)
+    audited = len(np.unique(rows.groups[held_out & (rows.roles == Role.AUDIT)]))
+    if needed := (audited and needed) or policy.summary.audit_needed:
+        needed = max(needed - audited, audited // 4, 1)  # by now it is known that these fall short
+    summary = replace(policy.summary, audit_needed=needed)
+    return replace(policy, threshold=unguaranteed(policy.threshold, goal, why), summary=summary)
+
+
+def _rows_to_hold_out(rows: Labelled, goal: Goal, seed: int) -> tuple[Flags, str]:
+    """Whole groups, and why they cannot give a guarantee, if they cannot."""
+    group = np.unique(rows.groups, return_inverse=True)[1]
+    count, least = len(np.unique(group)), fewest_rows(goal.target_error, goal.delta)
+    wanted = _LEAST_SHOTS_TO_SPARE * len(np.unique(rows.labels[rows.labels >= 0]))
+    takes = f"takes at least {least} accepted images that the fit has not seen"
+    if has_audit := (fair := rows.roles == Role.AUDIT).any():
+        share = max(len(rows) - wanted, len(rows) / 2) / fair.sum()
+        too_few = f"{len(np.unique(group[fair]))} audit rows are too few for one, which {takes}"
+    else:
+        fair, share = (rows.roles == Role.PLAIN) & (rows.labels >= 0), HELD_OUT_SHARE
+        things = "labelled images" if count == len(rows) else "groups of images"
+        too_few = f"{len(np.unique(group[fair]))} {things} are too few to hold out enough for one, "
+        too_few += f"which {takes}"
+    held_out = fair & validation_rows(count, seed, share)[group]
+    left = rows.labels[~np.isin(group, group[held_out])]
+    reasons = {
+        "there are no labels to check it against": not len(rows),
+        "the labelled images were chosen, and are no random sample": not fair.any(),
+        too_few: len(np.unique(group[held_out])) < least,
+        f"holding images out would leave a class fewer than {_LEAST_SHOTS_TO_SPARE} to fit on": (
+            (left >= 0).sum() < (1 if has_audit else wanted)
+        ),
+        _NO_STRANGERS: goal.unknown_share and not has_audit,
+    }
+    return held_out, next((why for why, holds in reasons.items() if holds), "")
+
+
+def _apart_from_fit(given: Labelled) -> Labelled:
+    """The calibration rows, less those in one group with an image that was fitted on."""
+    thinned, stand_in = given.without_copies()
+    rows, held_out = (
+        replace(given, groups=thinned.groups[stand_in]),
+        given.roles == Role.CALIBRATION,
+    )
+    apart = held_out & ~np.isin(rows.groups, rows.groups[~held_out])
+    if not apart.any():
+        raise MisdError(
+            "every calibration image shares a group with one to fit on, or is its near-copy; "
+            "calibrate on others"
+        )
+    if left_out := (held_out & ~apart).sum():
+        warn(
+            f"{left_out} calibration image(s) share a group with one to fit on, or are its "
+            "near-copy, and are left out"
+        )
+    return rows[apart]
+
+
+def _certify(policy: Policy, rows: Labelled, goal: Goal, seed: int) -> tuple[Policy, Threshold]:
+    rows = rows[rows.one_a_group(seed)]
+    decision = policy.judge(rows.images)
+    cut = certified(decision.confidence, decision.opinion.prediction == rows.labels, goal)
+    policy = replace(policy, threshold=cut, summary=replace(policy.summary, audit_needed=None))
+    card = policy.score(policy.decide(decision.opinion), rows.labels, "held-out", 1)
+    return replace(policy, scorecard=card), cut
+
+
+def _held_to(policy: Policy, rows: Labelled, goal: Goal, seed: int) -> Policy:
+    with_guarantee, cut = _certify(policy, rows, goal, seed)
+    if goal.unknown_share and (rows.labels >= 0).all():
+        return replace(policy, threshold=unguaranteed(policy.threshold, goal, _NO_STRANGERS))
+    if cut.guaranteed and goal.review_budget is None:
+        return with_guarantee
+    decision = policy.judge(rows.images)
+    correct = decision.opinion.prediction == rows.labels
+    estimate = estimated(decision.confidence, correct, goal, "calibration")
+    policy = replace(with_guarantee, threshold=unguaranteed(estimate, goal, cut.explanation))
+    decision = policy.decide(decision.opinion)
+    card = policy.score(decision, rows.labels, "calibration", rows.independent_share)
+    return replace(policy, scorecard=card)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from misd.arrays import Floats, unit
 from misd.backbones.weights import BACKBONES
 from misd.errors import MisdError, one_line
 from misd.inputs.class_list import ClassNames
@@ -45,6 +46,14 @@ class Subject(BaseModel):
             self.refuse_other("weights", theirs.weights_sha256[:16], self.weights_sha256[:16])
         self.refuse_other("prompt", theirs.template, self.template)
         self.refuse_other("classes", theirs.classes, [str(label) for label in self.classes])
+
+
+def refuse_other_text(theirs: Floats, ours: Floats) -> None:
+    if theirs.shape != ours.shape or (unit(theirs) * unit(ours)).sum(1).min() < 0.995:
+        raise MisdError(
+            "the text_features differ from the detector's, so the model, the prompt or the "
+            "classes do; fit a new detector"
+        )
 
 
 def _short(value: object) -> str:

@@ -6,8 +6,15 @@ from math import nan
 import numpy as np
 
 from misd.arrays import Flags, Floats
+from misd.detection.candidates import COVERAGE
+from misd.detection.familiarity import evenly
+from misd.detection.wrong_labels import drawn
 from misd.metrics import selective
 from misd.metrics.selective import Threshold
+
+UNFAMILIAR_CONFIDENCE = 0.1
+"""An unfamiliar image keeps this share of its confidence. No certified threshold lies lower."""
+_MOST_AUDIT_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -16,10 +23,32 @@ class Goal:
     review_budget: float | None = None
     """Where given, it is used in place of the target."""
     delta: float = 0.1
+    unknown_share: float = 0.0
+    """Of the stream, from classes that the detector does not know."""
+    coverage: float = COVERAGE
+    """Of the candidates."""
 
 
 def certified(confidence: Floats, correct: Flags, goal: Goal) -> Threshold:
-    return selective.threshold_for_risk(confidence, correct, goal.target_error, goal.delta)
+    """Rows that are never accepted count as wrong, so the promise holds without them too."""
+    open_to = confidence > UNFAMILIAR_CONFIDENCE
+    cut = selective.threshold_for_risk(confidence, correct & open_to, goal.target_error, goal.delta)
+    if not cut.guaranteed:
+        return cut
+    value = max(cut.value, float(np.nextafter(UNFAMILIAR_CONFIDENCE, 1)))
+    accepted = correct[confidence >= value]
+    coverage, risk = len(accepted) / len(correct), float(1 - accepted.mean())
+    return replace(cut, value=value, coverage=coverage, risk=risk)
+
+
+def rows_for_guarantee(confidence: Floats, goal: Goal) -> int | None:
+    """How many random rows with such confidences, and errors to match, would certify the target."""
+    ordered, least = np.sort(confidence), selective.fewest_rows(goal.target_error, goal.delta)
+    for count in np.geomspace(least, max(_MOST_AUDIT_ROWS, 10 * least), 40).astype(int):
+        sample = ordered[evenly(len(ordered), count)]
+        if certified(sample, ~drawn(1 - sample, -sample), goal).guaranteed:
+            return int(count)
+    return None
 
 
 def unguaranteed(cut: Threshold, goal: Goal, why: str) -> Threshold:

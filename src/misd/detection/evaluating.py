@@ -1,0 +1,110 @@
+"""Check a deployed detector on images that were labelled since."""
+
+from dataclasses import asdict, dataclass
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from misd.detection.classes import respell
+from misd.detection.fitted import Fitted
+from misd.detection.opinions import Opinion
+from misd.detection.scorecard import Scorecard
+from misd.detection.sources import Row, Source, stacked
+from misd.errors import MisdError, warn
+from misd.inputs.names import NO_CLASS
+from misd.metrics.calibration import ece
+from misd.metrics.ranking import ranking_metrics
+
+_ROWS_A_BLOCK = 1024
+ESTIMATES = ("accuracy", "auroc", "accepted", "errors", "coverage")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scorecard: Scorecard
+    metrics: dict[str, float]
+    classes: list[str]
+    target_error: float | None
+    """None with a review budget, and for a detector of format version 1."""
+
+    @property
+    def verdict(self) -> str | None:
+        """`met`, `missed` or `undecided`, by the interval on the errors among the accepted."""
+        if self.target_error is None:
+            return None
+        errors = self.scorecard.errors
+        if errors.high <= self.target_error:
+            return "met"
+        return "missed" if errors.low > self.target_error else "undecided"
+
+    def as_json(self) -> dict[str, Any]:
+        card, names = self.scorecard, [*self.classes, NO_CLASS]
+        numbers = dict(self.metrics)
+        for name in ESTIMATES:
+            keys = (name, f"{name}_low", f"{name}_high")
+            numbers |= dict(zip(keys, getattr(card, name), strict=True))
+        return {
+            "images": card.total(),
+            **{name: None if isnan(value) else value for name, value in numbers.items()},
+            "unfamiliar": card.unfamiliar / card.total(),
+            "target_error": self.target_error,
+            "verdict": self.verdict,
+            "by_class": [asdict(score) | {"label": names[score.label]} for score in card.by_class],
+            "confusions": [
+                {"label": names[label], "prediction": names[prediction], "images": count}
+                for label, prediction, count in card.confusions
+            ],
+        }
+
+
+def keep_fair_rows(source: Source) -> None:
+    """The labelled ones, and of those only the audit, where there is one."""
+    rows = [row for row in source.rows if row.label is not None]
+    if not rows:
+        raise MisdError(f"{source.name} has no labels; give class folders, or a table with them")
+    audit = [row for row in rows if row.audit]
+    if audit and len(audit) < len(rows):
+        warn(f"only the {len(audit)} audit rows count; {len(rows) - len(audit)} others were chosen")
+    elif not audit and rows[0].audit is not None:
+        warn("no row has audit set to true; chosen rows do not stand for the stream")
+    source.rows = audit or rows
+
+
+def evaluate(fitted: Fitted, source: Source) -> Evaluation:
+    """The source's rows have their vectors."""
+    classes, policy, view = list(map(str, fitted.subject.classes)), fitted.policy, fitted.sees
+    if strange := respell([source], dict(zip(classes, fitted.subject.words, strict=True))):
+        if len(strange) == len(source.classes) and len(strange) > 1:
+            warn(f"no label is a class of the detector, such as {classes[0]!r}")
+        warn(f"{len(strange)} label(s), such as {strange[0]!r}, count as no known class")
+    rows, parts = _unseen(fitted, source.rows), []
+    logit_count = view.takes_logits * (len(classes) - view.added)
+    for start in range(0, len(rows), _ROWS_A_BLOCK):
+        images = fitted.see(*stacked(rows[start:][:_ROWS_A_BLOCK], view.width, logit_count))
+        parts.append(Opinion.of(policy.method, policy.novelty, images))
+    number = {label: at for at, label in enumerate(classes)}
+    labels = np.array([number.get(str(row.label), -1) for row in rows])
+    decision = policy.decide(Opinion.joined(parts))
+    worth = len({row.group or id(row) for row in rows}) / len(rows)
+    correct = decision.opinion.prediction == labels
+    metrics = ranking_metrics(decision.confidence, correct)
+    goal = policy.goal
+    return Evaluation(
+        policy.score(decision, labels, "labelled", worth),
+        metrics | {"ece": ece(decision.confidence, correct)},
+        classes,
+        goal.target_error if goal and goal.review_budget is None else None,
+    )
+
+
+def _unseen(fitted: Fitted, rows: list[Row]) -> list[Row]:
+    if not fitted.known:
+        return rows
+    is_new = fitted.known.lookup.find(stacked(rows, fitted.sees.width, 0)[0]) < 0
+    if not is_new.any():
+        warn("the detector was fitted on all of these images, so the figures flatter it")
+        return rows
+    if not is_new.all():
+        warn(f"{(~is_new).sum()} image(s) that the detector was fitted on are left out")
+    return [row for row, new in zip(rows, is_new, strict=True) if new]

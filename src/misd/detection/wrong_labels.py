@@ -1,0 +1,97 @@
+"""Find the labels that are likely wrong.
+
+Each shot is judged by a `ShotMixture` that has not seen it. A label is then either drawn from that
+opinion, or, with some chance, from the other classes alike. The chance is fitted, and taken as zero
+unless the labels clearly call for it, so the hard rows of clean data are not explained away.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid
+from misd.detection.labelled import Labelled
+from misd.learning.shot_mixture import ShotMixture
+from misd.method import Task
+
+_SHARPENINGS = np.geomspace(0.7, 4, 9)
+_WRONG_SHARES = np.r_[0, np.geomspace(0.005, 0.45, 24)]
+_EVIDENCE_FOR_NOISE = 4.0
+"""The gain in log-likelihood that it takes to believe in wrong labels."""
+_ROUNDS, _KEPT_A_CLASS = 2, 2
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCheck:
+    support: Floats
+    """The log-odds of each row's label. NaN for a class's only row, and for one of no class."""
+    suggested: Ints
+    wrong: Floats
+    """The chance that the label is wrong."""
+
+    @property
+    def suspect(self) -> Flags:
+        return self.wrong > 0.5
+
+    @property
+    def label_probability(self) -> Floats:
+        return np.asarray(expit(self.support))
+
+    def __getitem__(self, rows: Ints) -> "LabelCheck":
+        return LabelCheck(self.support[rows], self.suggested[rows], self.wrong[rows])
+
+
+def check_labels(rows: Labelled, task: Task) -> LabelCheck:
+    support, suggested = np.full(len(rows), np.nan), rows.labels.copy()
+    check = LabelCheck(support, suggested, np.zeros(len(rows)))
+    judged = (rows.labels >= 0) & (np.bincount(rows.labels + 1)[rows.labels + 1] > 1)
+    labels = rows.labels[judged]
+    for _ in range(_ROUNDS if len(np.unique(labels)) > 1 else 0):
+        logits = _left_out_logits(rows, judged, (rows.labels >= 0) & ~check.suspect, task)
+        suggested[judged], wrong = logits.argmax(1), np.zeros(len(rows))
+        support[judged], wrong[judged] = _fit_noise(logits, labels)
+        wrong[rows.confirmed | _best_of_class(rows.labels, support)] = 0
+        if not (check := replace(check, wrong=wrong)).suspect.any():
+            break
+    return check
+
+
+def drawn(chances: Floats, order: Floats) -> Flags:
+    """A draw with each row's chance, without luck: along `order`, the count follows the sum."""
+    rows = np.argsort(order, kind="stable")
+    flags = np.empty(len(rows), bool)
+    flags[rows] = np.diff(np.floor(chances[rows].cumsum() + 0.5), prepend=0) > 0
+    return flags
+
+
+def _left_out_logits(rows: Labelled, judged: Flags, kept: Flags, task: Task) -> Floats:
+    order = np.lexsort((*rows.images.features.T[:2], rows.labels))  # as the mixture holds them
+    order = order[kept[order]]
+    mixture = ShotMixture.fit(rows[order].as_shots(task))
+    logits = np.zeros((len(rows), task.classifier.class_count))
+    places = np.flatnonzero(judged[order])
+    images = rows.images[order[places]]
+    terms = mixture.panel.terms(images, mixture.panel.model.left_out(images.unit, places))
+    logits[order[places]] = sum(w * term for w, term in zip(mixture.weights, terms, strict=True))
+    if (dropped := judged & ~kept).any():
+        logits[dropped] = mixture.logits(rows.images[dropped])
+    return logits[judged]
+
+
+def _fit_noise(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Wrong labels blunt the mixture, so its sharpness is fitted with their share."""
+    odds = np.array([log_odds(factor * logits, labels) for factor in _SHARPENINGS])
+    p, share = sigmoid(odds)[:, None], _WRONG_SHARES[:, None]
+    by_mistake = share * (1 - p) / (logits.shape[1] - 1)
+    either = (1 - share) * p + by_mistake + 1e-300
+    fit = np.log(either).sum(2)
+    best = np.unravel_index(fit.argmax(), fit.shape)
+    is_noisy = fit.max() - fit[:, 0].max() > _EVIDENCE_FOR_NOISE
+    return odds[best[0]], is_noisy * by_mistake[best] / either[best]
+
+
+def _best_of_class(labels: Ints, support: Floats) -> Flags:
+    order = np.lexsort((-support, labels))
+    place = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return np.isin(np.arange(len(order)), order[place < _KEPT_A_CLASS])
