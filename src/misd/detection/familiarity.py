@@ -8,12 +8,12 @@ from scipy.special import logit, stdtrit
 from misd.arrays import Flags, Floats, Ints
 from misd.detection.opinions import Opinion
 
-_FAR_SHARE, _NEAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.008, 0.01
+_FAR_SHARE, _NEAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.012, 0.01
 """The share of known images that each cut may turn away."""
 _FARTHEST = 6.0
 """Deviations. One stray image among the labelled ones must not open the door to all."""
 _LEAST_NOVEL = 1.0
-_NOVELTY_A_LOG_ODDS = 0.5
+_NOVELTY_A_LOG_ODDS = 0.3
 _USUAL_KEPT = 2000
 
 

@@ -26,7 +26,6 @@ from misd.metrics.selective import Threshold
 
 UNSET = Threshold(inf, 0.0, nan, False, "")
 FEWEST_FOR_NOVELTY = 6
-_EVENING = 0.95
 _FEWEST_ROWS, _FEWEST_A_CLASS, _ENOUGH_ROWS, _MOST_ROWS, _FOLDS = 30, 3, 3000, 6000, 5
 
 
@@ -47,7 +46,7 @@ def self_calibrated(
         truth = np.exp(opinion.log_p)
         if len(opinion) >= _FEWEST_A_CLASS * task.classifier.class_count:
             hopeful = float(pick(truth, opinion.prediction).mean())
-            truth = softmax(opinion.log_p + evening_offsets(opinion.log_p.astype(float), _EVENING))
+            truth = softmax(opinion.log_p + evening_offsets(opinion.log_p.astype(float), 1))
             chance = pick(truth, opinion.prediction)
             expected = float(chance.mean())
             policy = replace(

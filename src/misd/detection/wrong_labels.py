@@ -20,6 +20,7 @@ _WRONG_SHARES = np.r_[0, np.geomspace(0.005, 0.45, 24)]
 _EVIDENCE_FOR_NOISE = 4.0
 """The gain in log-likelihood that it takes to believe in wrong labels."""
 _ROUNDS, _KEPT_A_CLASS = 2, 2
+_MARGIN, _MARGIN_OF_TARGET = 0.15, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +48,28 @@ def check_labels(rows: Labelled, task: Task) -> LabelCheck:
     check = LabelCheck(support, suggested, np.zeros(len(rows)))
     judged = (rows.labels >= 0) & (np.bincount(rows.labels + 1)[rows.labels + 1] > 1)
     labels = rows.labels[judged]
+    supports = []
     for _ in range(_ROUNDS if len(np.unique(labels)) > 1 else 0):
         logits = _left_out_logits(rows, judged, (rows.labels >= 0) & ~check.suspect, task)
         suggested[judged], wrong = logits.argmax(1), np.zeros(len(rows))
-        support[judged], wrong[judged] = _fit_noise(logits, labels)
+        odds, wrong[judged] = _fit_noise(logits, labels)
+        # A round without the suspects is cleaner, but repeats the first one's mistakes.
+        supports.append(odds)
+        support[judged] = np.mean(supports, 0)
         wrong[rows.confirmed | _best_of_class(rows.labels, support)] = 0
         if not (check := replace(check, wrong=wrong)).suspect.any():
             break
     return check
+
+
+def excused(check: LabelCheck, target_error: float) -> Flags:
+    """The rows that do not count as errors. To drop every hard row would flatter.
+
+    A row is excused a little less often than its label is wrong, since some confident mistakes
+    pass for wrong labels. That margin takes at most a part of the target.
+    """
+    margin = min(_MARGIN, _MARGIN_OF_TARGET * target_error / max(check.wrong.mean(), 1e-9))
+    return drawn((1 - margin) * check.wrong, check.wrong)
 
 
 def drawn(chances: Floats, order: Floats) -> Flags:

@@ -1,0 +1,129 @@
+"""The review loop with the true labels as the reviewer: the figure of docs/review.md."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from misd import Detector, Embeddings
+from misd.detection.review_queue import AUDIT_EVERY, ReviewQueue
+from misd.detection.sources import Row, Source
+from studies.common import SIGLIP, TARGET, Outcome, Record, drawn, load, run, with_pool
+
+_FIRST_SHOTS, _ROUNDS, _A_CLASS_A_ROUND, _FEWEST_A_ROUND = 4, 5, 2, 40
+Picks = list[tuple[int, bool]]
+"""Rows of the stream, and whether each is an audit row."""
+
+
+def ours(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
+    queue = ReviewQueue(count, detector.fitted.known)
+    for seen in detector.see(stream.train_features):
+        queue.add(seen.row, seen.vector)
+    return [(int(waiting.row.path), waiting.audit) for waiting in queue.in_order()]
+
+
+def least_confident(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
+    """With the same audit."""
+    audit = random(detector, stream, [pick for pick in done if pick[1]], count // AUDIT_EVERY)
+    order = detector.confidence(stream.train_features).argsort()
+    order = order[~np.isin(order, [row for row, _ in done + audit])]
+    return audit + [(int(row), False) for row in order[: count - len(audit)]]
+
+
+def random(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
+    """The stream is shuffled, and every row is then an audit row."""
+    return [(row, True) for row in range(len(done), len(done) + count)]
+
+
+ORDERS: dict[str, Callable[[Detector, Embeddings, Picks, int], Picks]] = {
+    "ours": ours,
+    "least confident": least_confident,
+    "random": random,
+}
+
+
+def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
+    spare = int(np.median(np.bincount(load(name).train_labels)) * 0.75)
+    data, ranks = drawn(name, seed, given.without_test, spare)
+    first = with_pool(data, ranks < _FIRST_SHOTS)
+    rest = np.random.default_rng(seed).permutation(np.flatnonzero(ranks >= _FIRST_SHOTS))
+    stream, start = with_pool(data, rest), Detector(seed=seed).fit_embeddings(first)
+    count = max(_A_CLASS_A_ROUND * len(data.class_names), _FEWEST_A_ROUND)
+
+    def review(picks: Picks) -> Source:
+        labels, vectors = stream.train_labels, stream.train_features
+        rows = [
+            Row(str(r), data.class_names[labels[r]], audit=a, vector=vectors[r]) for r, a in picks
+        ]
+        return Source("review", rows)
+
+    for order in given.orders:
+        detector, rounds = start, list[Picks]()
+        for number in range(_ROUNDS + 1):
+            if number:
+                done = [pick for picks in rounds for pick in picks]
+                rounds.append(ORDERS[order](detector, stream, done, count))
+                detector = Detector(seed=seed).fit_sources(first, *map(review, rounds))
+            about = {"order": order, "labels": number * count}
+            guaranteed = {"guaranteed": detector.threshold_.guaranteed}
+            yield about | Outcome.of(detector, data).figures | guaranteed
+
+
+def labels_needed(table: pd.DataFrame, share: str) -> pd.DataFrame:
+    """To reach the most that random labels reach, as a share of the labels that they take."""
+    needed: dict[str, dict[str, float]] = {}
+    for name, rows in table.groupby("dataset", sort=False):
+        curves = rows.pivot_table(share, "labels", "order").cummax()
+        labels = np.linspace(0, curves.index[-1], 1001)
+        first = {
+            str(order): labels[
+                np.interp(labels, curves.index, curve) >= curves["random"].max() - 1e-9
+            ]
+            for order, curve in curves.items()
+        }
+        cost = max(first["random"][0], labels[1])
+        needed[str(name)] = {k: v[0] / cost if len(v) else np.nan for k, v in first.items()}
+    return pd.DataFrame(needed)
+
+
+def plot(table: pd.DataFrame, path: Path) -> None:
+    import seaborn as sns
+
+    titles = {"accepted": "accepted", "hindsight": "accepted in hindsight", "errors": "errors"}
+    long = table.melt(["dataset", "order", "labels"], list(titles), "figure").replace(
+        {"figure": titles}
+    )
+    grid = sns.relplot(
+        long,
+        x="labels",
+        y="value",
+        hue="order",
+        style="order",
+        row="figure",
+        col="dataset",
+        kind="line",
+        errorbar="se",
+        palette="colorblind",
+        height=2,
+        facet_kws={"sharex": "col", "sharey": False},
+    )
+    grid.set_titles("").set_xlabels("labels spent")
+    for axes, title in zip(grid.axes, titles.values(), strict=True):
+        axes[0].set_ylabel(title)
+    for top, bottom, name in zip(grid.axes[0], grid.axes[-1], grid.col_names, strict=True):
+        top.set_title(name)
+        bottom.axhline(TARGET, color="grey", linewidth=1)
+        bottom.set_ylim(0, 2 * TARGET)
+    grid.tight_layout().savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
+    table, given = run(measure, parser, SIGLIP)
+    table.to_csv(given.out / "review_loop.csv", index=False, float_format="%.4f")
+    plot(table, given.out / "review_loop.png")
+    for share in ("accepted", "hindsight"):
+        print(f"Labels needed, by the share {share}:\n{labels_needed(table, share).round(2)}")
