@@ -13,7 +13,7 @@ from misd.detection.sources import Row, Source
 from studies.common import SIGLIP, TARGET, Outcome, Record, drawn, load, run, with_pool
 
 _FIRST_SHOTS, _ROUNDS, _A_CLASS_A_ROUND, _FEWEST_A_ROUND = 4, 5, 2, 40
-Picks = list[tuple[int, bool]]
+Picks = list[tuple[int, bool | None]]
 """Rows of the stream, and whether each is an audit row."""
 
 
@@ -26,15 +26,16 @@ def ours(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Pic
 
 def least_confident(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
     """With the same audit."""
-    audit = random(detector, stream, [pick for pick in done if pick[1]], count // AUDIT_EVERY)
+    drawn_so_far = sum(bool(audit) for _, audit in done)
+    audit: Picks = [(drawn_so_far + row, True) for row in range(count // AUDIT_EVERY)]
     order = detector.confidence(stream.train_features).argsort()
     order = order[~np.isin(order, [row for row, _ in done + audit])]
     return audit + [(int(row), False) for row in order[: count - len(audit)]]
 
 
 def random(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
-    """The stream is shuffled, and every row is then an audit row."""
-    return [(row, True) for row in range(len(done), len(done) + count)]
+    """As plain labels. As audit rows they would soon certify a threshold, and that accepts less."""
+    return [(row, None) for row in range(len(done), len(done) + count)]  # the stream is shuffled
 
 
 ORDERS: dict[str, Callable[[Detector, Embeddings, Picks, int], Picks]] = {

@@ -7,7 +7,6 @@ distinct images of a class stray from its mean in unrelated directions, and two 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import median_abs_deviation
 
 from misd.arrays import Flags, Floats, Ints, unit
 from misd.learning.class_evidence import whitener
@@ -95,7 +94,8 @@ def _deviation(residuals: Floats, labels: Ints, classes: list[Ints]) -> float:
         within.append(_likeness(sample, sample)[0][np.triu_indices(len(sample), 1)])
     rows = np.concatenate(classes)[:: len(labels) // _ROWS_FOR_THE_NORM + 1]
     across = _likeness(residuals[rows], residuals[rows])[0][labels[rows, None] != labels[rows]]
-    own = median_abs_deviation(np.concatenate(within), scale="normal")
+    # The median absolute deviation. SciPy's module for it takes a second to import.
+    own = 1.4826 * np.median(np.abs((pairs := np.concatenate(within)) - np.median(pairs)))
     cap = _MOST_OVER_ACROSS * across.std() if len(across) else own
     return float(max(min(own, cap), 0.01))
 

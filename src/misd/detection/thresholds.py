@@ -68,6 +68,10 @@ def estimated(confidence: Floats, correct: Flags, goal: Goal, kind: str) -> Thre
         value, sure = within.min(initial=np.inf), correct[confidence >= 1 - goal.target_error]
         if (~sure).sum() <= goal.target_error * len(sure):
             value = min(value, 1 - goal.target_error)
+        # Below the lowest of n rows lies about one row's worth of the stream. It may be all wrong.
+        likely = correct[confidence >= 0.5]
+        if (~likely).sum() + 1 <= goal.target_error * (len(likely) + 1):
+            value = 0.5
         value = min(value, np.nextafter(max(confidence.max(), 1 - goal.target_error), 2))
         aim = f"It aims at {100 * goal.target_error:g}% errors among the accepted"
     accepted = correct[confidence >= value]

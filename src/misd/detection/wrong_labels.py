@@ -19,7 +19,7 @@ _SHARPENINGS = np.geomspace(0.7, 4, 9)
 _WRONG_SHARES = np.r_[0, np.geomspace(0.005, 0.45, 24)]
 _EVIDENCE_FOR_NOISE = 4.0
 """The gain in log-likelihood that it takes to believe in wrong labels."""
-_ROUNDS, _KEPT_A_CLASS = 2, 2
+_ROUNDS, _WORTH_A_ROUND, _KEPT_A_CLASS = 2, 0.01, 2
 _MARGIN, _MARGIN_OF_TARGET = 0.15, 0.3
 
 
@@ -57,7 +57,7 @@ def check_labels(rows: Labelled, task: Task) -> LabelCheck:
         supports.append(odds)
         support[judged] = np.mean(supports, 0)
         wrong[rows.confirmed | _best_of_class(rows.labels, support)] = 0
-        if not (check := replace(check, wrong=wrong)).suspect.any():
+        if (check := replace(check, wrong=wrong)).suspect.mean() < _WORTH_A_ROUND:
             break
     return check
 
