@@ -81,6 +81,7 @@ def run(
     measure: Callable[[str, int, argparse.Namespace], Iterable[Record]],
     parser: argparse.ArgumentParser,
     datasets: list[str],
+    file: str,
 ) -> tuple[pd.DataFrame, argparse.Namespace]:
     parser.add_argument("--datasets", nargs="+", default=datasets)
     parser.add_argument("--seeds", type=int, default=5)
@@ -95,4 +96,5 @@ def run(
         for seed in range(given.seeds):
             print(name, seed, flush=True)
             records += [{"dataset": name, "seed": seed} | r for r in measure(name, seed, given)]
+            pd.DataFrame(records).to_csv(given.out / file, index=False, float_format="%.4f")
     return pd.DataFrame(records), given

@@ -185,7 +185,6 @@ def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messes", nargs="+", choices=MESSES, default=list(MESSES))
-    table, given = run(measure, parser, ["dtd-coop", *SIGLIP])
-    table.to_csv(given.out / "messy_data.csv", index=False, float_format="%.4f")
+    table, _ = run(measure, parser, ["dtd-coop", *SIGLIP], "messy_data.csv")
     means = table.pivot_table("value", ["mess", "figure"], "dataset", sort=False, margins=True)
     print(means.iloc[:-1].round(3).to_string())

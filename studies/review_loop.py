@@ -123,8 +123,7 @@ def plot(table: pd.DataFrame, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
-    table, given = run(measure, parser, SIGLIP)
-    table.to_csv(given.out / "review_loop.csv", index=False, float_format="%.4f")
+    table, given = run(measure, parser, SIGLIP, "review_loop.csv")
     plot(table, given.out / "review_loop.png")
     for share in ("accepted", "hindsight"):
         print(f"Labels needed, by the share {share}:\n{labels_needed(table, share).round(2)}")

@@ -16,7 +16,7 @@ from misd.detection.opinions import Opinion
 from misd.detection.self_calibrating import FEWEST_FOR_NOVELTY, UNSET, self_calibrated
 from misd.detection.strangers import Strangers
 from misd.detection.thresholds import Goal, blind, estimated, rows_for_guarantee
-from misd.detection.wrong_labels import LabelCheck, excused
+from misd.detection.wrong_labels import LabelCheck
 from misd.errors import MisdError
 from misd.kit.registry import find_method
 from misd.method import Task
@@ -39,7 +39,7 @@ def calibrated(
         return self_calibrated(name, task, taught, goal, keep_predictions)
 
     opinion = cross_validation.out_of_fold(name, task, rows, fold, trains)
-    believed = ~excused(check, goal.target_error)[fold >= 0]
+    believed = ~check.excused[fold >= 0]
     judged, opinion = rows[fold >= 0][believed], opinion[believed]
     name, opinion, summary = _better_role(name, judged, opinion, keep_predictions)
     method = cross_validation.fitted(name, taught.as_shots(task))

@@ -5,7 +5,7 @@ opinion, or, with some chance, from the other classes alike. The chance is fitte
 unless the labels clearly call for it, so the hard rows of clean data are not explained away.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -20,7 +20,7 @@ _WRONG_SHARES = np.r_[0, np.geomspace(0.005, 0.45, 24)]
 _EVIDENCE_FOR_NOISE = 4.0
 """The gain in log-likelihood that it takes to believe in wrong labels."""
 _ROUNDS, _WORTH_A_ROUND, _KEPT_A_CLASS = 2, 0.01, 2
-_MARGIN, _MARGIN_OF_TARGET = 0.15, 0.3
+_BLUNT_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,48 +28,38 @@ class LabelCheck:
     support: Floats
     """The log-odds of each row's label. NaN for a class's only row, and for one of no class."""
     suggested: Ints
-    wrong: Floats
-    """The chance that the label is wrong."""
-
-    @property
-    def suspect(self) -> Flags:
-        return self.wrong > 0.5
+    suspect: Flags
+    """More likely wrong than right, and so not trained on."""
+    excused: Flags
+    """Not counted in an estimate. To drop every hard row would flatter, so a row is excused as
+    often as its label is wrong, by an account that allows for confident mistakes."""
 
     @property
     def label_probability(self) -> Floats:
         return np.asarray(expit(self.support))
 
     def __getitem__(self, rows: Ints) -> "LabelCheck":
-        return LabelCheck(self.support[rows], self.suggested[rows], self.wrong[rows])
+        return LabelCheck(*(column[rows] for column in vars(self).values()))
 
 
 def check_labels(rows: Labelled, task: Task) -> LabelCheck:
     support, suggested = np.full(len(rows), np.nan), rows.labels.copy()
-    check = LabelCheck(support, suggested, np.zeros(len(rows)))
+    wrong, excuse, supports = np.zeros(len(rows)), np.zeros(len(rows)), []
     judged = (rows.labels >= 0) & (np.bincount(rows.labels + 1)[rows.labels + 1] > 1)
     labels = rows.labels[judged]
-    supports = []
     for _ in range(_ROUNDS if len(np.unique(labels)) > 1 else 0):
-        logits = _left_out_logits(rows, judged, (rows.labels >= 0) & ~check.suspect, task)
-        suggested[judged], wrong = logits.argmax(1), np.zeros(len(rows))
-        odds, wrong[judged] = _fit_noise(logits, labels)
+        logits = _left_out_logits(rows, judged, (rows.labels >= 0) & (wrong <= 0.5), task)
+        odds, chance, evidence = _fit_noise(logits, labels, 0)
         # A round without the suspects is cleaner, but repeats the first one's mistakes.
         supports.append(odds)
-        support[judged] = np.mean(supports, 0)
+        support[judged], suggested[judged] = np.mean(supports, 0), logits.argmax(1)
+        wrong[judged] = chance * (evidence > _EVIDENCE_FOR_NOISE)
         wrong[rows.confirmed | _best_of_class(rows.labels, support)] = 0
-        if (check := replace(check, wrong=wrong)).suspect.mean() < _WORTH_A_ROUND:
+        if (wrong > 0.5).mean() < _WORTH_A_ROUND:
             break
-    return check
-
-
-def excused(check: LabelCheck, target_error: float) -> Flags:
-    """The rows that do not count as errors. To drop every hard row would flatter.
-
-    A row is excused a little less often than its label is wrong, since some confident mistakes
-    pass for wrong labels. That margin takes at most a part of the target.
-    """
-    margin = min(_MARGIN, _MARGIN_OF_TARGET * target_error / max(check.wrong.mean(), 1e-9))
-    return drawn((1 - margin) * check.wrong, check.wrong)
+    if wrong.any():
+        excuse[judged] = _fit_noise(logits, labels, _BLUNT_SHARE)[1] * (wrong[judged] > 0)
+    return LabelCheck(support, suggested, wrong > 0.5, drawn(excuse, excuse))
 
 
 def drawn(chances: Floats, order: Floats) -> Flags:
@@ -94,16 +84,22 @@ def _left_out_logits(rows: Labelled, judged: Flags, kept: Flags, task: Task) -> 
     return logits[judged]
 
 
-def _fit_noise(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """Wrong labels blunt the mixture, so its sharpness is fitted with their share."""
+def _fit_noise(logits: Floats, labels: Ints, blunt_share: float) -> tuple[Floats, Floats, float]:
+    """Each label's log-odds and its chance of being wrong, and the evidence that any is.
+
+    Wrong labels blunt the mixture, so its sharpness is fitted with their share. With the chance
+    `blunt_share`, an image is one on which the mixture is twice too sure of itself.
+    """
     odds = np.array([log_odds(factor * logits, labels) for factor in _SHARPENINGS])
     p, share = sigmoid(odds)[:, None], _WRONG_SHARES[:, None]
+    if blunt_share:
+        blunt = np.array([log_odds(factor / 2 * logits, labels) for factor in _SHARPENINGS])
+        p += blunt_share * (sigmoid(blunt)[:, None] - p)
     by_mistake = share * (1 - p) / (logits.shape[1] - 1)
     either = (1 - share) * p + by_mistake + 1e-300
     fit = np.log(either).sum(2)
     best = np.unravel_index(fit.argmax(), fit.shape)
-    is_noisy = fit.max() - fit[:, 0].max() > _EVIDENCE_FOR_NOISE
-    return odds[best[0]], is_noisy * by_mistake[best] / either[best]
+    return odds[best[0]], by_mistake[best] / either[best], float(fit.max() - fit[:, 0].max())
 
 
 def _best_of_class(labels: Ints, support: Floats) -> Flags:
