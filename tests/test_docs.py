@@ -1,7 +1,12 @@
 """The examples in the docs run as they stand, with a tiny model in the place of SigLIP."""
 
+import json
 import re
 import shlex
+from contextlib import closing
+from http.client import HTTPConnection
+from threading import Thread
+from wsgiref.simple_server import make_server
 
 import pytest
 
@@ -18,11 +23,15 @@ def desk(tmp_path, monkeypatch, tiny_siglip):
     for seed, name in enumerate(("labelled", "unlabelled", "sample")):
         colour_folders(tmp_path / name, seed=seed)
     (tmp_path / "photos").symlink_to(tmp_path / "sample/red")
+    for name in ("corrections", "corrections-2", "labels", "checked-labels"):
+        rows = "unlabelled/red/0.png,red,true\nunlabelled/blue/0.png,blue,false"
+        (tmp_path / f"{name}.csv").write_text(f"path,label,audit\n{rows}\n")
     (tmp_path / "scores.csv").write_text("confidence,correct\n0.9,1\n0.4,0\n")
 
 
-@pytest.mark.parametrize("page", ["docs/own-images.md", "docs/calibration.md", "docs/formats.md"])
-def test_examples_run(desk, misd, page):
+@pytest.mark.parametrize("name", ["own-images", "calibration", "formats", "messy-data", "review"])
+def test_examples_run(desk, misd, name):
+    page = f"docs/{name}.md"
     commands = [line for block in code_blocks(page, "sh") for line in block.splitlines()]
     for command in commands:
         if command.startswith("misd"):
@@ -31,7 +40,26 @@ def test_examples_run(desk, misd, page):
     names = {}
     for program in code_blocks(page, "python"):
         exec(program, names)
-    assert names
+    assert commands or names
+
+
+def test_the_web_service_answers_on_loopback(desk, misd, tmp_path):
+    misd("fit", "labelled", "--out", "my.detector")
+    [program], names = code_blocks("docs/service.md", "python"), {"__name__": "service"}
+    assert len([line for line in program.splitlines() if line]) <= 10
+    exec(program, names)
+    image = tmp_path / "unlabelled/red/0.png"
+    with make_server("127.0.0.1", 0, names["app"]) as server:
+
+        def post(content):
+            Thread(target=server.handle_request).start()
+            with closing(HTTPConnection(*server.server_address)) as connection:
+                connection.request("POST", "/", content)
+                return (response := connection.getresponse()).status, json.load(response)
+
+        (status, row), (refused, reason) = post(image.read_bytes()), post(b"no image")
+    assert (status, refused, reason["prediction"]) == (200, 400, None)
+    assert row["confidence"] == pytest.approx(names["detector"].confidence(image)[0])
 
 
 def test_links_lead_somewhere():

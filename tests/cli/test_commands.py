@@ -6,8 +6,6 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from tests.support.pages import open_page
-
 COLUMNS = "dataset backbone method shots seed subset accuracy auroc aupr_success aupr_error "
 COLUMNS += "fpr90_success fpr90_error ece aurc augrc"
 
@@ -39,6 +37,11 @@ def test_help_imports_no_heavy_library():
         ("benchmark made-up.npz --out o --protocol long-tale", "did you mean 'long-tail'"),
         ("reembed siglip-b16-mnsit", "did you mean 'siglip-b16-mnist'"),
         ("reembed --precision bf16", "choose from: fp32, int16"),
+        ("fit made-up.npz --out d --suspects s.txt", "kind of output"),
+        ("fit made-up.npz --out d.csv --suspects d.csv", "also the --out"),
+        ("fit made-up.npz --out d --unknown-share 20", "between 0 and 1"),
+        ("evaluate made-up.npz made-up.npz", "not a detector"),
+        ("pick made-up.npz --out first.csv", "must end in .html"),
         ("metrics absent.csv", "no such file"),
         ("report .", "holds no results"),
         ("estimate", "params.yaml"),
@@ -97,21 +100,23 @@ def predictions(misd, tiny_siglip, folders, tmp_path):
 
 def test_predict_writes_every_image_and_no_formula(predictions, tmp_path):
     table = pd.read_csv(tmp_path / "p.csv")
-    assert list(table.columns[:5]) == ["path", "prediction", "confidence", "accept", "zero_shot"]
+    columns = "path prediction confidence accept zero_shot error unfamiliar candidates"
+    assert " ".join(table.columns) == " ".join(predictions.columns) == columns
+    joined = predictions["candidates"].str.join("|").tolist()
+    assert table["candidates"].fillna("").str.lstrip("'").tolist() == joined
     assert len(table) == len(predictions) == 37
     assert table["confidence"].dropna().between(0, 1).all()
     assert set(table["prediction"].dropna()) == {"'=<b>red&", "blue", "green"}
 
 
-def test_the_gallery_in_a_browser(predictions, tmp_path, browser):
-    page = open_page(browser, tmp_path / "p.html", 375)
-    doubtful_first = predictions.dropna(subset="confidence").sort_values(
-        "confidence", kind="stable"
-    )
-    assert page.locator(".path").all_inner_texts()[1:] == doubtful_first["path"].tolist()
-    assert "=<b>red&" in page.locator("b").all_inner_texts()
-    page.get_by_label("Hide the accepted").check()
-    assert page.locator("figure:visible").count() == (~predictions["accept"]).sum() < 37
+def test_the_page_on_a_phone_has_every_image(predictions, tmp_path, browser):
+    page = browser.new_page(viewport={"width": 375, "height": 800})
+    page.goto((tmp_path / "p.html").as_uri())
+    cards = json.loads(page.locator("#data").text_content())["cards"]
+    assert sorted(card["path"] for card in cards) == sorted(predictions["path"])
+    assert [cards[0]["reason"], cards[-1]["reason"]] == ["labelled before", "unreadable"]
+    assert "=<b>red&" in page.locator("#options li > span").all_text_contents()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_predict_takes_embeddings_of_the_same_model_only(

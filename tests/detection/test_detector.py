@@ -1,5 +1,6 @@
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -189,3 +190,16 @@ def test_an_estimated_threshold_rises_above_overconfident_mistakes():
     confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
     assert estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
     assert estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0
+
+
+def test_threads_share_one_detector_that_writes_no_cache(fitted, folders, tmp_path, monkeypatch):
+    paths = sorted(folders.rglob("*.png"))
+    expected = fitted.confidence(paths)
+    fitted.save(tmp_path / "d")
+    monkeypatch.setenv("MISD_CACHE", str(tmp_path / "cache"))
+    detector = Detector.load(tmp_path / "d", cache=False)
+    with ThreadPoolExecutor(6) as pool:
+        found = np.concatenate(list(pool.map(detector.confidence, paths)))
+    assert found == pytest.approx(expected, abs=1e-3)
+    assert detector.warm_up() is detector
+    assert not (tmp_path / "cache").exists()

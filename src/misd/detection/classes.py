@@ -41,7 +41,7 @@ def prompted_classes(
     if isinstance(names, Mapping | None):
         words = words_by_class(first + later, names)
         return words, len(later) * (list(words)[len(first) :] == later and bool(first))
-    if named >= set(map(match_key, first)):
+    if first and named >= set(map(match_key, first)):
         first = first + [label for label in later if match_key(label) in named]
     words = words_by_class(first, names)
     added = respell(sources, words)

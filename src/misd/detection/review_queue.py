@@ -20,6 +20,7 @@ class Waiting(NamedTuple):
     row: Assessment
     direction: Floats | None
     lot: float
+    labelled: bool = False
     audit: bool = False
 
 
@@ -49,13 +50,13 @@ class ReviewQueue:
             roles = np.r_[self.known.roles, -1][places]
         rows = list(zip(self.fresh, roles.tolist(), strict=True))
         self.drawn += [waiting for waiting, role in rows if role < Role.AUDIT]
-        self.pool += [waiting for waiting, role in rows if role < 0]
+        self.pool += [waiting._replace(labelled=role >= 0) for waiting, role in rows]
         self.drawn = heapq.nsmallest(self.size, self.drawn, key=lambda waiting: waiting.lot)
         self.pool = heapq.nsmallest(max(self.size, _LEAST_POOL), self.pool, key=self._rank)
         self.fresh = []
 
-    def _rank(self, waiting: Waiting) -> float:
-        return waiting.lot if self.spread_only else waiting.row.confidence or 0
+    def _rank(self, waiting: Waiting) -> tuple[bool, float]:
+        return waiting.labelled, waiting.lot if self.spread_only else waiting.row.confidence or 0
 
     def in_order(self) -> list[Waiting]:
         """Wherever the reviewer stops, the audit so far is a random sample too."""
@@ -68,11 +69,14 @@ class ReviewQueue:
         return queue[: self.size]
 
     def _chosen(self, pool: list[Waiting]) -> list[Waiting]:
-        flagged = [waiting for waiting in pool if self.spread_only or not waiting.row.accept]
+        """The flagged images by their worth, then the accepted, then those labelled before."""
+        flagged, rest = list[Waiting](), list[Waiting]()
+        for waiting in pool:
+            is_settled = waiting.labelled or (waiting.row.accept and not self.spread_only)
+            (rest if is_settled else flagged).append(waiting)
         if flagged and flagged[0].direction is not None:
-            doubt = np.array(
-                [1 - (w.row.confidence or 0) * (not self.spread_only) for w in flagged]
-            )
+            confidence = np.array([waiting.row.confidence for waiting in flagged])
+            doubt = np.ones(len(flagged)) if self.spread_only else 1 - confidence
             vectors = np.array([waiting.direction for waiting in flagged], np.float32)
             flagged = [flagged[at] for at in worth_labelling(vectors, doubt, self.size)]
-        return flagged + [w for w in pool if w.row.accept and not self.spread_only]
+        return flagged + rest

@@ -64,6 +64,7 @@ class StreamReview:
         row = waiting.row
         reasons = {
             "random audit": waiting.audit and (row.accept or self.queue.spread_only),
+            "labelled before": waiting.labelled,
             "stands for many": self.queue.spread_only,
             "unfamiliar": row.unfamiliar,
             "low confidence": not row.accept,

@@ -1,0 +1,82 @@
+"""Round the loop in a real browser: label by keyboard, reload, save, and fit again."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from misd import Detector
+from tests.review.test_page import enter, press, text
+from tests.support.made_up import colour_folders
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, folders):
+    monkeypatch.chdir(tmp_path)
+    colour_folders(tmp_path / "stream", 10, seed=1, spread=45)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+def label_truly(page, count):
+    for _ in range(count):
+        truth = Path(text(page, "#path")).parent.name
+        press(page, "Enter") if text(page, "#prediction") == truth else enter(page, truth)
+
+
+def download(page, folder):
+    with page.expect_download() as saving:
+        press(page, "Control+s")
+    saving.value.save_as(path := folder / "Downloads" / saving.value.suggested_filename)
+    return path
+
+
+def test_label_reload_save_and_refit(desk, page, misd, tiny_siglip, tmp_path, monkeypatch):
+    misd("fit", "colours", "--model", tiny_siglip, "--out", "d")
+    misd("predict", "d", "stream", "--out", "review.html")
+    page.goto((tmp_path / "review.html").as_uri())
+    assert page.locator("#examples img").count() == 3
+    label_truly(page, 10)
+    page.reload()
+    enter(page, "purple", "Shift+Enter")
+    press(page, "-", "Enter", "Control+z")
+    saved = download(page, tmp_path)
+    rows = pd.read_csv(saved)
+    truth = [Path(path).parent.name for path in rows["path"][:10]]
+    assert (rows["label"].tolist(), rows["audit"].sum()) == ([*truth, "purple", "(none)"], 2)
+
+    monkeypatch.chdir(tmp_path / "stream")
+    fit = misd("fit", "../colours", saved, "--model", tiny_siglip, "--out", "../d")
+    assert "4 classes, 48 labelled and 0 unlabelled images" in fit.stdout
+    summary = Detector.load("../d").summary_
+    assert (summary.audit, summary.chosen, summary.no_class) == (2, 10, 1)
+
+
+def test_suspects_are_mended_in_the_page(desk, page, misd, tiny_siglip, tmp_path):
+    easy = colour_folders(tmp_path / "easy", spread=5)
+    shutil.move(easy / "red/0.png", easy / "blue/misplaced.png")
+    command = ["--model", tiny_siglip, "--out", "d"]
+    misd("fit", "easy", "--suspects", "suspects.html", *command)
+    page.goto((tmp_path / "suspects.html").as_uri())
+    assert (Path(text(page, "#path")).name, text(page, "#label")) == ("misplaced.png", "blue")
+    press(page, "Enter", "=")
+    said = misd("fit", "easy", download(page, tmp_path), *command).stdout
+    assert "36 labelled" in said
+    assert "misplaced.png: blue is now red" in said
+
+
+def test_starting_from_class_names_alone(desk, page, misd, tiny_siglip, tmp_path):
+    options = ["--classes", "red,green,blue,black", "--model", tiny_siglip]
+    picked = misd("pick", "stream", *options, "--count", 15, "--out", "first.html")
+    assert "Picked 15 of 30 images" in picked.stdout
+    page.goto((tmp_path / "first.html").as_uri())
+    label_truly(page, 15)
+    saved = download(page, tmp_path)
+    assert set(pd.read_csv(saved)["label"]) == {"red", "green", "blue"}
+    fit = misd("fit", saved, *options, "--out", "d")
+    assert ("4 classes, 15 labelled" in fit.stdout, fit.returncode) == (True, 0)
