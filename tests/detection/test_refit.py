@@ -63,6 +63,15 @@ def test_embeddings_and_images_go_together(misd, refusal, tiny_siglip, folders, 
     assert "dimensions" in refusal("fit", file, tmp_path / "other.npz", "--out", "d")
 
 
+def test_a_class_is_known_by_any_spelling_and_a_slip_is_pointed_out(misd, tmp_path):
+    made_up_embeddings(2, class_names=["SeaLake", "forest"]).save(file := tmp_path / "e.npz")
+    labels = ["sea lake", "Sea_Lake.", "\uff46orest", "forrest"]
+    typed = table(tmp_path / "c.csv", [(f"{file}#{k}", x, False) for k, x in enumerate(labels)])
+    said = misd("fit", file, typed, "--out", tmp_path / "d").stdout
+    assert "3 classes, 44 labelled" in said
+    assert "New classes from a later source: forrest (did you mean 'forest'?)." in said
+
+
 def test_a_class_that_the_model_has_no_prompt_for_is_learnt(tmp_path):
     data = made_up_embeddings(noise=1)
     rows, file = data.train_labels < 4, tmp_path / "e.npz"

@@ -1,5 +1,6 @@
 """Which classes several sources name between them, and in which order."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 
 from misd.detection.sources import Source
@@ -10,18 +11,22 @@ from misd.inputs.names import NO_CLASS, match_key, to_words
 
 def respell(sources: list[Source], words: Mapping[str, str]) -> list[str]:
     """Give each class its first spelling, as `SeaLake` for `sea lake`. Returns the new classes."""
-    spelling = {to_words(text): label for label, text in words.items()}
-    spelling |= {to_words(label): label for label in words}
+    spelling = {_spoken(text): label for label, text in words.items()}
+    spelling |= {_spoken(label): label for label in words}
     added: list[str] = []
     for source in sources:
         known = {*words, *added}
-        other = {c: spelling.get(to_words(c), c) for c in source.classes if c not in known}
+        other = {c: spelling.get(_spoken(c), c) for c in source.classes if c not in known}
         for row in source.rows:
             row.label = other.get(row.label or "", row.label)
         new = [label for label in source.classes if label not in known]
-        spelling |= {to_words(label): label for label in new}
+        spelling |= {_spoken(label): label for label in new}
         added += new
     return added
+
+
+def _spoken(label: str) -> str:
+    return to_words(unicodedata.normalize("NFKC", label)).rstrip(".")
 
 
 def prompted_classes(

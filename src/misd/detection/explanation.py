@@ -7,6 +7,7 @@ from misd.detection.deciding import Policy, Summary
 from misd.detection.fitted import Fitted
 from misd.detection.scorecard import auroc_of, share_of
 from misd.detection.scorecard_text import class_lines, outcome_lines
+from misd.errors import did_you_mean
 
 _EXAMPLES = 5
 
@@ -14,6 +15,10 @@ _EXAMPLES = 5
 def explain(fitted: Fitted, overridden: Sequence[tuple[str, str, str]] = ()) -> str:
     policy, classes = fitted.policy, list(map(str, fitted.subject.classes))
     opening = [_heading(fitted), *_input(policy.summary, overridden), _what_predicts(fitted)]
+    if added := fitted.sees.added:
+        own = classes[:-added]
+        new = [f"{name}{did_you_mean(name, own)}" for name in classes[-added:]]
+        opening.insert(1, f"New classes from a later source: {_some(new)}.")
     parts = [opening, _estimates(fitted), _threshold(policy)]
     if card := policy.scorecard:
         parts += [outcome_lines(card), class_lines(card, classes)]
@@ -137,14 +142,18 @@ def changes(old: Fitted, new: Fitted) -> str:
     lines = [f"  {key}: {before[key]} -> {now}" for key, now in after.items() if now != before[key]]
     for word, these, those in (("added", new, old), ("removed", old, new)):
         if names := sorted({*map(str, these.subject.classes)} - {*map(str, those.subject.classes)}):
-            more = f" and {len(names) - _EXAMPLES} more" * (len(names) > _EXAMPLES)
-            lines.append(f"  classes {word}: {', '.join(names[:_EXAMPLES])}{more}")
+            lines.append(f"  classes {word}: {_some(names)}")
     opening = "It replaces an earlier detector."
     return (
         "\n".join([f"{opening} What changed:", *lines])
         if lines
         else f"{opening} No figure changed."
     )
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _EXAMPLES
+    return ", ".join(names[:_EXAMPLES]) + f" and {more} more" * (more > 0)
 
 
 def _facts(fitted: Fitted) -> dict[str, str]:

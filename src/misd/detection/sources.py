@@ -164,7 +164,11 @@ def fill_vectors(
             check(file)
             _fetch(file, split, rows, with_logits)
     if pictures:
-        vectors = embedded([row.item for row in pictures if row.item], embedder())
+        items = [row.item for row in pictures if row.item]
+        if all(isinstance(item.read(), MisdError) for item in items):  # before any model loads
+            first = f"{items[0].name}: {items[0].read()}"
+            raise MisdError(f"none of the {len(items)} images could be read, such as {first}")
+        vectors = embedded(items, embedder())
         for row, vector in zip(pictures, vectors, strict=True):
             row.vector = vector
     source.rows = [row for row in source.rows if row.vector is not None]
