@@ -74,7 +74,7 @@ class Outcome:
 
 
 def assessed(detector: Detector, features: Floats, logits: Floats | None = None) -> pd.DataFrame:
-    return pd.DataFrame(seen.row._asdict() for seen in detector.see(features, logits))
+    return pd.DataFrame(seen.row.as_dict() for seen in detector.see(features, logits))
 
 
 def run(

@@ -119,4 +119,5 @@ def test_an_assessment_unpacks_to_six_and_keeps_the_rest():
     assert tuple(row) == ("a", "cat", 0.5, False, "dog", None)
     for other in (row._replace(path="b"), pickle.loads(pickle.dumps(row))):
         assert (other.unfamiliar, other.candidates) == (True, ("cat", "dog"))
-    assert list(row._asdict())[6:] == ["unfamiliar", "candidates"]
+    assert tuple(row._asdict()) == row._fields
+    assert list(row.as_dict())[6:] == ["unfamiliar", "candidates"]

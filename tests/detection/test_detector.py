@@ -10,8 +10,12 @@ import torch
 from PIL import Image
 from sklearn.base import clone
 
-from misd import Detector, MisdError, MisdWarning
+from misd import Detector, MisdError, MisdWarning, Task
+from misd.detection.examples import embed_items, list_items
 from misd.detection.explanation import explain
+from misd.detection.feature_file import assess_file
+from misd.detection.outputs import output
+from misd.detection.policy import fit_policy
 from misd.detection.thresholds import Goal, estimated
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
@@ -203,3 +207,20 @@ def test_threads_share_one_detector_that_writes_no_cache(fitted, folders, tmp_pa
     assert found == pytest.approx(expected, abs=1e-3)
     assert detector.warm_up() is detector
     assert not (tmp_path / "cache").exists()
+
+
+def test_the_parts_that_programs_may_call(fitted, folders, embeddings, embeddings_file, tmp_path):
+    examples = embed_items(
+        list_items(folders, None) * 2, fitted._embedder, fitted.fitted.sees.width
+    )
+    assert (examples.labels.count("red"), len(examples.unlabelled)) == (12, 0)
+    task = Task(embeddings.train, embeddings.train_labels, embeddings.train[:0])
+    policy = fit_policy(
+        "second-opinion", task, Goal(0.2), False, (embeddings.test, embeddings.test_labels)
+    )
+    assert policy.threshold.guaranteed
+    assert (policy.apply(embeddings.test)[0] == embeddings.test_labels).mean() > 0.8
+    with output(tmp_path / "p.html") as write:
+        for row in assess_file(Detector().fit_embeddings(embeddings), embeddings_file):
+            write(row)
+    assert (tmp_path / "p.html").read_text("utf-8").count("made-up.npz#") == 200

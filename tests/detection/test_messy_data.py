@@ -128,7 +128,7 @@ def test_groups_are_the_unit_of_a_guarantee():
     grouped = fit(replace(data, train_groups=np.arange(1000) // 20))
     assert fit(data).threshold_.guaranteed
     assert not grouped.threshold_.guaranteed
-    assert "50 groups of images are too few" in grouped.threshold_.explanation
+    assert "50 group(s) of images are too few" in grouped.threshold_.explanation
 
 
 def test_unlabelled_images_help_few_labels(shipped):

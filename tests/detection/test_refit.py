@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from misd import Assessment, Detector
+from misd import Assessment, Detector, MisdError, MisdWarning
 from misd.detection.known import Known, directions
 from misd.detection.labelled import Role
 from misd.detection.review_queue import ReviewQueue
@@ -196,3 +196,41 @@ def test_the_first_images_are_not_all_alike():
     vectors = random.normal(size=(4, 32))[kinds] + 0.1 * random.normal(size=(260, 32))
     rows, _ = queued(vectors, 0.1 + kinds / 10, 4)
     assert sorted(kinds[rows]) == [0, 1, 2, 3]
+
+
+def test_evaluate_gives_no_verdict_on_images_that_would_flatter(
+    embeddings, embeddings_file, tmp_path
+):
+    reviewed = table(tmp_path / "c.csv", of_test_rows(embeddings_file, embeddings, range(9), False))
+    detector = Detector().fit_sources(embeddings_file, reviewed)
+    x, y = embeddings.train_features, embeddings.train_labels
+    copies = x + 0.05 * np.random.default_rng(0).normal(size=x.shape)
+    cases = {"easier ones remain": [embeddings], "near-copies": [copies, y], "on all of": [x, y]}
+    for cause, given in cases.items():
+        with pytest.warns(MisdWarning) as said:
+            assert detector.evaluate(*given).verdict is None
+        assert cause in str(said[-1].message)
+
+
+def test_numbers_stand_for_named_classes_and_minus_one_for_none():
+    data = made_up_embeddings(3, noise=0.5, class_names=["ant", "bee", "cat"])
+    detector, x = Detector().fit_embeddings(data), data.test_features
+    labels = np.where(np.arange(120) < 30, -1, data.test_labels)
+    assert detector.score(x, labels) == detector.evaluate(x, labels).metrics["accuracy"] == 0.75
+
+
+def test_a_few_plain_labels_stay_a_sample_beside_chosen_rows(tmp_path):
+    (data := made_up_embeddings(3, 6)).save(file := tmp_path / "e.npz")
+    chosen = table(tmp_path / "c.csv", of_test_rows(file, data, range(0, 120, 3), False))
+    assert Detector().fit_sources(file, chosen).summary_.cross_validated == 18
+    assert Detector().fit_sources(chosen).scorecard_ is None
+    with pytest.raises(MisdError, match="chosen rows cannot calibrate"):
+        Detector(method="max-logit").fit_sources(chosen)
+
+
+def test_folders_that_are_no_classes_stay_unlabelled_beside_labels(misd, tiny_siglip, folders):
+    labels = table(folders.parent / "c.csv", [(folders / "red/0.png", "cat", False)])
+    options = ["--classes", "cat,dog,yak", "--model", tiny_siglip, "--out", folders.parent / "d"]
+    assert (
+        "3 classes, 1 labelled and 35 unlabelled" in misd("fit", folders, labels, *options).stdout
+    )

@@ -244,6 +244,8 @@ def pick(
         precision=options.precision_name(precision),
     )
     picked, total = write_first_picks(detector, source, out, count)
-    again = shlex.join([source, "labels.csv", *(["--classes", classes] if classes else [])])
+    given = {"--classes": classes, "--prompt": prompt, "--backbone": backbone, "--weights": weights}
+    flags = [str(part) for flag in given.items() if flag[1] for part in flag]
+    again = shlex.join([source, "labels.csv", *flags])
     print(f"Picked {picked:,} of {total:,} images. Label them in {out} and save. Then run:")
     print(f"  misd fit {again} --out my.detector")

@@ -19,7 +19,7 @@ class _Fields(NamedTuple):
 class Assessment(_Fields):
     """One image. If it could not be read, `error` says why and it has no prediction.
 
-    It unpacks to six fields. `unfamiliar` and `candidates` are attributes, and in `_asdict`.
+    It unpacks to six fields. `unfamiliar` and `candidates` are attributes, and in `as_dict`.
     """
 
     unfamiliar: bool = False
@@ -41,14 +41,14 @@ class Assessment(_Fields):
         row.unfamiliar, row.candidates = unfamiliar, tuple(candidates)
         return row
 
-    def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | {"unfamiliar": self.unfamiliar, "candidates": self.candidates}
+    def as_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"unfamiliar": self.unfamiliar, "candidates": self.candidates}
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self._asdict() | changes)
+        return type(self)(**self.as_dict() | changes)
 
     def __repr__(self) -> str:
-        return f"Assessment({', '.join(f'{k}={v!r}' for k, v in self._asdict().items())})"
+        return f"Assessment({', '.join(f'{k}={v!r}' for k, v in self.as_dict().items())})"
 
 
 COLUMNS = (*Assessment._fields, "unfamiliar", "candidates")

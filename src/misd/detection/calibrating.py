@@ -24,7 +24,7 @@ from misd.metrics.ranking import ranking_metrics
 from misd.metrics.recalibration import fit_recalibration
 
 _LEAST_OF_EACH_OUTCOME = 5
-_FEWEST_BESIDE_CHOSEN, _AUDIT_ALONE_FROM = 30, 100
+FEWEST_AUDIT_ROWS, _AUDIT_ALONE_FROM = 30, 100
 
 
 def calibrated(
@@ -60,12 +60,16 @@ def _rows_that_count(rows: Labelled, opinion: Opinion) -> tuple[Flags, bool]:
     """Those to calibrate on, and whether they can stand for the stream."""
     audit, known = rows.roles == Role.AUDIT, rows.labels >= 0
     # A folder of images of no class does not tell how frequent they are. An audit does.
-    fair = (
-        audit if audit.sum() >= _AUDIT_ALONE_FROM else audit | (known & (rows.roles == Role.PLAIN))
-    )
-    is_fair = fair.sum() >= _FEWEST_BESIDE_CHOSEN or not (rows.roles == Role.CHOSEN).any()
-    is_fair |= opinion.confidence is None  # there is nothing else to go by
-    return fair if is_fair and (fair & known).any() else known, bool(is_fair)
+    plain = known & (rows.roles == Role.PLAIN)
+    fair = audit if audit.sum() >= _AUDIT_ALONE_FROM else audit | plain
+    has_chosen = (rows.roles == Role.CHOSEN).any()
+    is_fair = bool(fair.sum() >= FEWEST_AUDIT_ROWS or plain.any() or not has_chosen)
+    if not is_fair and opinion.confidence is None:
+        raise MisdError(
+            "this method gives no probability, and chosen rows cannot calibrate it; it needs "
+            f"{FEWEST_AUDIT_ROWS} audit rows, or plain labelled images"
+        )
+    return fair if is_fair and (fair & known).any() else known, is_fair
 
 
 def _recalibrated(policy: Policy, rows: Labelled, opinion: Opinion, goal: Goal) -> Policy:

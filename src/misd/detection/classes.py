@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 
 from misd.detection.sources import Source
-from misd.errors import MisdError
+from misd.errors import MisdError, warn
 from misd.inputs.class_list import ClassNames, words_by_class
 from misd.inputs.names import NO_CLASS, match_key, to_words
 
@@ -41,6 +41,11 @@ def prompted_classes(
         found = source.classes
         if named and named.isdisjoint(map(match_key, found)) and (len(found) < 2 or label_free):
             source.unlabel()
+    if not isinstance(names, Mapping) and any(_has_any(source, named) for source in sources):
+        for source in own:
+            if source.is_folder and source.classes and not _has_any(source, named):
+                warn(f"no folder in {source.name} is among the classes, so it counts as unlabelled")
+                source.unlabel()
     first = next((source.classes for source in own if source.classes), [])
     later = respell(sources, {label: label for label in first})
     if isinstance(names, Mapping | None):
@@ -51,6 +56,10 @@ def prompted_classes(
     words = words_by_class(first, names)
     added = respell(sources, words)
     return words | {label: to_words(label) for label in added}, len(added)
+
+
+def _has_any(source: Source, keys: set[str]) -> bool:
+    return not keys.isdisjoint(map(match_key, source.classes))
 
 
 def columns(source: Source, names: ClassNames | None, count: int | None) -> dict[str, str]:

@@ -129,9 +129,9 @@ class Detector:
         """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
         goal, template = self._goal(), check_template(self.template)
         given, more = [s if isinstance(s, Source) else read_source(s) for s in sources], []
-        if isinstance(calibration, tuple):
+        if isinstance(calibration, tuple | list):
             images, labels, logits = (*calibration, None)[:3]
-            more = [any_source(images, labels, is_matrix(images), logits)]
+            more = [any_source(images, labels, is_matrix(images), logits, to_test=True)]
         elif calibration is not None:
             more = [read_source(calibration)]
         weights, blind = anchored(self.weights or ""), self.method == "label-free"
@@ -215,10 +215,15 @@ class Detector:
 
     def score(self, images: ImagesLike, labels: Iterable[Any], logits: Any = None) -> float:
         """The accuracy."""
-        pairs = zip(self.assess(images, logits), plain_labels(labels), strict=True)
-        return float(
-            np.mean([label in (row.prediction, str(row.prediction)) for row, label in pairs])
-        )
+        pairs = zip(self.assess(images, logits), self._named(labels), strict=True)
+        return float(np.mean([y in (row.prediction, str(row.prediction)) for row, y in pairs]))
+
+    def _named(self, labels: Iterable[Any]) -> list[Any]:
+        """Whole numbers stand for the classes in their order, unless the classes are numbers."""
+        classes = self.fitted.subject.classes
+        are_numbers = any(str(name).lstrip("-").isdecimal() for name in classes)
+        names = {} if are_numbers else dict(enumerate(classes))
+        return [names.get(y, y) if type(y) is int else y for y in plain_labels(labels)]
 
     def assess(self, images: ImagesLike, logits: Any = None) -> Iterator[Assessment]:
         """One row an image, in order, as they are computed."""
@@ -247,6 +252,7 @@ class Detector:
     ) -> evaluating.Evaluation:
         """On images that it was not fitted on. Of a source with splits, those are the test rows."""
         fitted, takes_logits = self.fitted, self.fitted.sees.takes_logits
+        labels = None if labels is None else self._named(labels)
         source = any_source(images, labels, self._are_features(images), logits, to_test=True)
         if data := source.embeddings:
             about = (data.backbone, data.provenance, data.class_names, data.text_features)
@@ -277,8 +283,8 @@ class Detector:
         if not (fitted.classifier.has_text and (fitted.subject.backbone or self.backbone)):
             return True
         matrix = as_array(images)
-        is_wide = matrix.shape[1] == fitted.sees.width and matrix.dtype.kind == "f"
-        return isinstance(images, list | tuple) or bool(is_wide and (matrix < -0.001).any())
+        is_signed = matrix.dtype.kind == "f" and (matrix < -0.001).any()
+        return isinstance(images, list | tuple) or bool(is_signed)
 
     def _checked_embedder(self) -> Embedder:
         with _FINDING_THE_MODEL:

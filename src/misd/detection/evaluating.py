@@ -1,22 +1,27 @@
 """Check a deployed detector on images that were labelled since."""
 
 from dataclasses import asdict, dataclass
+from itertools import compress
 from math import isnan
 from typing import Any
 
 import numpy as np
 
+from misd.arrays import Flags, Floats, Ints
 from misd.detection.classes import respell
+from misd.detection.copies import near_copies
 from misd.detection.fitted import Fitted
+from misd.detection.known import Known
+from misd.detection.labelled import Role
 from misd.detection.opinions import Opinion
 from misd.detection.scorecard import Scorecard
-from misd.detection.sources import Row, Source, stacked
+from misd.detection.sources import Source, stacked
 from misd.errors import MisdError, warn
 from misd.inputs.names import NO_CLASS
 from misd.metrics.calibration import ece
 from misd.metrics.ranking import ranking_metrics
 
-_ROWS_A_BLOCK = 1024
+_ROWS_A_BLOCK, _ROWS_TO_COMPARE, _MANY_COPIES = 1024, 2000, 0.1
 ESTIMATES = ("accuracy", "auroc", "accepted", "errors", "coverage")
 
 
@@ -27,11 +32,13 @@ class Evaluation:
     classes: list[str]
     target_error: float | None
     """None with a review budget, and for a detector of format version 1."""
+    is_fair: bool
+    """Whether the images can stand for new ones. If not, there is no verdict."""
 
     @property
     def verdict(self) -> str | None:
         """`met`, `missed` or `undecided`, by the interval on the errors among the accepted."""
-        if self.target_error is None:
+        if self.target_error is None or not self.is_fair:
             return None
         errors = self.scorecard.errors
         if errors.high <= self.target_error:
@@ -78,13 +85,18 @@ def evaluate(fitted: Fitted, source: Source) -> Evaluation:
         if len(strange) == len(source.classes) and len(strange) > 1:
             warn(f"no label is a class of the detector, such as {classes[0]!r}")
         warn(f"{len(strange)} label(s), such as {strange[0]!r}, count as no known class")
-    rows, parts = _unseen(fitted, source.rows), []
+    rows, parts, flaw = source.rows, [], ""
+    number = {label: at for at, label in enumerate(classes)}
+    labels = np.array([number.get(str(row.label), -1) for row in rows])
+    if fitted.known:
+        counted, flaw = _unseen(fitted.known, stacked(rows, view.width, 0)[0], labels)
+        rows, labels = list(compress(rows, counted)), labels[counted]
+    if flaw:
+        warn(f"{flaw}, so the figures flatter it; label a random sample of new images")
     logit_count = view.takes_logits * (len(classes) - view.added)
     for start in range(0, len(rows), _ROWS_A_BLOCK):
         images = fitted.see(*stacked(rows[start:][:_ROWS_A_BLOCK], view.width, logit_count))
         parts.append(Opinion.of(policy.method, policy.novelty, images))
-    number = {label: at for at, label in enumerate(classes)}
-    labels = np.array([number.get(str(row.label), -1) for row in rows])
     decision = policy.decide(Opinion.joined(parts))
     worth = len({row.group or id(row) for row in rows}) / len(rows)
     correct = decision.opinion.prediction == labels
@@ -95,16 +107,22 @@ def evaluate(fitted: Fitted, source: Source) -> Evaluation:
         metrics | {"ece": ece(decision.confidence, correct)},
         classes,
         goal.target_error if goal and goal.review_budget is None else None,
+        is_fair=not flaw and all(row.audit is not False for row in rows),
     )
 
 
-def _unseen(fitted: Fitted, rows: list[Row]) -> list[Row]:
-    if not fitted.known:
-        return rows
-    is_new = fitted.known.lookup.find(stacked(rows, fitted.sees.width, 0)[0]) < 0
-    if not is_new.any():
-        warn("the detector was fitted on all of these images, so the figures flatter it")
-        return rows
+def _unseen(known: Known, features: Floats, labels: Ints) -> tuple[Flags, str]:
+    """The rows to count, and why their figures flatter the detector, if they do."""
+    places = known.lookup.find(features)
+    if not (is_new := places < 0).any():
+        return ~is_new, "the detector was fitted on all of these images"
     if not is_new.all():
         warn(f"{(~is_new).sum()} image(s) that the detector was fitted on are left out")
-    return [row for row, new in zip(rows, is_new, strict=True) if new]
+    if (known.roles[places[~is_new]] == Role.CHOSEN).any():
+        return is_new, "doubtful images of this stream were reviewed, and the easier ones remain"
+    sample = np.flatnonzero(is_new)[:: is_new.sum() // _ROWS_TO_COMPARE + 1]
+    both = np.r_[known.directions, features[sample]], np.r_[known.labels, labels[sample]]
+    sets, count = near_copies(*both)[0], len(known.labels)
+    if (share := np.isin(sets[count:], sets[:count]).mean()) > _MANY_COPIES:
+        return is_new, f"{share:.0%} of these images are near-copies of those in the fit"
+    return is_new, ""

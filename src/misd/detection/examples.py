@@ -60,6 +60,9 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
     """Python's own numbers and text, with None for a missing label."""
     import pandas as pd
 
+    labels = list(labels)
+    if labels and np.prod(getattr(labels[0], "shape", ())) != 1:
+        raise MisdError("there must be one label an image; for one-hot labels, take their argmax")
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
     # One missing label turns a column of whole numbers into floats.
     plain = [int(x) if isinstance(x, float) and x.is_integer() else x for x in plain]

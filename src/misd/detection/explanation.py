@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from math import isnan
 
+from misd.detection.calibrating import FEWEST_AUDIT_ROWS
 from misd.detection.deciding import Policy, Summary
 from misd.detection.fitted import Fitted
 from misd.detection.scorecard import auroc_of, share_of
 from misd.detection.scorecard_text import class_lines, outcome_lines
 from misd.errors import did_you_mean
+from misd.metrics.selective import fewest_rows
 
 _EXAMPLES = 5
 
@@ -79,7 +81,7 @@ def _what_predicts(fitted: Fitted) -> str:
 def _estimates(fitted: Fitted) -> list[str]:
     summary = fitted.policy.summary
     if not (count := summary.cross_validated):
-        return _without_labels(summary)
+        return _without_labels(summary, fitted.policy.scorecard is not None)
     plain = "the network's confidence" if fitted.sees.takes_logits else "plain zero-shot confidence"
     lines = [f"{f'Cross-validated on {count}':<28}{'accuracy':>15}{'AUROC':>17}"]
     if not isnan(summary.zero_shot_accuracy):
@@ -96,9 +98,12 @@ def _estimates(fitted: Fitted) -> list[str]:
     ]
 
 
-def _without_labels(summary: Summary) -> list[str]:
-    why = "a random sample" if summary.chosen else "two labels in some class"
+def _without_labels(summary: Summary, is_checked: bool) -> list[str]:
+    why = "two labels in some class" + ", of different groups" * bool(summary.labelled)
+    why = f"{FEWEST_AUDIT_ROWS} audit rows" if summary.chosen else why
     lines = [f"Accuracy and AUROC are not measured: that takes {why}."]
+    if is_checked:
+        return lines
     if not isnan(summary.expected_accuracy):
         lines.append(
             "Trust the confidence only roughly, since no label has checked it. Its mean is "
@@ -123,11 +128,13 @@ def _threshold(policy: Policy) -> list[str]:
             "It does not hold for any one class, or for images with another mix of classes.",
         ]
     lines.append(f"{threshold.explanation}.")
-    if goal and goal.review_budget is None:
+    had_calibration = policy.scorecard and policy.scorecard.basis == "calibration"
+    if goal and goal.review_budget is None and not had_calibration:
+        least = max(fewest_rows(goal.target_error, goal.delta) - policy.summary.audit, 1)
         lines.append(
             f"A guarantee would need about {needed} more audit rows: images drawn at random."
             if (needed := policy.summary.audit_needed)
-            else "More audit rows alone would give no guarantee: it needs more labels to train on."
+            else f"A guarantee would need more labels to train on, and {least} or more audit rows."
         )
     return [*lines, "Images with another mix of classes, or of no known class, can fare worse."]
 

@@ -43,7 +43,7 @@ def output(
             review.write(file)
         else:
             write = _table(file, kind, COLUMNS)
-            yield lambda row, vector=None: write(row._asdict())
+            yield lambda row, vector=None: write(row.as_dict())
 
 
 def save_suspects(path: Path, fitted: Fitted, findings: Findings, size: int = PAGE_SIZE) -> None:

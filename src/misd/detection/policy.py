@@ -99,7 +99,7 @@ def _rows_to_hold_out(rows: Labelled, goal: Goal, seed: int) -> tuple[Flags, str
         too_few = f"{len(np.unique(group[fair]))} audit rows are too few for one, which {takes}"
     else:
         fair, share = (rows.roles == Role.PLAIN) & (rows.labels >= 0), HELD_OUT_SHARE
-        things = "labelled images" if count == len(rows) else "groups of images"
+        things = "labelled images" if count == len(rows) else "group(s) of images"
         too_few = f"{len(np.unique(group[fair]))} {things} are too few to hold out enough for one, "
         too_few += f"which {takes}"
     held_out = fair & validation_rows(count, seed, share)[group]

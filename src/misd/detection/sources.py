@@ -54,6 +54,10 @@ class Source:
         return sorted({row.label for row in self.rows if row.label is not None} - {NO_CLASS})
 
     @property
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.name)
+
+    @property
     def has_images(self) -> bool:
         return any(row.item and not row.reference for row in self.rows)
 
@@ -120,9 +124,10 @@ def any_source(
         return source
     given = None if labels is None else plain_labels(labels)
     if given and (are_features or logits is not None):
-        # As in an embeddings file, -1 is no label. But two classes are often called -1 and 1.
+        # As in an embeddings file, -1 is none. But two classes are often called -1 and 1.
         given = [int(label) if isinstance(label, bool) else label for label in given]
-        given = given if set(given) == {-1, 1} else [None if x == -1 else x for x in given]
+        none = NO_CLASS if to_test else None
+        given = given if set(given) == {-1, 1} else [none if x == -1 else x for x in given]
     if are_features:
         features = check_features("the features", as_array(images))
         if len(given := [None] * len(features) if given is None else given) != len(features):
@@ -166,7 +171,7 @@ def fill_vectors(
     if pictures:
         items = [row.item for row in pictures if row.item]
         if all(isinstance(item.read(), MisdError) for item in items):  # before any model loads
-            first = f"{items[0].name}: {items[0].read()}"
+            first = f"{items[0].name}: {items[0].read()!s}"
             raise MisdError(f"none of the {len(items)} images could be read, such as {first}")
         vectors = embedded(items, embedder())
         for row, vector in zip(pictures, vectors, strict=True):
@@ -174,8 +179,8 @@ def fill_vectors(
     source.rows = [row for row in source.rows if row.vector is not None]
     if with_logits and any(row.logits is None for row in source.rows):
         raise MisdError(
-            f"{source.name} has no logits, which the detector takes; give rows of an embeddings "
-            "file that has them"
+            f"the detector takes logits, and some are missing from {source.name}; give them in an "
+            "embeddings file, or beside the labels in Python"
         )
 
 

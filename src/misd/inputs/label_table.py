@@ -40,7 +40,7 @@ def read_label_table(table: Path) -> Iterator[LabelRow]:
             if "audit" not in cells:
                 raise MisdError(f"{where}: {clash}; spell one class one way")
             # The review page spells the classes as the detector does, which may have both.
-            warn(f"{table}: {clash}, and count as two classes")
+            warn(f"{table}: {clash}")
         yield LabelRow(
             locate(cells["path"], table.parent),
             label or None,
