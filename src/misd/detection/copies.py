@@ -4,6 +4,8 @@ No fixed cosine tells them from distinct images, which are very alike in some da
 distinct images of a class stray from its mean in unrelated directions, and two copies in the same.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -22,23 +24,32 @@ _ONE_SCENE = 0.05
 _ROWS_FOR_THE_NORM, _ROWS_A_BLOCK, _FEWEST_ROWS = 400, 1024, 8
 
 
-def near_copies(features: Floats, labels: Ints, groups: Ints | None = None) -> tuple[Ints, Flags]:
-    """A number for each row's set of copies, and the most central row of each set.
+class Copies(NamedTuple):
+    sets: Ints
+    """A number for each row's set of copies."""
+    central: Flags
+    """The most central row of each set."""
+    kin: Ints
+    """Wider sets, of what may be copies: too unsure to drop, but to be kept in one fold."""
 
-    Within one of the user's `groups`, a possible pair is taken for copies.
-    """
+
+def near_copies(features: Floats, labels: Ints, groups: Ints | None = None) -> Copies:
+    """Within one of the user's `groups`, a possible pair is taken for copies."""
     classes: list[Ints] = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     classes = [rows for rows in classes if len(rows) > 1]
     if len(classes) < 2 or sum(map(len, classes)) < _FEWEST_ROWS:
-        return np.arange(len(labels)), np.ones(len(labels), bool)
+        return Copies(alone := np.arange(len(labels)), np.ones(len(labels), bool), alone)
     residuals = _white_residuals(unit(features), classes)
     first, second, likeness = _possible_pairs(residuals, labels, classes)
-    likely = np.union1d(first[likeness > _LIKELY], second[likeness > _LIKELY])
-    sure = (likeness > _SURE) | (len(likely) > _WIDESPREAD * len(labels))
+    best = np.zeros(len(labels))
+    np.maximum.at(best, np.r_[first, second], np.tile(likeness, 2))
+    is_widespread = (best > _LIKELY).mean() > _WIDESPREAD
+    sure = likeness > (min(float(np.median(best)) / 2, _SURE) if is_widespread else _SURE)
     if groups is not None:
         sure |= groups[first] == groups[second]
     sets = joined(len(labels), first[sure], second[sure])
-    return sets, _central(residuals, sets)
+    kin = joined(len(labels), first, second) if is_widespread else sets
+    return Copies(sets, _central(residuals, sets), kin)
 
 
 def joined(count: int, first: Ints, second: Ints) -> Ints:

@@ -122,7 +122,7 @@ def _unseen(known: Known, features: Floats, labels: Ints) -> tuple[Flags, str]:
         return is_new, "doubtful images of this stream were reviewed, and the easier ones remain"
     sample = np.flatnonzero(is_new)[:: is_new.sum() // _ROWS_TO_COMPARE + 1]
     both = np.r_[known.directions, features[sample]], np.r_[known.labels, labels[sample]]
-    sets, count = near_copies(*both)[0], len(known.labels)
+    sets, count = near_copies(*both).kin, len(known.labels)
     if (share := np.isin(sets[count:], sets[:count]).mean()) > _MANY_COPIES:
         return is_new, f"{share:.0%} of these images are near-copies of those in the fit"
     return is_new, ""

@@ -74,10 +74,10 @@ class Labelled:
     def without_copies(self) -> tuple["Labelled", Ints]:
         """One row for each set of near-copies, and the row that stands for each of these."""
         every, features = np.arange(len(self)), self.images.features
-        sets, central = near_copies(features, self.labels, self.groups)
+        sets, central, kin = near_copies(features, self.labels, self.groups)
         # One image under two labels is no copy to drop, but it must stay in one fold.
         contents = np.array([hash(row.tobytes()) for row in features])
-        firsts = [_first_of(numbers) for numbers in (self.groups, sets, contents)]
+        firsts = [_first_of(numbers) for numbers in (self.groups, kin, contents)]
         groups = joined(len(self), np.tile(every, len(firsts)), np.concatenate(firsts))
         stand_in = np.argsort(sets[central])[sets]
         roles, confirmed = self.roles[central], self.confirmed[central]
