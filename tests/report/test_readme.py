@@ -17,6 +17,17 @@ METHODS = {
     "linear-probe": "logistic regression",
     "second-opinion": "ours",
 }
+MESSY = ["unknown_classes", "foreign_images", "wrong_labels"]
+ON_MESSY_DATA = {
+    "zero-shot": "the model's own confidence",
+    "lmn": "the paper's method",
+    "mcm": "a softmax of cosines",
+    "knn-distance": "to the nearest shot",
+    "mahalanobis": "to the nearest class",
+    "linear-probe-classifier": "the strongest rival in share",
+    "shot-classifier": "ours",
+    "shot-classifier-stream": "ours, with unlabelled images",
+}
 README = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
 
@@ -72,10 +83,11 @@ def answering():
     return f"Accuracy and that share are {said[0]}, {said[1]}, and {said[2]}, which is ours."
 
 
-def leads():
-    def lead(each):
-        return f"{each.lead:+.3f} [{each.lead_low:+.3f}, {each.lead_high:+.3f}]"
+def lead(each):
+    return f"{each.lead:+.3f} [{each.lead_low:+.3f}, {each.lead_high:+.3f}]"
 
+
+def leads():
     lines = []
     for own, apart in zip(
         *(table(f"leads{s}").query("strongest").itertuples() for s in ("", "_confirmation")),
@@ -99,6 +111,41 @@ def unseen():
     return f"{means['second-opinion']:.3f} against {means['zero-shot']:.3f} on EuroSAT"
 
 
+def messy():
+    boards = [table(f"messy_{name}").set_index("method") for name in MESSY]
+    columns = [board["accepted"] for board in boards] + [board["ood_auroc"] for board in boards[:2]]
+    assert {column.idxmax() for column in columns} <= set(ON_MESSY_DATA)
+    means = pd.concat(columns, axis=1, ignore_index=True).loc[list(ON_MESSY_DATA)]
+    means = means.map("{:.3f}".format)
+    means = means.mask(means == means.max(), "**" + means + "**")
+    return "\n".join(row(f"`{n}`", text, *means.loc[n]) for n, text in ON_MESSY_DATA.items())
+
+
+def messy_leads():
+    own, apart = (
+        table(f"leads_messy{s}").query("strongest and metric == 'accepted'")
+        for s in ("", "_confirmation")
+    )
+    assert set(own["rival"]) == {"linear-probe-classifier"}
+    for rows in (own, apart):
+        assert rows["lead_high"].iloc[0] < 0 < rows["lead_low"].iloc[2]
+    unknown, foreign, wrong = map(lead, own.itertuples())
+    return (
+        f"trails the probe with unknown classes, {unknown}, is level with foreign images, "
+        f"{foreign}, and leads with wrong labels, {wrong}. The confirmation sets repeat the first "
+        "and the last."
+    )
+
+
+def stream():
+    rows = table("leads_stream").set_index(["protocol", "subset", "shots", "metric"])
+    few, alone = (
+        "from {theirs:.3f} to {ours:.3f}".format(**rows.loc[case])
+        for case in (("standard", "all", 4, "accuracy"), ("open-vocabulary", "unseen", 16, "auroc"))
+    )
+    return f"raise our accuracy at 4 shots {few}, but cut AUROC on classes without shots {alone}."
+
+
 def claims():
     def graded(claim, prefix):
         verdict, grade, hangs = (claim[prefix + key] for key in ("verdict", "grade", "hangs_on"))
@@ -115,7 +162,19 @@ def tuning():
     return f"Claim 6 rests on {said}"
 
 
-PASSAGES = [count, auroc, probe, answering, leads, unseen, claims, tuning]
+PASSAGES = [
+    count,
+    auroc,
+    probe,
+    answering,
+    leads,
+    unseen,
+    stream,
+    messy,
+    messy_leads,
+    claims,
+    tuning,
+]
 
 
 @pytest.mark.parametrize("passage", PASSAGES)
