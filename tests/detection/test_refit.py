@@ -116,6 +116,31 @@ def test_only_audit_rows_certify(misd, tmp_path):
     assert "Guarantee: with 90% confidence" in many
 
 
+def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
+    data, file = made_up_embeddings(pool=14, test=1000, noise=1.6), tmp_path / "e.npz"
+    data.save(file)
+    order = np.random.default_rng(0).permutation(5000)
+
+    def refit(audited, *flags):
+        rows = of_test_rows(file, data, order[:200], False)
+        rows += of_test_rows(file, data, order[200 : 200 + audited], True)
+        sources = file, table(tmp_path / "c.csv", rows)
+        said = misd("fit", *sources, *flags, "--out", tmp_path / "d").stdout
+        detector = Detector.load(tmp_path / "d")
+        accepted = detector.confidence(data.test_features) >= detector.threshold_.value
+        return said, accepted.mean(), detector.summary_.audit_needed
+
+    said, usual, needed = refit(200)
+    assert "No guarantee: the audit could give one now" in said
+    said, safe, _ = refit(200, "--guarantee-cost", "100%")
+    assert "Guarantee: with 90% confidence" in said
+    assert safe < 0.9 * usual
+    said, later, _ = refit(200 + 2 * needed)
+    assert "Guarantee: with 90% confidence" in said
+    assert later > 0.9 * usual
+    assert "guarantee's cost" in refusal("fit", file, "--guarantee-cost", "2", "--out", "d")
+
+
 def test_suspects_as_a_table_that_fit_reads_back(misd, refusal, tmp_path):
     data, file = made_up_embeddings(noise=0.7), tmp_path / "e.npz"
     labels = data.train_labels.copy()

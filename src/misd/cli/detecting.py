@@ -56,6 +56,13 @@ def fit(
     coverage: Annotated[
         str, Option(metavar="SHARE", help="How often the candidates hold the true class.")
     ] = "95%",
+    guarantee_cost: Annotated[
+        str,
+        Option(
+            metavar="SHARE",
+            help="After a review, the part of the accepted images to give up for a guarantee.",
+        ),
+    ] = "10%",
     suspects: Annotated[
         list[Path] | None,
         Option(help="Rank the labels, most suspect first, in a .csv, .jsonl or .html file."),
@@ -99,6 +106,7 @@ def fit(
         seed=seed,
         unknown_share=options.share("--unknown-share", unknown_share) or 0,
         coverage=options.share("--coverage", coverage) or 0,
+        guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
     )
     fitted = detector.fit_sources(*source, calibration=calibration).fitted
     if any(map(options.is_embeddings, source)):

@@ -62,8 +62,7 @@ def _rows_that_count(rows: Labelled, opinion: Opinion) -> tuple[Flags, bool]:
     # A folder of images of no class does not tell how frequent they are. An audit does.
     plain = known & (rows.roles == Role.PLAIN)
     fair = audit if audit.sum() >= _AUDIT_ALONE_FROM else audit | plain
-    has_chosen = (rows.roles == Role.CHOSEN).any()
-    is_fair = bool(fair.sum() >= FEWEST_AUDIT_ROWS or plain.any() or not has_chosen)
+    is_fair = bool(fair.sum() >= FEWEST_AUDIT_ROWS or plain.any() or not rows.has_chosen)
     if not is_fair and opinion.confidence is None:
         raise MisdError(
             "this method gives no probability, and chosen rows cannot calibrate it; it needs "
@@ -113,7 +112,7 @@ def _with_cuts(
         familiarity = _familiarity(policy, task, taught, opinion[known], worth)
         familiarity = familiarity.expecting(familiarity.novelty(stream))
         policy = with_threshold(replace(policy, familiarity=familiarity))
-    needed = rows_for_guarantee(policy.decide(stream).confidence, goal)
+    needed = rows_for_guarantee(policy.decide(stream).confidence, goal, taught.has_chosen)
     card = policy.score(policy.decide(opinion), rows.labels, "cross-validated", worth)
     summary = replace(policy.summary, audit_needed=needed)
     return replace(policy, summary=summary, scorecard=card if is_fair else None)

@@ -77,6 +77,8 @@ class Detector:
     """How often the candidates are to hold the true class."""
     cache: bool = True
     """Whether embeddings are read from misd's cache and written to it."""
+    guarantee_cost: float = Goal.guarantee_cost
+    """After a review, the part of the accepted images that may be given up for a guarantee."""
     _findings: Findings | None = field(default=None, init=False, repr=False)
     _fitted: Fitted | None = field(default=None, init=False, repr=False)
     _embedder: Embedder | None = field(default=None, init=False, repr=False)
@@ -154,11 +156,19 @@ class Detector:
         if self.target_error is not None and self.review_budget is not None:
             raise MisdError("give a target error rate or a review budget, not both")
         target = Goal.target_error if self.target_error is None else self.target_error
-        goal = Goal(target, self.review_budget, self.delta, self.unknown_share, self.coverage)
+        goal = Goal(
+            target,
+            self.review_budget,
+            self.delta,
+            self.unknown_share,
+            self.coverage,
+            self.guarantee_cost,
+        )
         check_share("the target error rate", goal.target_error)
         check_share("the review budget", goal.review_budget or 0, closed=True)
         check_share("delta", self.delta)
         check_share("the coverage", self.coverage)
+        check_share("the guarantee's cost", self.guarantee_cost, closed=True)
         if self.unknown_share:
             check_share("the unknown share", self.unknown_share)
         if self.method != "auto" and "second encoder" in find_method(self.method).sees:

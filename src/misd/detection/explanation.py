@@ -131,8 +131,9 @@ def _threshold(policy: Policy) -> list[str]:
     had_calibration = policy.scorecard and policy.scorecard.basis == "calibration"
     if goal and goal.review_budget is None and not had_calibration:
         least = max(fewest_rows(goal.target_error, goal.delta) - policy.summary.audit, 1)
+        cheap = " that accepts nearly as many" * (policy.summary.chosen and goal.guarantee_cost < 1)
         lines.append(
-            f"A guarantee would need about {needed} more audit rows: images drawn at random."
+            f"A guarantee{cheap} would need about {needed} more audit rows: images drawn at random."
             if (needed := policy.summary.audit_needed)
             else f"A guarantee would need more labels to train on, and {least} or more audit rows."
         )

@@ -54,6 +54,10 @@ class Labelled:
         return replace(task, shots=self.images[known], labels=self.labels[known])
 
     @property
+    def has_chosen(self) -> bool:
+        return bool((self.roles == Role.CHOSEN).any())
+
+    @property
     def independent_share(self) -> float:
         """What a row is worth in an interval."""
         return len(np.unique(self.groups)) / max(len(self), 1)

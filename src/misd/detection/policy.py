@@ -76,7 +76,7 @@ def _with_held_out(
         rest = rows[~np.isin(rows.groups, rows.groups[held_out])]
         # The held-out labels stay as given, and have no say in which others are suspects.
         policy = calibrated(name, task, rest, check_labels(rest, task), goal, keep_predictions)
-        policy, cut = _certify(policy, rows[held_out], goal, task.seed)
+        policy, cut = _certify(policy, rows[held_out], goal, task.seed, rows.has_chosen)
         if cut.guaranteed:
             return policy
         why, needed = cut.explanation, cut.rows_needed
@@ -137,10 +137,13 @@ def _apart_from_fit(given: Labelled) -> Labelled:
     return rows[apart]
 
 
-def _certify(policy: Policy, rows: Labelled, goal: Goal, seed: int) -> tuple[Policy, Threshold]:
+def _certify(
+    policy: Policy, rows: Labelled, goal: Goal, seed: int, after_review: bool = False
+) -> tuple[Policy, Threshold]:
     rows = rows[rows.one_a_group(seed)]
     decision = policy.judge(rows.images)
-    cut = certified(decision.confidence, decision.opinion.prediction == rows.labels, goal)
+    correct = decision.opinion.prediction == rows.labels
+    cut = certified(decision.confidence, correct, goal, after_review)
     policy = replace(policy, threshold=cut, summary=replace(policy.summary, audit_needed=None))
     card = policy.score(policy.decide(decision.opinion), rows.labels, "held-out", 1)
     return replace(policy, scorecard=card), cut

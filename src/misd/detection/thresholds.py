@@ -27,9 +27,13 @@ class Goal:
     """Of the stream, from classes that the detector does not know."""
     coverage: float = COVERAGE
     """Of the candidates."""
+    guarantee_cost: float = 0.1
+    """After a review, the part of the accepted images that may be given up for a guarantee."""
 
 
-def certified(confidence: Floats, correct: Flags, goal: Goal) -> Threshold:
+def certified(
+    confidence: Floats, correct: Flags, goal: Goal, after_review: bool = False
+) -> Threshold:
     """Rows that are never accepted count as wrong, so the promise holds without them too."""
     open_to = confidence > UNFAMILIAR_CONFIDENCE
     cut = selective.threshold_for_risk(confidence, correct & open_to, goal.target_error, goal.delta)
@@ -38,15 +42,23 @@ def certified(confidence: Floats, correct: Flags, goal: Goal) -> Threshold:
     value = max(cut.value, float(np.nextafter(UNFAMILIAR_CONFIDENCE, 1)))
     accepted = correct[confidence >= value]
     coverage, risk = len(accepted) / len(correct), float(1 - accepted.mean())
+    # A review is done to accept more, and a certificate from its few audit rows would undo that.
+    usual = estimated(confidence, correct, goal, "").coverage if after_review else 0
+    if coverage < (1 - goal.guarantee_cost) * usual:
+        why = (
+            f"the audit could give one now, but it would accept {coverage:.0%} of the images. "
+            "To take it all the same, set the guarantee's cost to 100% (--guarantee-cost)"
+        )
+        return replace(cut, guaranteed=False, explanation=why)
     return replace(cut, value=value, coverage=coverage, risk=risk)
 
 
-def rows_for_guarantee(confidence: Floats, goal: Goal) -> int | None:
+def rows_for_guarantee(confidence: Floats, goal: Goal, after_review: bool) -> int | None:
     """How many random rows with such confidences, and errors to match, would certify the target."""
     ordered, least = np.sort(confidence), selective.fewest_rows(goal.target_error, goal.delta)
     for count in np.geomspace(least, max(_MOST_AUDIT_ROWS, 10 * least), 40).astype(int):
         sample = ordered[evenly(len(ordered), count)]
-        if certified(sample, ~drawn(1 - sample, -sample), goal).guaranteed:
+        if certified(sample, ~drawn(1 - sample, -sample), goal, after_review).guaranteed:
             return int(count)
     return None
 
