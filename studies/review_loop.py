@@ -72,23 +72,6 @@ def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]
             yield about | Outcome.of(detector, data).figures | guaranteed
 
 
-def labels_needed(table: pd.DataFrame, share: str) -> pd.DataFrame:
-    """To reach the most that random labels reach, as a share of the labels that they take."""
-    needed: dict[str, dict[str, float]] = {}
-    for name, rows in table.groupby("dataset", sort=False):
-        curves = rows.pivot_table(share, "labels", "order").cummax()
-        labels = np.linspace(0, curves.index[-1], 1001)
-        first = {
-            str(order): labels[
-                np.interp(labels, curves.index, curve) >= curves["random"].max() - 1e-9
-            ]
-            for order, curve in curves.items()
-        }
-        cost = max(first["random"][0], labels[1])
-        needed[str(name)] = {k: v[0] / cost if len(v) else np.nan for k, v in first.items()}
-    return pd.DataFrame(needed)
-
-
 def plot(table: pd.DataFrame, path: Path) -> None:
     import seaborn as sns
 
@@ -125,5 +108,3 @@ if __name__ == "__main__":
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
     table, given = run(measure, parser, SIGLIP, "review_loop.csv")
     plot(table, given.out / "review_loop.png")
-    for share in ("accepted", "hindsight"):
-        print(f"Labels needed, by the share {share}:\n{labels_needed(table, share).round(2)}")

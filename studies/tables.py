@@ -1,0 +1,87 @@
+"""The studies' tables, as the docs hold them. Run it after a study, and paste what it prints."""
+
+import numpy as np
+import pandas as pd
+
+from studies.common import HERE
+
+_MESSY_ROWS = {
+    "**Clean**: accepted": "clean accepted",
+    "errors among them": "clean errors",
+    "candidates hold the label": "clean coverage",
+    "known images lost to `unfamiliar`": "clean cost",
+    "**Foreign images**: accepted": "clean foreign",
+    "of the hardest other dataset": "clean foreign_worst",
+    "**Drift**: warnings with 10% foreign": "clean alarms",
+    "warnings on clean streams": "clean false_alarms",
+    "**20% unknown classes**, stated: accepted": "unknown_classes accepted",
+    "in hindsight": "unknown_classes hindsight",
+    "errors": "unknown_classes errors",
+    "**10% wrong labels**: accepted": "wrong_labels accepted",
+    "errors ": "wrong_labels errors",
+    "wrong ones among the first k suspects": "wrong_labels found",
+    "the same for cleanlab, with logistic regression": "wrong_labels cleanlab_linear",
+    "for cleanlab, with our classifier": "wrong_labels cleanlab_ours",
+    "**5 copies of each image**: accepted": "near_copies accepted",
+    "errors  ": "near_copies errors",
+    "**4 shots**: accepted in hindsight": "few_labels hindsight_alone",
+    "with the rest of the pool unlabelled": "few_labels hindsight",
+    "**No labels**: confidence minus accuracy": "no_labels gap",
+    "**Another network**: AUROC of its confidence": "own_network auroc_own",
+    "of ours": "own_network auroc",
+}
+
+
+def messy_data() -> str:
+    runs = pd.read_csv(HERE / "results/messy_data.csv")
+    runs["row"] = runs["mess"] + " " + runs["figure"]
+    means = runs.pivot_table("value", "row", "dataset", sort=False)
+    rows = means.reindex(_MESSY_ROWS.values()).assign(mean=lambda table: table.mean(axis=1))
+    return _markdown(rows.set_axis(list(_MESSY_ROWS)), "not run")
+
+
+def review_loop() -> str:
+    runs, rows = pd.read_csv(HERE / "results/review_loop.csv"), []
+    later = runs[runs["labels"] > 0]
+    for share, title in (("accepted", "Accepted"), ("hindsight", "In hindsight")):
+        draws = later.pivot_table(share, ["dataset", "seed"], "order", sort=False)
+        means = draws.groupby("dataset", sort=False).mean()
+        lead = (draws["ours"] - draws["random"]).groupby("dataset", sort=False)
+        rows += [
+            means["ours"].rename(f"**{title}**: ours"),
+            means["least confident"].rename("least confident first"),
+            means["random"],
+            lead.sem().rename("standard error of ours minus random"),
+            _labels_needed(runs, share).rename("labels that ours needs, of random's"),
+        ]
+    errors = later.pivot_table("errors", ["dataset", "labels"], "order", sort=False)
+    worst = errors.groupby("dataset", sort=False).max()
+    rows += [worst["ours"].rename("**Errors** in the worst round: ours"), worst["random"]]
+    return _markdown(pd.DataFrame(rows), "never")
+
+
+def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
+    """To reach the most that random labels reach, as a share of the labels that those take."""
+    needed = {}
+    for name, rows in runs.groupby("dataset", sort=False):
+        curves = rows.pivot_table(share, "labels", "order").cummax()
+        labels, goal = np.linspace(0, curves.index[-1], 1001)[1:], curves["random"].max()
+        ours, random = (
+            labels[np.interp(labels, curves.index, curves[order]) >= goal].min(initial=np.inf)
+            for order in ("ours", "random")
+        )
+        needed[name] = ours / random
+    return pd.Series(needed)
+
+
+def _markdown(shares: pd.DataFrame, missing: str) -> str:
+    rows = [["%", *shares.columns], [":--", *["--:"] * shares.shape[1]]]
+    rows += [
+        [str(name).strip(), *(f"{100 * x:.1f}" if np.isfinite(x) else missing for x in row)]
+        for name, row in shares.iterrows()
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+if __name__ == "__main__":
+    print(messy_data(), review_loop(), sep="\n\n")
