@@ -10,6 +10,7 @@ from wsgiref.simple_server import make_server
 
 import pytest
 
+from studies import tables
 from tests.support.docs import code_blocks
 from tests.support.made_up import colour_folders
 from tests.support.project import ROOT
@@ -60,6 +61,11 @@ def test_the_web_service_answers_on_loopback(desk, misd, tmp_path):
         (status, row), (refused, reason) = post(image.read_bytes()), post(b"no image")
     assert (status, refused, reason["prediction"]) == (200, 400, None)
     assert row["confidence"] == pytest.approx(names["detector"].confidence(image)[0])
+
+
+def test_the_studies_tables_are_those_of_their_results():
+    assert tables.messy_data() in (ROOT / "docs/messy-data.md").read_text("utf-8")
+    assert tables.review_loop() in (ROOT / "docs/review.md").read_text("utf-8")
 
 
 def test_links_lead_somewhere():
