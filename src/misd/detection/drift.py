@@ -6,7 +6,7 @@ from misd.detection.familiarity import Familiarity
 
 _TAILS = (0.01, 0.05, 0.2)
 _FALSE_ALARMS = 0.04
-_LEAST_EXCESS, _FEWEST_IMAGES = 0.02, 10
+_LEAST_EXCESS, _FEWEST_IMAGES, _MOST_IMAGES = 0.02, 10, 10_000
 
 
 class Watch:
@@ -26,13 +26,15 @@ class Watch:
         self.total += 1
 
     def alarm(self) -> str | None:
-        if self.total < _FEWEST_IMAGES:
+        excess = self.counts / max(self.total, 1) >= self.shares + _LEAST_EXCESS
+        if self.total < _FEWEST_IMAGES or not excess.any():
             return None
         from scipy.stats import betabinom
 
         beyond, within = (self.known + 1) * self.shares, (self.known + 1) * (1 - self.shares)
-        chance = betabinom.sf(self.counts - 1, self.total, beyond, within)
-        chance[self.counts / self.total < self.shares + _LEAST_EXCESS] = 1
+        total = min(self.total, _MOST_IMAGES)  # the tail is summed term by term
+        chance = betabinom.sf(self.counts * total // self.total - 1, total, beyond, within)
+        chance[~excess] = 1
         if chance[tail := chance.argmin()] > _FALSE_ALARMS / len(chance):
             return None
         return (
