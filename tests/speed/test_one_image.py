@@ -14,7 +14,7 @@ from misd.runtime import hardware
 
 
 def test_one_image_at_a_time(benchmark, siglip, shipped, photographs, monkeypatch, tmp_path):
-    """All three take each image in turn, so that a slow spell of the machine falls on all alike."""
+    """Turns spread the machine's slow spells. A turn's first image pays for the turn before it."""
     monkeypatch.setenv("MISD_CACHE", str(tmp_path))
     monkeypatch.delenv("MISD_JOBS")
     Detector().fit_embeddings(shipped("flowers102")).save(tmp_path / "d")
@@ -33,12 +33,13 @@ def test_one_image_at_a_time(benchmark, siglip, shipped, photographs, monkeypatc
     seconds, results = defaultdict(list), defaultdict(list)
 
     def take_turns():
-        for turn, path in enumerate(photographs[:90]):
-            file = path.read_bytes()
+        for turn in range(18):
+            files = [path.read_bytes() for path in photographs[4 * turn :][:4]]
             for name, run in runners[turn % 3 :] + runners[: turn % 3]:
+                run(files[0])
                 start = time.perf_counter()
-                results[name].extend(run(file))
-                seconds[name].append(time.perf_counter() - start)
+                results[name].extend(row for file in files[1:] for row in run(file))
+                seconds[name].append((time.perf_counter() - start) / len(files[1:]))
 
     with threadpool_limits(usable_cores()):
         benchmark.pedantic(take_turns)

@@ -1,11 +1,15 @@
 """A fitted detector's rows for new images or embeddings, as they are computed."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
@@ -19,6 +23,7 @@ from misd.inputs.pictures import ImagesLike, Picture, named_pictures
 from misd.metrics.selective import warn_if_unreachable
 
 _ROWS_A_BLOCK = 64
+_LIMITING_BLAS, _thread_pools = threading.Lock(), cache(ThreadpoolController)
 
 
 class Seen(NamedTuple):
@@ -50,14 +55,22 @@ def assess_images(
             raise MisdError(f"there are more images than the {len(logits)} rows of logits")
         own = None if logits is None else logits[total - len(block) :][list(good)]
         good_paths = (paths[at] for at in good)
-        found = _seen(fitted, good_paths, np.stack([*good.values()]), own) if good else iter(())
+        with _one_blas_thread():
+            found = [*_seen(fitted, good_paths, np.stack([*good.values()]), own)] if good else []
         for at, path in enumerate(paths):
             if at in good:
-                yield next(found)
+                yield found.pop(0)
             else:
                 yield Seen(Assessment(path, None, None, False, None, str(block[at])))
     if logits is not None and total < len(logits):
         raise MisdError(f"there are {total} images but {len(logits)} rows of logits")
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """NumPy's threads spin after a product, and would take the cores from the next image."""
+    with _LIMITING_BLAS, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def assess_blocks(
