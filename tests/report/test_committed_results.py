@@ -2,7 +2,10 @@
 
 import shutil
 import subprocess
+import sys
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -55,29 +58,38 @@ def test_what_is_quoted_is_marked():
     assert {"§" in row for row in rows if "ViLU" not in row} == {False}
 
 
+@pytest.fixture(scope="module")
+def rebuilt(tmp_path_factory):
+    @cache
+    def folder_of(profile):
+        folder = tmp_path_factory.mktemp(profile)
+        command = ["misd", "report", ROOT / "results" / profile, "--out", folder]
+        subprocess.run([sys.executable, "-m", *command], check=True)
+        return folder
+
+    return folder_of
+
+
 @pytest.mark.parametrize("profile", PROFILES)
-def test_the_tables_and_figures_rebuild_from_the_results(profile, tmp_path, misd):
-    committed = ROOT / "paper_tables" / profile
-    assert misd("report", ROOT / "results" / profile, "--out", tmp_path).returncode == 0
-    built, kept = (
-        {p.relative_to(root) for p in root.rglob("*.*")} for root in (tmp_path, committed)
-    )
-    assert built == kept
+def test_the_tables_and_figures_rebuild_from_the_results(profile, rebuilt):
+    fresh, committed = rebuilt(profile), ROOT / "paper_tables" / profile
+    built, kept = ({p.relative_to(root) for p in root.rglob("*.*")} for root in (fresh, committed))
+    assert built == kept | {Path("report.html")}
     same_drawing = (
         f"matplotlib=={version('matplotlib')}\n" in (ROOT / "constraints.txt").read_text()
     )
     for name in built:
         if name.suffix in (".md", ".tex", ".csv"):
-            assert (tmp_path / name).read_bytes() == (committed / name).read_bytes(), name
+            assert (fresh / name).read_bytes() == (committed / name).read_bytes(), name
         elif name.suffix == ".png" and same_drawing:
-            pair = (Image.open(root / name).convert("L") for root in (tmp_path, committed))
+            pair = (Image.open(root / name).convert("L") for root in (fresh, committed))
             assert ImageStat.Stat(ImageChops.difference(*pair)).mean[0] < 0.05, name
 
 
 @pytest.mark.parametrize("width", [400, 1400])
-@pytest.mark.parametrize("profile", ["default", "local"])
-def test_the_report_in_a_browser(browser, profile, width):
-    page = open_page(browser, ROOT / f"paper_tables/{profile}/report.html", width)
+@pytest.mark.parametrize("profile", ["default", pytest.param("local", marks=pytest.mark.slow)])
+def test_the_report_in_a_browser(browser, rebuilt, profile, width):
+    page = open_page(browser, rebuilt(profile) / "report.html", width)
     headings = page.locator("h2").all_inner_texts()
     assert (headings[0], headings[-1]) == ("Verdicts", "Provenance")
     assert page.locator("nav a").all_inner_texts() == headings
