@@ -14,6 +14,7 @@ _ROOMS = {
     "data.mlxtend_source",
     "inputs": "data.class_list data.collection data.hub_source data.image_files data.image_set "
     "data.images data.names data.own_data data.pictures data.score_table data.spreadsheet",
+    "backbones": "tuning.prompts",
     "benchmark": "results",
     "pipeline": "standalone",
 }

@@ -9,7 +9,7 @@ from torch.nn import functional
 from misd.arrays import unit
 from misd.backbones import bf16
 from misd.backbones.embedder import Embedder
-from misd.tuning.prompts import VisualPrompt
+from misd.backbones.prompts import VisualPrompt
 from tests.support import models
 from tests.support.bf16 import emulated_bf16
 from tests.support.made_up import noise_images

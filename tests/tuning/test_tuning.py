@@ -4,11 +4,11 @@ import torch
 
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
+from misd.backbones.prompts import TextPrompt
 from misd.benchmark.protocols import draw_ranks
 from misd.inputs.own_data import read_image_set
 from misd.tuning import tune
 from misd.tuning.budget import KINDS, Budget
-from misd.tuning.prompts import TextPrompt
 from tests.support import models
 from tests.support.made_up import hub_folder
 

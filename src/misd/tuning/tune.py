@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from misd.arrays import Flags, Floats, Ints, unit
 from misd.backbones.embedder import Embedder
+from misd.backbones.prompts import TextPrompt, VisualPrompt
 from misd.benchmark.protocols import seen_classes
 from misd.embeddings import Embeddings
 from misd.inputs.image_set import ImageSet, Split
@@ -26,7 +27,6 @@ from misd.inputs.images import decode
 from misd.inputs.names import PLAIN_TEMPLATE
 from misd.runtime.progress import progress
 from misd.tuning.budget import Budget
-from misd.tuning.prompts import TextPrompt, VisualPrompt
 
 BATCH, LEARNING_RATE, MOMENTUM, WEIGHT_DECAY, DOR_WEIGHT = 16, 0.1, 0.9, 0.1, 8
 
