@@ -33,7 +33,8 @@ def embeddings_of(cell: str, wanted: Plan, layout: Layout) -> Embeddings:
     second = (
         Embedder("dinov2-small", None, encoder["precision"]) if wanted["second_encoder"] else None
     )
-    data = embed(ImageSet.load(layout.images(wanted["dataset"])), embedder, [template], second)
+    images = ImageSet.load(layout.images(wanted["dataset"]))
+    data = embed(images, embedder, [template], second, wanted.get("views", ()))
     return replace(data, backbone=encoder["backbone"])
 
 

@@ -1,13 +1,15 @@
 """The frozen classifier, and images as it sees them."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from misd.arrays import Floats, Ints, unit
-from misd.errors import NotApplicable
+from misd.errors import MisdError, NotApplicable, NotRun
+from misd.views import SECOND_ENCODER, why_absent
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,14 @@ class Classifier:
         return read_only(unit(self.text_features))
 
     def see(
-        self, features: Floats, second_features: Floats | None = None, logits: Floats | None = None
+        self,
+        features: Floats,
+        second_features: Floats | None = None,
+        logits: Floats | None = None,
+        views: Mapping[str, Floats] | None = None,
     ) -> "Images":
         second, own = (None if a is None else read_only(a) for a in (second_features, logits))
-        return Images(self, read_only(features), second, own)
+        return Images(self, read_only(features), second, own, dict(views) if views else None)
 
 
 class _WithoutText(Classifier):
@@ -71,6 +77,9 @@ class Images:
     """N x D', from a second encoder, where there is one."""
     own_logits: Floats | None = None
     """N x C, from a network of the user's own. They take the place of the text's."""
+    views: dict[str, Floats] | None = None
+    view_rows: Ints | None = None
+    """Which rows of the views these images are. Views are large, so `view` copies them late."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -78,7 +87,33 @@ class Images:
     def __getitem__(self, rows: slice | Ints | np.ndarray) -> "Images":
         optional = (self.second_features, self.own_logits)
         second, own = (None if array is None else array[rows] for array in optional)
-        return self.classifier.see(self.features[rows], second, own)
+        part = self.classifier.see(self.features[rows], second, own, self.views)
+        if not self.views:
+            return part
+        mine = np.arange(len(self)) if self.view_rows is None else self.view_rows
+        return replace(part, view_rows=mine[rows])
+
+    def has_view(self, name: str) -> bool:
+        is_second = name == SECOND_ENCODER and self.second_features is not None
+        return is_second or name in (self.views or ())
+
+    def view(self, name: str) -> Floats:
+        """One that the method lists in `sees`: N x D', or N x K x D for copies and patches."""
+        if name == SECOND_ENCODER and self.second_features is not None:
+            return self.second_features
+        if not self.views or name not in self.views:
+            raise NotRun(why_absent(name))
+        whole = self.views[name]
+        rows = np.asarray(whole if self.view_rows is None else whole[self.view_rows], np.float32)
+        if not np.isfinite(rows).all():
+            raise MisdError(f"the view {name!r} holds NaN or infinity; make it again")
+        return read_only(rows)
+
+    def with_views(self, names: Collection[str]) -> "Images":
+        """With these alone, and with no row of another image in them."""
+        second = self.second_features if SECOND_ENCODER in names else None
+        views = {name: self.view(name) for name in self.views or () if name in names}
+        return self.classifier.see(self.features, second, self.own_logits, views)
 
     @property
     def has_logits(self) -> bool:

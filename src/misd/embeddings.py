@@ -23,6 +23,8 @@ NO_CLASS = -1
 """The label of a test image of no known class, and of a training image without a label."""
 USUAL_SCALE = 100.0
 """For text that comes beside a network's own logits, with no `logit_scale`."""
+TRAIN_VIEW, TEST_VIEW = "train_view_", "test_view_"
+"""A view's keys in a file are these, and then its name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,8 @@ class Embeddings:
     train_logits: Floats | None = None
     test_logits: Floats | None = None
     train_groups: np.ndarray | None = None
+    views: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    """Each view's training and test rows."""
 
     def __post_init__(self) -> None:
         for name, value in self._checked().items():
@@ -66,6 +70,13 @@ class Embeddings:
                     checked[name] = check(name, getattr(self, name), rows, classes)
         if self.train_groups is not None:
             checked["train_groups"] = _groups(self.train_groups, len(checked["train_features"]))
+        checked["views"] = {
+            name: (
+                check_view(TRAIN_VIEW + name, train, len(checked["train_features"]), test),
+                check_view(TEST_VIEW + name, test, len(checked["test_features"]), train),
+            )
+            for name, (train, test) in self.views.items()
+        }
         checked["logit_bias"] = _number("logit_bias", self.logit_bias)
         if self.logit_scale is not None:
             checked["logit_scale"] = _scale(self.logit_scale)
@@ -84,12 +95,13 @@ class Embeddings:
 
     @cached_property
     def train(self) -> Images:
-        second = self.train_second_features
-        return self.classifier.see(self.train_features, second, self.train_logits)
+        second, views = self.train_second_features, {k: pair[0] for k, pair in self.views.items()}
+        return self.classifier.see(self.train_features, second, self.train_logits, views)
 
     @cached_property
     def test(self) -> Images:
-        return self.classifier.see(self.test_features, self.test_second_features, self.test_logits)
+        second, views = self.test_second_features, {k: pair[1] for k, pair in self.views.items()}
+        return self.classifier.see(self.test_features, second, self.test_logits, views)
 
     @property
     def format_version(self) -> int:
@@ -102,6 +114,8 @@ class Embeddings:
         """As its file holds them."""
         values = {name: getattr(self, name) for name in _names()}
         values["provenance"] = json.dumps(self.provenance, sort_keys=True)
+        for name, (train, test) in self.views.items():
+            values |= {TRAIN_VIEW + name: train, TEST_VIEW + name: test}
         return {name: value for name, value in values.items() if value is not None}
 
     def save(self, path: PathLike) -> None:
@@ -109,7 +123,10 @@ class Embeddings:
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
-        arrays = from_bytes(read_archive(path, FORMAT_VERSION))
+        arrays = from_bytes(read_archive(path, FORMAT_VERSION, mapped=(TRAIN_VIEW, TEST_VIEW)))
+        train, test = (pop_views(arrays, prefix) for prefix in (TRAIN_VIEW, TEST_VIEW))
+        if lone := sorted(train.keys() ^ test.keys()):
+            raise MisdError(f"{path}: {TRAIN_VIEW}{lone[0]} and {TEST_VIEW}{lone[0]} go together")
         required = [f.name for f in fields(cls) if f.default is f.default_factory is MISSING]
         if missing := [name for name in required if name not in arrays]:
             raise MisdError(f"{path} lacks {', '.join(missing)}; it needs {', '.join(required)}")
@@ -119,13 +136,29 @@ class Embeddings:
         if others := [_with_hint(key, arrays) for key in arrays if key not in values]:
             warn(f"{path}: misd does not read {', '.join(others)}")
         try:
-            return cls(**values)
+            return cls(**values, views={name: (train[name], test[name]) for name in train})
         except MisdError as error:
             raise MisdError(f"{path}: {error}") from error
 
 
 def _names() -> list[str]:
-    return [entry.name for entry in fields(Embeddings)]
+    return [entry.name for entry in fields(Embeddings) if entry.name != "views"]
+
+
+def pop_views(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    keys = [key for key in arrays if key.startswith(prefix)]
+    return {key.removeprefix(prefix): arrays.pop(key) for key in keys}
+
+
+def check_view(name: str, values: Any, rows: int, like: Any) -> Floats:
+    """By its shape alone, since it may lie on disk. `like` is the same view of other images."""
+    view = np.asanyarray(values)
+    if view.dtype.kind not in "fiub" or view.shape != (rows, *np.shape(like)[1:]):
+        raise MisdError(
+            f"{name} must be numbers, one row an image and as wide as the other split's, not "
+            f"{view.dtype} of shape {view.shape} for {rows} images"
+        )
+    return view
 
 
 def _with_hint(key: str, present: Container[str]) -> str:

@@ -17,6 +17,10 @@ class NotRun(NotApplicable):
     """The same, where the method suits the data but one input of this run was not supplied."""
 
 
+class NonFinite(MisdError):  # noqa: N818
+    """A method gave scores that are NaN or infinite."""
+
+
 class MisdWarning(UserWarning):
     """The result is usable, but the user should know how it came about."""
 

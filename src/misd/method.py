@@ -1,17 +1,24 @@
 """The interface that every misclassification detector implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid
 from misd.classifier import Classifier, Images
-from misd.errors import MisdError, NotRun
+from misd.errors import MisdError, NonFinite, NotRun
 from misd.errors import NotApplicable as NotApplicable
+from misd.tensors import as_array
+from misd.views import TEXT_ENCODER, TextEncoder, views_in, why_absent
 
-Input = Literal["labels", "unlabelled", "second encoder"]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Input = str
+"""`labels`, `unlabelled`, `text encoder`, or the name of a view."""
 
 
 def visible_rows(sees: tuple[Input, ...], shots: Flags, pool: Flags) -> tuple[Flags, Flags]:
@@ -33,6 +40,7 @@ class Task:
     protocol: str = "standard"
     untuned_text_features: Floats | None = None
     """On a text-tuned base, the class embeddings from before the tuning."""
+    text_encoder: TextEncoder | None = None
 
     @property
     def classifier(self) -> Classifier:
@@ -47,14 +55,22 @@ class Task:
         """What a method that sees these inputs is handed, wherever it is fitted."""
         if "labels" in sees and not len(self.labels):
             raise NotRun("there are no shots; without labelled images, use label-free")
-        if "second encoder" in sees and self.shots.second_features is None:
-            raise NotRun("the second encoder was not run on this dataset")
+        views = views_in(sees)
+        for view in views:
+            if not self.shots.has_view(view):
+                raise NotRun(why_absent(view))
+        if TEXT_ENCODER in sees and self.text_encoder is None:
+            raise NotRun("it needs the text encoder, and these embeddings do not name its weights")
         is_shot = np.arange(len(self.shots) + len(self.unlabelled)) < len(self.shots)
         labelled, unlabelled = visible_rows(sees, is_shot, ~is_shot)
         shots, pool = self.shots[labelled[is_shot]], self.unlabelled[unlabelled[~is_shot]]
-        if "second encoder" not in sees:
-            shots, pool = (replace(images, second_features=None) for images in (shots, pool))
-        return replace(self, shots=shots, labels=self.labels[labelled[is_shot]], unlabelled=pool)
+        return replace(
+            self,
+            shots=shots.with_views(views),
+            labels=self.labels[labelled[is_shot]],
+            unlabelled=pool.with_views(views),
+            text_encoder=self.text_encoder if TEXT_ENCODER in sees else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +87,13 @@ class Scores:
     """The factor on each image's logits, where the method is such a rescaling."""
 
     @classmethod
-    def of_logits(cls, logits: Floats, prediction: Ints, tau: Floats | None = None) -> "Scores":
+    def of_logits(
+        cls, logits: "Floats | Tensor", prediction: "Ints | Tensor", tau: Floats | None = None
+    ) -> "Scores":
         """The softmax probability of the prediction, ranked by its log-odds."""
-        score = log_odds(logits, prediction)
-        return cls(score, prediction, sigmoid(score), logits, tau)
+        z, answers = as_array(logits), as_array(prediction)
+        score = log_odds(z, answers)
+        return cls(score, answers, sigmoid(score), z, tau)
 
 
 class Roles(NamedTuple):
@@ -95,12 +114,16 @@ class Method(ABC):
     """A fit is handed these and nothing else, and the leaderboard lists them."""
     shared_fit: ClassVar[Roles | None] = None
     """With one, a detector that is asked for the auditor takes the better classifier."""
+    tuning_grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    """Values for arguments of the constructor, among which the kit chooses on the shots."""
+    tuned_settings: Mapping[str, Any] = {}
+    """What was chosen for this fit. The results record it."""
 
     def fit(self, task: Task) -> Self:
         return self
 
     @abstractmethod
-    def score(self, images: Images) -> Floats | Scores:
+    def score(self, images: Images) -> "Floats | Tensor | Scores":
         """One number an image, higher where the prediction is more likely right."""
 
     def parameter_count(self) -> int | None:
@@ -112,14 +135,15 @@ def checked_scores(method: Method, images: Images) -> Scores:
     answer = method.score(images)
     if answer is None:
         raise MisdError("its score method returned nothing")
-    scores = answer if isinstance(answer, Scores) else Scores(answer)
-    given: dict[str, Any] = {k: np.asarray(v) for k, v in vars(scores).items() if v is not None}
+    scores = answer if isinstance(answer, Scores) else Scores(as_array(answer))
+    given: dict[str, Any] = {k: as_array(v) for k, v in vars(scores).items() if v is not None}
     scores, score = Scores(**given), given["score"].astype(np.float64)
+    classes = images.classifier.class_count
     for name, array in given.items():
-        if array.shape != (len(images), *[images.classifier.class_count] * (name == "logits")):
+        if array.shape != (len(images), *[classes] * (name == "logits")):
             raise MisdError(f"it gave a {name} of shape {array.shape} for {len(images)} images")
     if not np.isfinite(score).all():
-        raise MisdError("it gave scores that are NaN or infinite")
+        raise NonFinite("it gave scores that are NaN or infinite")
     if scores.confidence is not None and not np.all(np.abs(scores.confidence - 0.5) <= 0.5):
         raise MisdError("it gave confidences outside 0 to 1")
     return Scores(score, predictions(scores, images), scores.confidence, scores.logits, scores.tau)

@@ -1,16 +1,20 @@
 """A labelled image set as `Embeddings`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
+from misd.backbones.text_encoder import how_to_load
+from misd.backbones.views import make_views, other_encoder
 from misd.datasets.catalog import catalog, classes_of
 from misd.embeddings import Embeddings
 from misd.inputs.image_set import ImageSet
 from misd.inputs.names import PLAIN_TEMPLATE
 from misd.runtime import hardware
+from misd.views import SECOND_ENCODER, TEXT_ENCODER, views_in
 
 
 def embed(
@@ -18,13 +22,18 @@ def embed(
     embedder: Embedder,
     templates: Sequence[str] = (PLAIN_TEMPLATE,),
     second: Embedder | None = None,
+    views: Sequence[str] = (),
 ) -> Embeddings:
-    """`second` is another image encoder, for the methods that consult one."""
+    """`views` are entries of methods' `sees`. `second` stands in for the usual second encoder."""
+    if second is None and SECOND_ENCODER in views_in(views):
+        second = other_encoder(SECOND_ENCODER, embedder)
     benchmark = classes_of(images.name).benchmark_templates if images.name in catalog() else []
     text = embedder.classes(images.prompt_names, templates)
     scale, bias = embedder.logit_scale_and_bias()
     train, test = _both_splits(images, embedder)
     train_second, test_second = _both_splits(images, second) if second else (None, None)
+    files, wanted = _Files(images), [name for name in views_in(views) if name != SECOND_ENCODER]
+    made = make_views(wanted, embedder, files, len(files), test.shape[1])
     spec = embedder.weights.spec
     return Embeddings(
         train,
@@ -41,6 +50,7 @@ def embed(
         train_second_features=train_second,
         test_second_features=test_second,
         train_groups=images.train.groups,
+        views={name: (view[: len(train)], view[len(train) :]) for name, view in made.items()},
         provenance={
             "source": images.source,
             "weights": f"{spec.architecture}:{spec.tag}"
@@ -51,12 +61,26 @@ def embed(
             "hardware": hardware.describe(embedder.device),
             "prompt": " | ".join(templates),
         }
-        | ({"second_encoder": second.backbone} if second else {}),
+        | ({"second_encoder": second.backbone} if second else {})
+        | (how_to_load(embedder, images) if TEXT_ENCODER in views else {}),
     )
 
 
+@dataclass(frozen=True)
+class _Files:
+    """Of both splits. They are read anew in each pass."""
+
+    images: ImageSet
+
+    def __len__(self) -> int:
+        return len(self.images.train) + len(self.images.test)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self.images.train
+        yield from self.images.test
+
+
 def _both_splits(images: ImageSet, embedder: Embedder) -> tuple[Floats, Floats]:
-    count = len(images.train) + len(images.test)
-    pictures = (image for split in (images.train, images.test) for image in split)
-    train, test = np.split(embedder.images(pictures, count, images.name), [len(images.train)])
+    files = _Files(images)
+    train, test = np.split(embedder.images(files, len(files), images.name), [len(images.train)])
     return train, test

@@ -56,10 +56,10 @@ def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
         elif rules_of(run.protocol).seen:
             values["unseen"] = {}
         tags |= run.tags
-        shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS}
+        shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS, "tuned": run.tuned}
         rows += [shared | {"subset": name} | found for name, found in values.items()]
     more = MESSY_METRICS * any(row["protocol"] in PROTOCOLS_OF_TABLE[MESSY] for row in rows)
-    table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS, *more])
+    table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS, *more, "tuned"])
     return table.astype({"test_images": "Int64", "parameters": "Int64"})
 
 

@@ -1,5 +1,6 @@
 """Fit one method under each protocol and shot count, and score the test images with it."""
 
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,12 @@ from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdWarning, NotRun, one_line, warn
-from misd.kit.registry import make_method
+from misd.kit.registry import configured, find_method
+from misd.kit.tracebacks import own_traceback
+from misd.kit.tuning import as_text, fitted
 from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
+from misd.tensors import one_thread, seeded
+from misd.views import SECOND_ENCODER, views_in
 
 _LOGITS_A_BLOCK = 4_000_000
 
@@ -28,6 +33,8 @@ class Entrant:
     name: str
     use: str
     settings: dict[str, Any] = field(default_factory=dict)
+    debug: bool = False
+    """A failure is raised where it happens, and not noted in the run."""
 
 
 def fit_seed(
@@ -39,19 +46,20 @@ def fit_seed(
     foreign: Images | None = None,
 ) -> list[Run]:
     """One run for each (protocol, shots). Runs that would hand a fit the same task share it."""
-    sees = make_method(entrant.use, entrant.settings).sees
-    fitted: dict[object, tuple[Run, Method | None]] = {}
+    kind = find_method(entrant.use)
+    sees = _sees(kind, entrant)
+    fits: dict[object, tuple[Run, Method | None]] = {}
     runs = []
     for protocol, shots in schedule:
         rows = draw(embeddings, ranks, protocol, shots, seed)
-        if (inputs := rows.inputs_of(sees)) not in fitted:
-            fitted[inputs] = _fit(entrant, rows, blank_run(entrant.name, rows, shots))
-        run, method = fitted[inputs]
+        if (inputs := rows.inputs_of(sees)) not in fits:
+            fits[inputs] = _fit(entrant, kind, sees, rows, blank_run(entrant.name, rows, shots))
+        run, method = fits[inputs]
         run = replace(run, shots=shots, protocol=protocol, fewest_shots=rows.fewest_shots)
         if run.outcome is not None:
             run = replace(run, outcome=_under_protocol(run.outcome, rows))
         if method is not None and rules_of(protocol).foreign:
-            run = _with_foreign(run, method, foreign)
+            run = _with_foreign(entrant, run, method, foreign)
         runs.append(run)
     return runs
 
@@ -63,26 +71,45 @@ def blank_run(name: str, rows: Draw, shots: int) -> Run:
     return replace(run, fewest_shots=rows.fewest_shots)
 
 
-def _fit(entrant: Entrant, rows: Draw, run: Run) -> tuple[Run, Method | None]:
-    with warnings.catch_warnings(record=True) as caught:
+def _sees(kind: type[Method], entrant: Entrant) -> tuple[str, ...]:
+    """A constructor may change it. One that fails will do so again in the fit, which notes it."""
+    try:
+        return configured(kind, entrant.settings).sees
+    except Exception:
+        return kind.sees
+
+
+def _fit(
+    entrant: Entrant, kind: type[Method], sees: tuple[str, ...], rows: Draw, run: Run
+) -> tuple[Run, Method | None]:
+    with warnings.catch_warnings(record=True) as caught, one_thread():
         warnings.simplefilter("always", MisdWarning)
         try:
-            method = make_method(entrant.use, entrant.settings)
-            task = rows.task(method.sees)
+            task = rows.task(sees)
             start = time.perf_counter()
-            method.fit(task)
+            method = fitted(kind, task, entrant.settings)
             seconds = time.perf_counter() - start
-            outcome = judge(partial(checked_scores, method), rows.data)
+            with seeded(rows.seed):
+                outcome = judge(partial(checked_scores, method), rows.data)
             parameters = None if (count := method.parameter_count()) is None else int(count)
         except Exception as error:  # one method's fault must not cost the other fits
-            return _stopped(run, error), None
+            return _failed(entrant, kind, run, error), None
     notes = "; ".join(sorted({str(w.message) for w in caught if w.category is MisdWarning}))
     keeps = rows.data.test.has_logits and all(
         np.array_equal(images.prediction, outcome.prediction[block])
         for block, images in _blocks(rows.data.test)
     )
     run = replace(run, outcome=outcome, notes=notes, keeps_predictions=keeps)
-    return replace(run, parameters=parameters, fit_seconds=seconds), method
+    tuned = as_text(method.tuned_settings)
+    return replace(run, parameters=parameters, fit_seconds=seconds, tuned=tuned), method
+
+
+def _failed(entrant: Entrant, kind: type[Method], run: Run, error: Exception) -> Run:
+    if isinstance(error, NotApplicable):
+        return _stopped(run, error)
+    if entrant.debug:
+        raise error
+    return replace(_stopped(run, error), traceback=own_traceback(error, kind.__module__))
 
 
 def _stopped(run: Run, error: Exception) -> Run:
@@ -101,21 +128,23 @@ def _under_protocol(outcome: Outcome, rows: Draw) -> Outcome:
     return outcome if rows.test.all() else outcome[rows.test]
 
 
-def _with_foreign(run: Run, method: Method, foreign: Images | None) -> Run:
+def _with_foreign(entrant: Entrant, run: Run, method: Method, foreign: Images | None) -> Run:
     """Their rows follow the test set's. Without them, its own images of no class must do."""
     assert run.outcome is not None and run.outcome.unknown is not None
     if foreign is None:
         reason = "there are no images of an unrelated dataset from this backbone"
         return run if run.outcome.unknown.any() else _stopped(run, NotRun(reason))
-    if "second encoder" in method.sees and foreign.second_features is None:
+    if SECOND_ENCODER in views_in(method.sees) and foreign.second_features is None:
         return _stopped(run, NotRun("the second encoder was not run on the foreign images"))
     try:
-        with warnings.catch_warnings(action="ignore", category=MisdWarning):  # noted with the fit
+        # Its warnings were noted with the fit.
+        quietly = warnings.catch_warnings(action="ignore", category=MisdWarning)
+        with quietly, one_thread(), seeded(run.seed):
             more = _judge(partial(checked_scores, method), foreign, np.full(len(foreign), NO_CLASS))
         more = replace(more, row=more.row + run.test_size, unknown=np.ones(len(foreign), bool))
         outcome = Outcome.joined([run.outcome, more])
     except Exception as error:
-        return _stopped(run, error)
+        return _failed(entrant, type(method), run, error)
     return replace(run, outcome=outcome, test_size=len(outcome.row))
 
 
@@ -149,7 +178,9 @@ def _judge(score: Callable[[Images], Scores], test: Images, test_labels: Ints) -
 
 
 def announce(runs: Sequence[Run]) -> None:
-    """Warn once of each distinct failure or caveat."""
+    """Warn once of each distinct failure or caveat, after each method's first traceback."""
+    for text in {run.method: run.traceback for run in runs[::-1] if run.traceback}.values():
+        print(text, file=sys.stderr)
     for message in dict.fromkeys(
         f"{run.method} on {run.dataset}{' failed' * (run.status == 'failed')}: {run.notes}"
         for run in runs

@@ -1,20 +1,24 @@
 """Images of other datasets, which join a test set and can only be answered wrongly."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
-from misd.arrays import Flags
 from misd.classifier import Images
 from misd.datasets.catalog import family_of
 from misd.datasets.sampling import UNKNOWN_SHARE, ranks_within_class
 from misd.embeddings import (
     FORMAT_VERSION,
+    TEST_VIEW,
+    TRAIN_VIEW,
     Embeddings,
     check_features,
     check_logits,
+    check_view,
     descriptions,
+    pop_views,
 )
 from misd.errors import MisdError
 from misd.storage.archive import read_archive, write_archive
@@ -35,7 +39,7 @@ def from_other_cells(data: Embeddings, cells: Iterable[Embeddings]) -> Images | 
         if alike and other.backbone == data.backbone and _family(other) != _family(data):
             shared = [k for k, name in enumerate(other.class_names) if _plain(name) in known]
             images = other.test[~np.isin(other.test_labels, shared)]
-            sets.append(data.classifier.see(images.features, images.second_features))
+            sets.append(replace(images, classifier=data.classifier, own_logits=None))
     return mixture(data, sets)
 
 
@@ -47,20 +51,25 @@ def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
     wanted = ceil(len(data.test_labels) * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE))
     kept = np.zeros(len(source), bool)
     kept[np.argsort(ranks_within_class(source, 0), kind="stable")[:wanted]] = True
-    parts = zip(*map(_arrays, sets), strict=True)
-    features, second, logits = (_joined(arrays, kept) for arrays in parts)
+    sets = [images[kept[source == index]] for index, images in enumerate(sets)]
+    features, second, logits = map(_joined, zip(*map(_arrays, sets), strict=True))
     assert features is not None
-    return data.classifier.see(features, second, logits)
+    shared = [name for name in data.views if all(images.has_view(name) for images in sets)]
+    views = {name: _joined([images.view(name) for images in sets]) for name in shared}
+    return data.classifier.see(
+        features, second, logits, {name: view for name, view in views.items() if view is not None}
+    )
 
 
 def save_foreign(path: PathLike, images: Images) -> None:
     arrays = {key: a for key, a in zip(_KEYS, _arrays(images), strict=True) if a is not None}
+    arrays |= {TEST_VIEW + name: images.view(name) for name in images.views or ()}
     write_archive(path, arrays, 1)
 
 
 def load_foreign(path: PathLike, data: Embeddings) -> Images:
     """The test rows of any embeddings file, as `data`'s classifier sees them. No label is read."""
-    arrays = from_bytes(read_archive(path, FORMAT_VERSION))
+    arrays = from_bytes(read_archive(path, FORMAT_VERSION, mapped=(TRAIN_VIEW, TEST_VIEW)))
     try:
         return _checked(arrays, data)
     except MisdError as error:
@@ -85,18 +94,23 @@ def _checked(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
         second = check_features("test_second_features", arrays["test_second_features"])
         if second.shape != (shape := (len(features), data.test_second_features.shape[1])):
             raise MisdError(f"test_second_features has shape {second.shape}, not {shape}")
-    return data.classifier.see(features, second, logits)
+    views = {
+        name: check_view(TEST_VIEW + name, view, len(features), data.views[name][1])
+        for name, view in pop_views(arrays, TEST_VIEW).items()
+        if name in data.views
+    }
+    return data.classifier.see(features, second, logits, views)
 
 
 def _arrays(images: Images) -> tuple[np.ndarray | None, ...]:
     return images.features, images.second_features, images.own_logits
 
 
-def _joined(arrays: Sequence[np.ndarray | None], kept: Flags) -> np.ndarray | None:
+def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
     """None unless every set has it."""
     present = [array for array in arrays if array is not None]
-    alike = len(present) == len(arrays) and len({array.shape[1] for array in present}) == 1
-    return np.concatenate(present)[kept] if alike else None
+    alike = len(present) == len(arrays) and len({array.shape[1:] for array in present}) == 1
+    return np.concatenate(present) if alike else None
 
 
 def _family(data: Embeddings) -> str:

@@ -14,6 +14,7 @@ from misd.datasets.catalog import classes_of, family_of
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import NotRun
 from misd.method import Input, NotApplicable, Task, visible_rows
+from misd.views import TEXT_ENCODER, TextEncoder
 
 
 def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
@@ -44,7 +45,7 @@ def with_classes(embeddings: Embeddings, kept: Flags) -> Embeddings:
     if kept.sum() < 2:
         raise NotRun("with a class unknown, fewer than two would be left")
     numbers, changes = np.where(kept, kept.cumsum() - 1, NO_CLASS), dict[str, Any]()
-    for name, array in embeddings.arrays().items():
+    for name, array in replace(embeddings, views={}).arrays().items():
         if name.endswith("text_features"):
             changes[name] = array[kept]
         elif name.endswith("logits"):
@@ -166,7 +167,14 @@ class Draw:
         data, (labelled, unlabelled) = self.data, self.rows_for(sees)
         shots, labels = data.train[labelled], data.train_labels[labelled]
         facts = (self.seed, data.dataset, self.known_protocol, data.untuned_text_features)
-        return Task(shots, labels, data.train[unlabelled], *facts).restricted_to(sees)
+        encoder = _text_encoder(data) if TEXT_ENCODER in sees else None
+        return Task(shots, labels, data.train[unlabelled], *facts, encoder).restricted_to(sees)
+
+
+def _text_encoder(data: Embeddings) -> TextEncoder | None:
+    from misd.backbones.text_encoder import text_encoder_of  # few methods need its imports
+
+    return text_encoder_of(data)
 
 
 def draw(embeddings: Embeddings, ranks: Ints, protocol: str, shots: int, seed: int) -> Draw:

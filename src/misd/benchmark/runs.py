@@ -65,6 +65,10 @@ class Run:
     parameters: int | None = None
     fit_seconds: float | None = None
     tags: dict[str, Any] = field(default_factory=dict)
+    tuned: str = ""
+    """The settings that were chosen from its grid."""
+    traceback: str = ""
+    """Of a failure, in the method's own code."""
 
     @property
     def cell(self) -> tuple[str, str]:

@@ -20,12 +20,15 @@ def new_method(
     folder: Annotated[
         Path | None, Option(help="Default: src/misd/methods in a checkout, else here.")
     ] = None,
+    torch: Annotated[
+        bool, Option("--torch", help="A network in torch, with a tuned setting.")
+    ] = False,
 ) -> None:
     """Write a working method to start from."""
     from misd.kit import scaffold
 
     built_in = Path("src/misd/methods")
-    path = scaffold.new_method(name, folder or (built_in if built_in.is_dir() else Path()))
+    path = scaffold.new_method(name, folder or (built_in if built_in.is_dir() else Path()), torch)
     if path.parent == built_in:
         print(f"Wrote {path}. Add `{name}: {{}}` under `methods` in params.yaml.")
     else:
@@ -34,6 +37,9 @@ def new_method(
 
 def check_method(
     names: Annotated[list[str], Argument(help="Names, files, or import paths as module:Class.")],
+    debug: Annotated[
+        bool, Option("--debug", help="Stop at the first error, for a debugger.")
+    ] = False,
 ) -> None:
     """Check that methods are repeatable, robust and can be saved."""
     from misd.errors import MisdError
@@ -41,7 +47,8 @@ def check_method(
 
     for name in names:
         try:
-            conformance.check_method(name)
+            conformance.check_method(name, debug)
         except MisdError as error:
-            raise MisdError(f"{name}: {error}") from error
+            error.args = (f"{name}: {error}",)  # its notes hold the author's traceback
+            raise
         print(f"{name} passes: {'; '.join(conformance.CHECKS)}.")

@@ -1,6 +1,7 @@
 """`misd embed`, `misd benchmark` and `misd metrics`."""
 
 import json
+from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from misd.cli import options
-from misd.errors import MisdError
+from misd.errors import MisdError, unknown
 from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def _embeddings(
     classes: str | None,
     prompt: str | None,
     precision: str,
+    views: Sequence[str],
 ) -> "Embeddings":
     from misd.embeddings import Embeddings
 
@@ -45,20 +47,32 @@ def _embeddings(
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
     images = read_image_set(source, class_names=options.class_names(classes)).with_pool(None)
-    name = backbone or DEFAULT_BACKBONE
-    return embed(images, Embedder(name, weights, options.precision_name(precision)), [template])
+    embedder = Embedder(backbone or DEFAULT_BACKBONE, weights, options.precision_name(precision))
+    return embed(images, embedder, [template], views=views)
+
+
+def _asked_for_by(methods: Sequence[str]) -> list[str]:
+    from misd.kit.registry import find_method
+    from misd.views import needs_model
+
+    return needs_model([each for name in methods for each in find_method(name).sees])
 
 
 def _foreign_images(
-    source: Path, data: "Embeddings", weights: Path | None, precision: str
+    source: Path, data: "Embeddings", weights: Path | None, precision: str, views: Sequence[str]
 ) -> "Images":
     from misd.backbones.embedder import Embedder
+    from misd.backbones.views import make_views
     from misd.inputs.image_files import find_images, read_image
+    from misd.views import SECOND_ENCODER, views_in
 
     if not (paths := list(find_images(source))):
         raise MisdError(f"--foreign {source} holds no images; name a folder that does")
     embedder = Embedder(data.backbone, weights, options.precision_name(precision))
-    return data.classifier.see(embedder.images(map(read_image, paths), len(paths), str(source)))
+    features = embedder.images(map(read_image, paths), len(paths), str(source))
+    files = [path.read_bytes() for path in paths] if (names := views_in(views)) else []
+    made = make_views(names, embedder, files, *features.shape)
+    return data.classifier.see(features, made.pop(SECOND_ENCODER, None), None, made)
 
 
 def embed(
@@ -71,26 +85,52 @@ def embed(
     precision: options.Precision = "auto",
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
+    methods: Annotated[
+        str, Option(metavar="LIST", show_default=False, help="Also make the views that these need.")
+    ] = "",
+    views: Annotated[
+        str,
+        Option(
+            metavar="LIST",
+            show_default=False,
+            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL.",
+        ),
+    ] = "",
 ) -> None:
     """Embed labelled images. Without a test split, half of each class becomes one."""
+    from misd.views import can_be_made
+
+    for view in options.listed(views):
+        if not can_be_made(view):
+            raise unknown("view", view, ["augmented", "crops:COUNT", "patches", "encoder:MODEL"])
+    wanted = options.listed(views) + _asked_for_by(options.listed(methods))
+    if wanted and options.is_embeddings(source):
+        raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
     if not options.is_embeddings(out):
         raise MisdError(f"--out {out} must end in .npz")
     options.check_output(out, source, classes, weights)
     options.choose_workers(jobs, scheduler)
-    data = _embeddings(source, backbone, weights, classes, prompt, precision)
+    data = _embeddings(source, backbone, weights, classes, prompt, precision, wanted)
     data.save(out)
     sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
     print(f"Wrote {out}: {len(data.class_names)} classes, {sizes}.")
 
 
 def benchmark(
-    source: options.Source,
+    source: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="Embeddings files, class folders, CSV or xlsx tables of path and label, or hub "
+            "datasets. In a checkout, the word shipped names its five SigLIP datasets.",
+        ),
+    ],
     out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
     methods: Annotated[
         str | None,
         Option(
             metavar="LIST",
-            help="Names from misd methods, files or import paths. Default: "
+            help="Names from misd methods, files, programs or import paths. Default: "
             f"{', '.join(DEFAULT_METHODS)}; three classifiers if the data have no text or logits.",
         ),
     ] = None,
@@ -123,25 +163,42 @@ def benchmark(
             "file. May be repeated. Implies --protocol foreign-images.",
         ),
     ] = None,
+    refit: Annotated[
+        bool, Option("--refit", help="Also fit the runs that --out holds from an earlier call.")
+    ] = False,
+    debug: Annotated[
+        bool,
+        Option("--debug", help="Fit all in this process, and stop at an error: for a debugger."),
+    ] = False,
 ) -> None:
-    """Compare methods on one dataset."""
+    """Compare methods on one dataset or on several."""
+    from misd.pipeline.many_datasets import expanded
     from misd.pipeline.standalone import check_folder, check_grid, check_protocol, run_benchmark
 
     names = None if methods is None else options.listed(methods)
     counts, foreign = options.whole_numbers("--shots", shots), foreign or []
     check_grid(DEFAULT_METHODS if names is None else names, counts, seeds)
     protocol = check_protocol(protocol, open_vocabulary, bool(foreign))
+    sources = expanded(source)
+    files = [each for each in sources if options.is_embeddings(each)]
     for path in foreign:
         if not path.exists():
             raise MisdError(f"--foreign {path}: no such file or folder")
-        if options.is_embeddings(source) and not options.is_embeddings(path):
-            raise MisdError(f"{source} holds embeddings, so --foreign must name an .npz file too")
+        if files and not options.is_embeddings(path):
+            raise MisdError(f"{files[0]} holds embeddings, so --foreign must name an .npz file too")
     options.check_output(out, folder=True)
     check_folder(out)
     options.choose_workers(jobs, scheduler)
-    data = _embeddings(source, backbone, weights, classes, prompt, precision)
+    views, data = _asked_for_by(names or ()), {}
+    # The files first, so that a fault in one shows before any image is embedded.
+    for each in sorted(sources, key=lambda each: each not in files):
+        for_images = each not in files or files == sources
+        settings = (weights, classes, prompt) if for_images else (None, None, None)
+        data[each] = _embeddings(
+            each, backbone if for_images else None, *settings, precision, views
+        )
     table = run_benchmark(
-        data,
+        {each: data[each] for each in sources},
         out,
         methods=names,
         shots=counts,
@@ -149,9 +206,13 @@ def benchmark(
         protocol=protocol,
         report=report,
         foreign=[
-            path if options.is_embeddings(path) else _foreign_images(path, data, weights, precision)
+            path
+            if options.is_embeddings(path)
+            else _foreign_images(path, data[sources[0]], weights, precision, views)
             for path in foreign
         ],
+        refit=refit,
+        debug=debug,
     )
     _print_means(table)
     print(f"\nWrote {out / 'metrics.csv'}" + f" and {out / 'report.html'}" * report + ".")
@@ -160,13 +221,56 @@ def benchmark(
 
 
 def _print_means(table: "pd.DataFrame") -> None:
+    from misd.benchmark.evaluation import mean_over_datasets
+
     shown = ["accuracy", "auroc", "fpr90_error", "aurc"]
     shown += [*table.filter(["accepted", "ood_auroc"]).dropna(axis=1, how="all")]
-    means = table.groupby(["method", "shots", "subset"], sort=False)[shown].mean().reset_index()
+    means = mean_over_datasets(table, keys := ["method", "shots", "subset"], shown)
+    if table["dataset"].nunique() > 1:
+        ran = table["dataset"].where(table["status"] == "ok")
+        means["datasets"] = table.assign(ran=ran).groupby(keys)["ran"].nunique()
+    means = means.reset_index()
     print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
     skipped = table[~table["status"].isin(["ok", "failed"])]
     for (status, reason), runs in skipped.groupby(["status", "notes"], sort=False):
         print(f"{', '.join(runs['method'].unique())}: {status}: {reason}.")
+
+
+def versus(
+    results: Annotated[Path, Argument(help="The --out of misd benchmark, or results/PROFILE.")],
+    mine: Annotated[str, Argument(help="A method of those results.")],
+    rival: Annotated[str, Argument(help="Another.")],
+    latex: Annotated[
+        Path | None, Option("--latex", "--out", help="Also write a booktabs table, .tex.")
+    ] = None,
+    metric: Annotated[str, Option(metavar="NAME", help="A column of metrics.csv.")] = "auroc",
+    shots: Annotated[int | None, Option(min=1, help="Default: the main count.")] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="Default: that of metrics.csv.")
+    ] = None,
+    subset: Annotated[str, Option(metavar="NAME", help="all or unseen.")] = "all",
+) -> None:
+    """Say whether one method beats another: paired differences, intervals and wins."""
+    import textwrap
+
+    import pandas as pd
+
+    from misd.pipeline.two_methods import compare_two
+    from misd.report.table import Best
+    from misd.storage.files import write_text
+
+    if latex and latex.suffix.lower() != ".tex":
+        raise MisdError(f"--latex {latex} must end in .tex")
+    if latex:
+        options.check_output(latex, flag="--latex")
+    table = compare_two(results, (mine, rival), metric, protocol, shots, subset)
+    rows = [["*" * isinstance(cell, Best) + cell for cell in row] for row in table.rows]
+    print(f"{table.title}\n{pd.DataFrame(rows, columns=[*table.header]).to_string(index=False)}")
+    caption = table.caption.replace("is in bold", "has a *")
+    print(textwrap.fill(" ".join([caption, *table.notes]), 100))
+    if latex:
+        write_text(latex, table.latex())
+        print(f"Wrote {latex}.")
 
 
 def metrics(

@@ -18,6 +18,7 @@ for command in (
     detecting.pick,
     benchmarking.embed,
     benchmarking.benchmark,
+    benchmarking.versus,
     benchmarking.metrics,
     caching.cache,
     replicating.report,

@@ -80,5 +80,6 @@ def load_tuned(path: Path, plain: Embeddings) -> Embeddings:
         benchmark_text_features=None,
         train_second_features=None,
         test_second_features=None,
+        views={},
         provenance=provenance(path),
     )

@@ -11,16 +11,15 @@ from misd.detection.labelled import Labelled
 from misd.detection.novelty import Novelty
 from misd.detection.opinions import Opinion
 from misd.errors import MisdWarning
-from misd.kit.registry import make_method
+from misd.kit import tuning
+from misd.kit.registry import find_method
 from misd.method import Method, Task
 
 _MANY_ROWS, _MANY_CLASSES = 1000, 40
 
 
 def fitted(name: str, task: Task) -> Method:
-    method = make_method(name)
-    method.fit(task.restricted_to(method.sees))
-    return method
+    return tuning.fitted(find_method(name), task)
 
 
 def trial(name: str, task: Task, like: Labelled, images: Images) -> Opinion:

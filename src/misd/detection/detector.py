@@ -41,6 +41,7 @@ from misd.metrics.selective import Threshold, check_share
 from misd.runtime.defaults import DEFAULT_BACKBONE
 from misd.runtime.hardware import Precision
 from misd.storage.files import PathLike
+from misd.views import encoder_of, needs_model
 
 Calibration = Embeddings | PathLike | tuple[Any, ...]
 _FINDING_THE_MODEL = threading.Lock()
@@ -171,8 +172,9 @@ class Detector:
         check_share("the guarantee's cost", self.guarantee_cost, closed=True)
         if self.unknown_share:
             check_share("the unknown share", self.unknown_share)
-        if self.method != "auto" and "second encoder" in find_method(self.method).sees:
-            raise MisdError(f"{self.method} needs a second encoder, which only the benchmark runs")
+        if self.method != "auto" and (more := needs_model(find_method(self.method).sees)):
+            need = "a second encoder" if encoder_of(more[0]) else f"'{more[0]}'"
+            raise MisdError(f"{self.method} needs {need}, which only the benchmark supplies")
         return goal
 
     @property

@@ -4,6 +4,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +12,31 @@ import numpy as np
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
 from misd.errors import MisdError, MisdWarning, one_line
-from misd.kit.registry import find_method
+from misd.kit.made_up import MadeUpText, made_up_view
+from misd.kit.registry import configured, find_method
+from misd.kit.tracebacks import with_traceback
+from misd.kit.tuning import fitted
 from misd.method import Method, Task, checked_scores
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.state import pack, unpack
+from misd.tensors import seeded
+from misd.views import views_in
 
 _WIDTH, _SHOTS = 24, 8
+
+
+class _InCase(MisdError):  # noqa: N818
+    """Its cause is the method's own error."""
 
 
 class _Trial:
     """A small made-up problem, on which the classifier is right about two times in three."""
 
-    def __init__(self, make: Callable[[], Method], classes: int = 5) -> None:
-        self.make, self.random = make, np.random.default_rng(0)
+    def __init__(
+        self, make: Callable[[], Method], kind: type[Method] | None, classes: int = 5
+    ) -> None:
+        self.make, self.kind, self.random = make, kind, np.random.default_rng(0)
+        self.sees = make().sees
         self.means = self.random.normal(size=(classes, _WIDTH))
         text = self.means + 1.2 * self.random.normal(size=self.means.shape)
         self.classifier = Classifier(text.astype(np.float32), 20.0)
@@ -33,14 +46,18 @@ class _Trial:
     def _draw(self, labels: Ints) -> Images:
         noise = 1.5 * self.random.normal(size=(len(labels), _WIDTH))
         features = (self.means[labels] + noise).astype(np.float32)
-        return self.classifier.see(features, features[:, ::2].copy())
+        views = {name: made_up_view(name, features) for name in views_in(self.sees)}
+        return self.classifier.see(features, features[:, ::2].copy(), None, views)
 
     def task(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Task:
-        task = Task(self.shots[rows], (self.labels if labels is None else labels)[rows], self.pool)
-        return task.restricted_to(self.make().sees)
+        labels = self.labels if labels is None else labels
+        text = MadeUpText(self.classifier.text_features)
+        task = Task(self.shots[rows], labels[rows], self.pool, text_encoder=text)
+        return task.restricted_to(self.sees)
 
     def fit(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Method:
-        (method := self.make()).fit(self.task(rows, labels))
+        with seeded(0):
+            (method := self.make()).fit(self.task(rows, labels))
         return method
 
     def score(self, method: Method, rows: np.ndarray | slice = slice(None)) -> Floats:
@@ -60,7 +77,13 @@ def _is_repeatable(trial: _Trial) -> None:
 def _ignores_row_order(trial: _Trial) -> None:
     method, order = trial.fit(), trial.random.permutation(len(trial.test))
     fault = "an image's score changes with its position"
+    fault += "; after training a network, call .eval()" * _is_training(method)
     _require_same(trial.score(method)[order], trial.score(method, order), fault, 1e-4)
+
+
+def _is_training(method: Method) -> bool:
+    parts = (method, *vars(method).values())
+    return any(getattr(part, "training", None) is True for part in parts)
 
 
 def _ignores_batch(trial: _Trial) -> None:
@@ -71,7 +94,7 @@ def _ignores_batch(trial: _Trial) -> None:
 
 
 def _survives_awkward_shots(trial: _Trial) -> None:
-    pair, prediction = _Trial(trial.make, classes=2), trial.shots.prediction
+    pair, prediction = _Trial(trial.make, trial.kind, classes=2), trial.shots.prediction
     cases: dict[str, Callable[[], Floats]] = {
         "two classes": lambda: pair.score(pair.fit()),
         "one shot a class": lambda: trial.score(trial.fit(slice(None, None, _SHOTS))),
@@ -84,7 +107,7 @@ def _survives_awkward_shots(trial: _Trial) -> None:
         try:
             run()
         except Exception as error:
-            raise MisdError(f"with {case}: {one_line(error)}") from error
+            raise _InCase(f"with {case}: {one_line(error)}") from error
 
 
 def _leaves_input_alone(trial: _Trial) -> None:
@@ -108,6 +131,11 @@ def _survives_saving(trial: _Trial) -> None:
     _require_same(trial.score(method), trial.score(loaded), "the loaded copy scores otherwise")
 
 
+def _can_be_tuned(trial: _Trial) -> None:
+    if trial.kind and trial.kind.tuning_grid:
+        trial.score(fitted(trial.kind, trial.task()))
+
+
 CHECKS = {
     "repeatable under a seed": _is_repeatable,
     "independent of row order": _ignores_row_order,
@@ -115,19 +143,32 @@ CHECKS = {
     "finite on awkward shots": _survives_awkward_shots,
     "leaves its input alone": _leaves_input_alone,
     "survives save and load": _survives_saving,
+    "runs with each setting of its grid": _can_be_tuned,
 }
 
 
-def check_method(method: str | Callable[[], Method]) -> None:
-    """Raise a MisdError that names each failed check. `method` is a name, a class or a factory."""
-    make = find_method(method) if isinstance(method, str) else method
-    failures: dict[str, list[str]] = {}
+def check_method(method: str | Callable[[], Method], debug: bool = False) -> None:
+    """Raise a MisdError that names each failed check. `method` is a name, a class or a factory.
+
+    With `debug`, the first error is raised as it is.
+    """
+    found = find_method(method) if isinstance(method, str) else method
+    kind = found if isinstance(found, type) and issubclass(found, Method) else None
+    make = partial(configured, kind, {}) if kind else found
+    failures, causes = dict[str, list[str]](), list[BaseException]()
     for name, check in CHECKS.items():
         try:
             with warnings.catch_warnings(action="ignore", category=MisdWarning):
-                check(_Trial(make))
+                check(_Trial(make, kind))
         except Exception as error:  # the author's code may raise anything
+            causes.append((isinstance(error, _InCase) and error.__cause__) or error)
+            if debug:
+                raise causes[0] from None
             failures.setdefault(one_line(error), []).append(name)
     if failures:
         faults = (f"{', '.join(names)} ({fault})" for fault, names in failures.items())
-        raise MisdError(f"failed: {'; '.join(faults)}")
+        refusal = MisdError(f"failed: {'; '.join(faults)}")
+        for cause in causes:
+            if hasattr(with_traceback(refusal, cause, found.__module__), "__notes__"):
+                break
+        raise refusal

@@ -1,10 +1,11 @@
-"""Find a method by name: a file of misd/methods, an entry point, an import path or a file."""
+"""Find a method by name: a file of misd/methods, an entry point, an import path, a Python file
+or a program."""
 
 import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,8 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from misd.errors import MisdError, one_line, unknown
+from misd.kit.program import Program, program_at
+from misd.kit.tracebacks import with_traceback
 from misd.method import Method
 
 BUILT_IN_FOLDER = Path(__file__).parents[1] / "methods"
@@ -29,14 +32,30 @@ def installed_methods() -> list[str]:
 
 def short_name(name: str) -> str:
     """What results call a method that is given as `my_idea.py` or `package.my_idea:Class`."""
-    module = Path(name).stem if name.endswith(".py") else name.split(":")[0].split(".")[-1]
-    return module.replace("_", "-") if name.endswith(".py") or ":" in name else name
+    if name.endswith(".py") or _is_program(name):
+        return Path(name).stem.replace("_", "-")
+    return name.split(":")[0].split(".")[-1].replace("_", "-") if ":" in name else name
+
+
+def _is_program(name: str) -> bool:
+    is_path = Path(name).name != name or Path(name).is_file()
+    return is_path and not name.endswith(".py") and name not in installed_methods()
+
+
+def source_of(kind: type[Method]) -> Path | None:
+    """The file that says what the method does. One from a notebook has none."""
+    if issubclass(kind, Program):
+        return kind.path.resolve()
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return Path(file).resolve() if file and Path(file).is_file() else None
 
 
 def find_method(name: str) -> type[Method]:
     plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     if name in built_in_methods():
         target = f"misd.methods.{name.replace('-', '_')}"
+    elif _is_program(name):
+        return program_at(Path(name))
     elif name in plugins or name.endswith(".py") or ":" in name:
         target = plugins.get(name, name)
     else:
@@ -45,7 +64,8 @@ def find_method(name: str) -> type[Method]:
     try:
         module = _import(location)
     except Exception as error:  # an author's file may raise anything
-        raise MisdError(f"cannot import the method {name}: {one_line(error)}") from error
+        refusal = MisdError(f"cannot import the method {name}: {one_line(error)}")
+        raise with_traceback(refusal, error, location) from error
     found = [
         value
         for key, value in vars(module).items()
@@ -61,20 +81,40 @@ def find_method(name: str) -> type[Method]:
 
 
 def make_method(name: str, settings: Mapping[str, Any] | None = None) -> Method:
+    return configured(find_method(name), settings or {}, name)
+
+
+def configured(kind: type[Method], settings: Mapping[str, Any], name: str = "") -> Method:
     """Settings are checked against the names and types in the method's constructor."""
-    method_class = find_method(name)
-    accepted = inspect.signature(method_class).parameters
-    types = get_type_hints(method_class.__init__, include_extras=True) if settings else {}
+    name, accepted = name or kind.__name__, inspect.signature(kind).parameters
+    settings = {**untuned_settings(kind), **settings}
+    types = get_type_hints(kind.__init__, include_extras=True) if settings else {}
     checked = {}
-    for key, value in (settings or {}).items():
+    for key, value in settings.items():
         if key not in accepted:
             raise unknown(f"setting of {name}", key, accepted or ["(it has none)"])
         try:
-            adapter = TypeAdapter(types.get(key, Any), config=ConfigDict(allow_inf_nan=False))
-            checked[key] = adapter.validate_python(value)
+            checked[key] = _adapter(types.get(key, Any)).validate_python(value)
         except ValidationError as error:
             raise MisdError(f"{name}: {key} is {value!r}: {error.errors()[0]['msg']}") from error
-    return method_class(**checked)
+    return kind(**checked)
+
+
+def untuned_settings(kind: type[Method]) -> dict[str, Any]:
+    """For each setting of its grid, the constructor's default if that is in it, else the middle."""
+    accepted, found = inspect.signature(kind).parameters, {}
+    for key, values in kind.tuning_grid.items():
+        if isinstance(values, str) or not isinstance(values, Collection) or not len(values):
+            raise MisdError(f"tuning_grid must give {key} a list of values, not {values!r}")
+        listed, default = list(values), accepted[key].default if key in accepted else None
+        found[key] = default if default in listed else listed[(len(listed) - 1) // 2]
+    return found
+
+
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(
+        annotation, config=ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    )
 
 
 def _import(location: str) -> ModuleType:
@@ -82,6 +122,8 @@ def _import(location: str) -> ModuleType:
         if "" not in sys.path:
             sys.path.append("")  # as `python -c` would, so that a package in this folder is found
         return importlib.import_module(location)
+    if (folder := str(Path(location).absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # so that it can import the files beside it
     spec = importlib.util.spec_from_file_location(f"misd_file_{Path(location).stem}", location)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -7,6 +7,7 @@ import numpy as np
 from misd.arrays import Floats, Ints, log_softmax, logsumexp
 from misd.classifier import Images
 from misd.method import Method, Scores
+from misd.tensors import as_array
 
 _ROWS_A_BLOCK = 1024  # each may be compared with every shot
 
@@ -21,7 +22,8 @@ class FewShot(Method):
 
     def score(self, images: Images) -> Scores:
         starts = range(0, len(images) or 1, _ROWS_A_BLOCK)
-        logits = np.concatenate([self.logits(images[at : at + _ROWS_A_BLOCK]) for at in starts])
+        blocks = (images[at : at + _ROWS_A_BLOCK] for at in starts)
+        logits = np.concatenate([as_array(self.logits(block)) for block in blocks])
         prediction = images.prediction if self.keeps_predictions else logits.argmax(1)
         return Scores.of_logits(logits, prediction)
 

@@ -32,6 +32,7 @@ class LinearProbe(FewShot):
 
     def fit(self, task: Task) -> Self:
         self.cost = choose(task, self.costs, 100, self._along_the_grid)
+        self.tuned_settings = {"C": self.cost}
         self.classes, labels = np.unique(task.labels, return_inverse=True)
         path = [cost for cost in self.costs if cost < self.cost] + [self.cost] * 2
         tolerances = [_ROUGHLY] * (len(path) - 1) + [_CLOSELY]

@@ -43,6 +43,7 @@ class NearestNeighbours(FewShot):
             return votes(images, rest.shots.unit, rest.labels, grid)
 
         self.k, self.tau = choose(task, grid, USUAL_K_AND_TAU, along_the_grid)
+        self.tuned_settings = {"k": self.k, "tau": self.tau}
         self.shots, self.labels = task.shots.unit.astype(np.float32), task.labels
         return self
 

@@ -1,7 +1,7 @@
 """The LMN trained with a loss in the style of SCT (Yu et al., NeurIPS 2024).
 
-SCT itself tunes prompts on patch features, which pooled embeddings do not have. The paper's code
-holds this loss, unused, so it is probably the paper's "SCT" row. See `sct_loss` for the formula.
+SCT itself, which is `sct`, tunes prompts on patch features. The paper's code holds this loss,
+unused, so it is probably the paper's "SCT" row. See `sct_loss` for the formula.
 """
 
 from collections.abc import Sequence

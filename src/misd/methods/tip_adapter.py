@@ -37,6 +37,7 @@ class TipAdapter(FewShot):
     def fit(self, task: Task) -> Self:
         grid = list(product(self.betas, self.alphas))
         self.beta, self.alpha = choose(task, grid, PAPER_BETA_AND_ALPHA, self._along_the_grid)
+        self.tuned_settings = {"beta": self.beta, "alpha": self.alpha}
         self.keys, self.labels = task.shots.unit.astype(np.float32), task.labels
         return self
 

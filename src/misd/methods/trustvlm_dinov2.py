@@ -5,15 +5,12 @@ The source uses dinov2-base on CLIP's preprocessing. `embed` supplies dinov2-sma
 
 from misd.arrays import Floats
 from misd.classifier import Images
-from misd.errors import MisdError
 from misd.methods.trustvlm import Trustvlm
 
 
 class TrustvlmDinov2(Trustvlm):
     title = "TrustVLM (DINOv2-S)"
-    sees = ("labels", "second encoder")
+    sees = ("labels", "encoder:dinov2-small")
 
     def embedding(self, images: Images) -> Floats:
-        if images.second_features is None:
-            raise MisdError("trustvlm-dinov2 needs the second encoder's embeddings")
-        return images.second_features
+        return images.view("encoder:dinov2-small")

@@ -65,7 +65,7 @@ def reachable(*scripts: Path) -> set[Path]:
     while waiting:
         if (path := waiting.pop()) not in found:
             found.add(path)
-            waiting += _imported_files(path)
+            waiting += _imported_files(path) if path.suffix == ".py" else []
     for module, patterns in DATA_FILES.items():
         if (owner := PACKAGE / module) in found:
             found |= {file for pattern in patterns for file in owner.parent.glob(pattern)}
@@ -88,6 +88,11 @@ def _outline(node: object) -> object:
 def _file_digest(path: Path) -> str:
     content = ascii(_outline(_tree(path))).encode() if path.suffix == ".py" else path.read_bytes()
     return hashlib.sha256(content).hexdigest()
+
+
+def forget_files() -> None:
+    for remembered in (_tree, _imported_files, _file_digest):
+        remembered.cache_clear()
 
 
 def code_digest(*scripts: Path) -> str:

@@ -25,6 +25,7 @@ from misd.pipeline.earlier_params import is_earlier, updated
 from misd.runtime.hardware import Precision
 from misd.storage.files import local_copy
 from misd.tuning.budget import Budget
+from misd.views import needs_model
 
 Count = Annotated[int, Field(gt=0, strict=True)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -49,7 +50,8 @@ class Dataset(Section):
     path: str | None = None
     pool: Count | None = None
     template: Template | None = None
-    second_encoder: bool = False
+    second_encoder: bool | None = None
+    """Default: if a method asks for it, and the cell is embedded here or shipped with it."""
 
 
 class Backbone(Section):
@@ -150,6 +152,13 @@ class Params(Section):
     @property
     def grid(self) -> Profile:
         return self.profiles[self.profile]
+
+    @property
+    def views(self) -> list[str]:
+        """What the methods of the profile ask of `embed`."""
+        run = {name: entry for name, entry in self.methods.items() if name not in self.grid.skip}
+        sees = (make_method(entry.use or name, entry.settings).sees for name, entry in run.items())
+        return sorted({view for each in sees for view in needs_model(each)})
 
     def seeds_for(self, wanted: int | None) -> int:
         return min(wanted or self.seeds, self.seeds)

@@ -10,10 +10,11 @@ from typing import Any
 
 from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import MethodInfo
+from misd.errors import MisdError
 from misd.experiments.label_smoothing import fit_heads
 from misd.experiments.midpoint import fit_midpoints
 from misd.experiments.sensitivity import sweep
-from misd.kit.registry import find_method
+from misd.kit.registry import find_method, source_of
 from misd.pipeline.code_digest import PACKAGE, code_digest
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import Params
@@ -41,8 +42,9 @@ def _plan(script: str, *methods: str, **values: Any) -> Plan:
 
 
 def _method_file(name: str) -> Path:
-    path = Path(inspect.getfile(find_method(name))).resolve()
-    if not path.is_relative_to(PACKAGE):
+    if (path := source_of(find_method(name))) is None:
+        raise MisdError(f"the method {name} must be defined in a file")
+    if not any(path.is_relative_to(folder) for folder in (PACKAGE, STAGES.resolve())):
         warn_if_unwatched(path)
     return path
 

@@ -18,12 +18,14 @@ from misd.storage.checksums import content_digest
 from misd.storage.files import local_copy
 from misd.storage.versions import VERSIONS
 from misd.tuning.budget import KINDS
+from misd.views import SECOND_ENCODER, encoder_of
 
 
 def source_plans(params: Params) -> dict[str, Plan]:
     grid = params.grid
     pairs = {f"{b}-{name}": (b, name) for b, name in product(grid.backbones, grid.datasets)}
-    embedded = {cell: _embedding(params, cell, *pair) for cell, pair in pairs.items()}
+    views = params.views
+    embedded = {cell: _embedding(params, views, cell, *pair) for cell, pair in pairs.items()}
     tuned = {cell: _tuning(params, cell, embedded[cell]) for cell in grid.tuned_cells}
     slow = {cell: plan for cell, plan in embedded.items() if plan["origin"] == "pixels"}
     slow |= {cell: plan for cell, plan in tuned.items() if not plan["shipped"]}
@@ -55,14 +57,16 @@ def _download(params: Params, name: str) -> Plan:
     }
 
 
-def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
+def _embedding(params: Params, views: list[str], cell: str, backbone: str, name: str) -> Plan:
     grid = params.grid
     dataset, model = grid.datasets[name], grid.backbones[backbone]
+    second = SECOND_ENCODER in views if dataset.second_encoder is None else dataset.second_encoder
+    others = [view for view in views if view != SECOND_ENCODER]
     plan: Plan = {
         "version": VERSIONS["embed"],
         "dataset": name,
         "template": dataset.template or params.template,
-        "second_encoder": dataset.second_encoder,
+        "second_encoder": second,
         "encoder": {
             "backbone": backbone,
             "model": model.model or backbone,
@@ -71,11 +75,15 @@ def _embedding(params: Params, cell: str, backbone: str, name: str) -> Plan:
         },
     }
     as_named = not (model.model or model.weights or dataset.path or dataset.pool)
-    if grid.shipped and as_named and (file := shipped.cell_file(cell)).exists():  # noqa: SIM102
-        if not dataset.second_encoder or "second_encoder" in shipped.provenance(file):
+    if grid.shipped and as_named and (file := shipped.cell_file(cell)).exists():
+        has_second = "second_encoder" in shipped.provenance(file)
+        if has_second or not dataset.second_encoder:
+            plan["second_encoder"] = second and has_second
             return plan | {"origin": "shipped", "files": content_digest(file)}
     models = {model.model or backbone: model.weights}
-    models |= dict.fromkeys(SECOND_ENCODERS if dataset.second_encoder else ())
+    models |= dict.fromkeys(SECOND_ENCODERS if second else ())
+    models |= {other: None for other in map(encoder_of, others) if other and other not in models}
+    plan |= {"views": others} if others else {}
     pinned = BACKBONES | SECOND_ENCODERS
     return plan | {
         "origin": "pixels",

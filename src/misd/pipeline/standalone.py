@@ -1,29 +1,26 @@
-"""The benchmark on one dataset, with no DVC project and no checkout."""
+"""The benchmark on any datasets, with no DVC project and no checkout."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from misd.arrays import Ints
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table
-from misd.benchmark.fitting import Entrant, announce, fit_seed
-from misd.benchmark.foreign import load_foreign, mixture
-from misd.benchmark.protocols import PROTOCOLS, draw_ranks
+from misd.benchmark.fitting import Entrant, announce
+from misd.benchmark.foreign import from_other_cells, load_foreign, mixture
+from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import About, CellInfo, MethodInfo, Results
-from misd.benchmark.runs import Run
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown
 from misd.experiments.analyses import ANALYSES, Analysis, Study, analyse
 from misd.kit.registry import find_method, short_name
+from misd.pipeline.many_datasets import distinct_names, expanded
+from misd.pipeline.standalone_fits import Dataset, Grid, fit_all
 from misd.runtime.defaults import DEFAULT_METHODS
-from misd.runtime.parallel import run_all
-from misd.runtime.progress import progress
 from misd.storage.files import PathLike, write_csv
 
 _RESAMPLES = 1000
@@ -33,10 +30,11 @@ _WITHOUT_CLASSIFIER = (
     "shot-classifier",
 )
 Foreign = PathLike | Images
+Data = Embeddings | PathLike
 
 
 def run_benchmark(
-    embeddings: Embeddings | PathLike,
+    embeddings: Data | Sequence[Data] | Mapping[str, Embeddings],
     out: PathLike | None = None,
     *,
     methods: Sequence[str] | None = None,
@@ -46,6 +44,8 @@ def run_benchmark(
     report: bool = True,
     protocol: str = "standard",
     foreign: Sequence[Foreign] | Foreign = (),
+    refit: bool = False,
+    debug: bool = False,
 ) -> pd.DataFrame:
     """One row a run and subset. With `out`, also write metrics.csv and the report there.
 
@@ -53,45 +53,78 @@ def run_benchmark(
     its rows have the status `failed`. `foreign` names embeddings files whose test images join the
     test set, and implies the protocol `foreign-images`. The default `methods` audit the
     classifier's answers or, where the data have no classifier, give their own.
+
+    `embeddings` may be several, or "shipped". A run that `out` holds from an earlier call is not
+    fitted again, but with `refit`. `debug` fits all in this process, and raises a method's error.
     """
     files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
     entrants = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)
     protocol = check_protocol(protocol, open_vocabulary, bool(files))
     if out is not None:
         check_folder(Path(out))
-    data = embeddings if isinstance(embeddings, Embeddings) else Embeddings.load(embeddings)
-    if methods is None and not data.test.has_logits:
-        entrants = check_grid(_WITHOUT_CLASSIFIER, shots, seeds)
-    schedule, ranks = [(protocol, k) for k in sorted(set(shots))], draw_ranks(data, seeds)
-    sets = [each if isinstance(each, Images) else load_foreign(each, data) for each in files]
-    joining = mixture(data, sets)
-    if PROTOCOLS[protocol].foreign and not (joining or NO_CLASS in data.test_labels):
-        raise MisdError(
-            f"{protocol} needs images of no known class; name some with --foreign, or give test "
-            "rows the label -1"
-        )
-    fit = partial(_fit, data, joining, schedule)
-    jobs = [partial(fit, each, ranks[seed], seed) for each in entrants for seed in range(seeds)]
-    runs: list[Run] = []
-    with progress(len(jobs), "fitting", "seeds") as bar:
-        for of_seed in run_all(jobs):
-            runs += of_seed
-            bar.update()
+    sources, loaded = _loaded(embeddings)
+    if methods is None:
+        entrants = check_grid(_default_methods(loaded), shots, seeds)
+    datasets = [
+        Dataset(name, data, _foreign_for(data, loaded, files, protocol))
+        for name, data in zip(distinct_names(loaded, sources), loaded, strict=True)
+    ]
+    entrants = [replace(entrant, debug=debug) for entrant in entrants]
+    grid = Grid(entrants, protocol, sorted(set(shots)), seeds)
+    runs = fit_all(datasets, grid, None if out is None else Path(out), refit or debug)
     announce(runs)
     metrics = metrics_table(runs)
     if out is not None:
-        about = About(
-            profile=data.dataset,
-            cells=[CellInfo.of(data)],
-            methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in entrants],
-            shots=sorted(set(shots)),
-            main_shots=16 if 16 in shots else max(shots),
-            seeds=seeds,
-            resamples=_RESAMPLES,
-        )
-        study = Study(about, runs, {(data.backbone, data.dataset): data.class_names})
-        _write(Path(out), study, metrics, report)
+        class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
+        _write(Path(out), Study(_about(datasets, grid), runs, class_names), metrics, report)
     return metrics
+
+
+def _loaded(
+    given: Data | Sequence[Data] | Mapping[str, Embeddings],
+) -> tuple[Sequence[object], list[Embeddings]]:
+    """Where each came from, and the embeddings."""
+    if not given:
+        raise MisdError("name at least one dataset")
+    if isinstance(given, Mapping):
+        return [*given], [*given.values()]
+    found = expanded([given] if isinstance(given, Embeddings | str | os.PathLike) else given)
+    return found, [
+        data if isinstance(data, Embeddings) else Embeddings.load(data) for data in found
+    ]
+
+
+def _default_methods(datasets: Sequence[Embeddings]) -> list[str]:
+    kinds = {data.test.has_logits for data in datasets}
+    return [*DEFAULT_METHODS * (True in kinds), *_WITHOUT_CLASSIFIER * (False in kinds)]
+
+
+def _foreign_for(
+    data: Embeddings, every: Sequence[Embeddings], files: Sequence[Foreign], protocol: str
+) -> Images | None:
+    """Those that are named, or else the other datasets' test images."""
+    if not PROTOCOLS[protocol].foreign:
+        return None
+    sets = [each if isinstance(each, Images) else load_foreign(each, data) for each in files]
+    found = mixture(data, sets) if files else from_other_cells(data, every)
+    if not (found or NO_CLASS in data.test_labels):
+        raise MisdError(
+            f"{protocol} needs images of no known class for {data.dataset}; name some with "
+            "--foreign, or give test rows the label -1"
+        )
+    return found
+
+
+def _about(datasets: Sequence[Dataset], grid: Grid) -> About:
+    return About(
+        profile=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
+        cells=[CellInfo.of(d.data).model_copy(update={"dataset": d.name}) for d in datasets],
+        methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in grid.entrants],
+        shots=list(grid.shots),
+        main_shots=16 if 16 in grid.shots else max(grid.shots),
+        seeds=grid.seeds,
+        resamples=_RESAMPLES,
+    )
 
 
 def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list[Entrant]:
@@ -123,22 +156,10 @@ def check_folder(folder: Path) -> None:
         about = Results.load(folder).about
         if not (about.versions or about.all_code):  # only the pipeline records its code
             return
-    tables = [f"{name}.csv" for name in _files() if name != "metrics"]
+    tables = [f"{name}.csv" for name in _files()]
     for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *tables):
         if (folder / name).exists():
             raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
-
-
-def _fit(
-    data: Embeddings,
-    foreign: Images | None,
-    schedule: list[tuple[str, int]],
-    entrant: Entrant,
-    ranks: Ints,
-    seed: int,
-) -> list[Run]:
-    # On copies, so that what the fit caches is not sent to workers with the next job.
-    return fit_seed(entrant, replace(data), ranks, seed, schedule, foreign and foreign[:])
 
 
 def _is_possible(analysis: Analysis) -> bool:

@@ -56,6 +56,8 @@ class Table:
     notes: Sequence[str] = field(default_factory=list)
     finding: str = ""
     """What to see in it, computed from its numbers."""
+    has_total: bool = False
+    """In LaTeX, a rule then sets the last row apart."""
 
     @property
     def numeric(self) -> list[bool]:
@@ -92,7 +94,9 @@ class Table:
             r"\toprule",
             line(self.header),
             r"\midrule",
-            *map(line, self.rows),
+            *map(line, self.rows[:-1]),
+            *[r"\midrule"] * self.has_total,
+            *map(line, self.rows[-1:]),
             r"\bottomrule",
             r"\end{tabular}}%",
             r"\ifdefined\resizebox",

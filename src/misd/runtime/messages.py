@@ -25,6 +25,8 @@ def plain_messages() -> Iterator[None]:
         try:
             yield
         except MisdError as error:
+            for note in getattr(error, "__notes__", ()):  # the traceback of a method's own code
+                print(note, file=sys.stderr)
             say(f"error: {error}")
             sys.exit(1)
         except OSError as error:

@@ -1,5 +1,6 @@
 """Versioned `.npz` files: no pickle, the same bytes for the same arrays, and a limit on size."""
 
+import struct
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from misd.errors import MisdError, one_line
 from misd.storage.files import PathLike, atomic
 
 MAX_BYTES = 32 << 30
+_WORTH_MAPPING = 16 << 20
 
 
 def write_archive(
@@ -29,18 +31,29 @@ def write_archive(
 
 
 def read_archive(
-    path: PathLike, newest_version: int, only: Collection[str] | None = None
+    path: PathLike,
+    newest_version: int,
+    only: Collection[str] | None = None,
+    mapped: tuple[str, ...] = (),
 ) -> dict[str, NDArray[Any]]:
-    """Every array of the file, or `only` some. One without `format_version` is version 1."""
+    """Every array of the file, or `only` some. One without `format_version` is version 1.
+
+    A large array whose key starts with one of `mapped` stays on disk until its rows are used.
+    """
     arrays = {}
     with _opened(path) as archive:
         entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
         wanted = [key for key in entries if only is None or key in (*only, "format_version")]
-        if sum(entries[key].file_size for key in wanted) > MAX_BYTES:
+        on_disk = [key for key in wanted if key.startswith(mapped) and _can_be_mapped(entries[key])]
+        if sum(entries[key].file_size for key in wanted if key not in on_disk) > MAX_BYTES:
             raise MisdError(f"it unpacks to more than {MAX_BYTES >> 30} GiB; split the data")
         for key in wanted:
             with archive.open(entries[key]) as content:
-                _read_header(content, entries[key])
+                shape, by_column, dtype = _read_header(content, entries[key])
+                if key in on_disk:
+                    start = _start_of(entries[key], path) + content.tell()
+                    arrays[key] = np.memmap(path, dtype, "r", start, shape, "CF"[by_column])  # type: ignore[call-overload]
+                    continue
                 content.seek(0)
                 arrays[key] = npy.read_array(content, allow_pickle=False)
     version = arrays.pop("format_version", np.array(1))
@@ -68,6 +81,17 @@ def read_rows(path: PathLike, key: str, block: int) -> Iterator[NDArray[Any]]:
                 yield from (whole[start : start + block] for start in range(0, len(whole), block))
             while part := content.read(block * shape[1] * dtype.itemsize):
                 yield np.frombuffer(part, dtype).reshape(-1, shape[1])
+
+
+def _can_be_mapped(entry: zipfile.ZipInfo) -> bool:
+    return entry.compress_type == zipfile.ZIP_STORED and entry.file_size >= _WORTH_MAPPING
+
+
+def _start_of(entry: zipfile.ZipInfo, path: PathLike) -> int:
+    """After its local header: 30 bytes, which end in the lengths of two fields that follow."""
+    with open(path, "rb") as file:
+        file.seek(entry.header_offset + 26)
+        return entry.header_offset + 30 + int(sum(struct.unpack("<2H", file.read(4))))
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """A fitted method as JSON and arrays. Loading runs no code that the file could choose."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,49 +14,114 @@ _OWN_MODULES = ("misd.learning.", "misd.methods.", "misd.metrics.", "misd.classi
 _CONTAINERS = {"list": list, "tuple": tuple}
 
 
+def _torch_state() -> ModuleType:
+    from misd.storage import torch_state
+
+    return torch_state
+
+
+def _is_network(kind: type) -> bool:
+    return "torch" in sys.modules and issubclass(kind, sys.modules["torch"].nn.Module)
+
+
 def _may_store(kind: type, home: str) -> bool:
-    """Plain records of misd and of the method's own module, and scikit-learn's estimators."""
+    """Plain records of misd and of the method's own module, estimators, and networks."""
     is_estimator = kind.__module__.startswith("sklearn.") and hasattr(kind, "get_params")
-    return kind.__module__ == home or kind.__module__.startswith(_OWN_MODULES) or is_estimator
+    if kind.__module__ == home or kind.__module__.startswith(_OWN_MODULES) or is_estimator:
+        return True
+    return _is_network(kind) and _torch_state().may_store(kind, home)
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray], home: str, place: str = "self") -> Any:
     """A tree that JSON can hold. Arrays are added to `arrays`. `home` is the method's module."""
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        arrays[name := f"state{len(arrays)}"] = np.asarray(value)
-        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if type(value) in (list, tuple):
-        return {type(value).__name__: [pack(item, arrays, home, f"{place}[]") for item in value]}
-    if type(value) is dict:
-        return {"dict": [pack(pair, arrays, home, place)["tuple"] for pair in value.items()]}
-    kind = type(value)
-    if not (_may_store(kind, home) and hasattr(value, "__dict__")) or isinstance(value, tuple):
-        raise MisdError(
-            f"{place} is a {kind.__name__}, which cannot be saved without pickle; keep numbers, "
-            "text and numpy arrays, or lists, dicts and dataclasses of them"
-        )
-    fields = {k: pack(field, arrays, home, f"{place}.{k}") for k, field in vars(value).items()}
-    module = "" if kind.__module__ == home else kind.__module__
-    return {"object": [module, kind.__name__, fields]}
+    return _Packer(arrays, home).pack(value, place)
 
 
 def unpack(tree: Any, arrays: Mapping[str, np.ndarray], home: str) -> Any:
     """Only classes that are already imported are found, and their constructors do not run."""
-    if not isinstance(tree, dict):
-        return tree
-    [(tag, content)] = tree.items()
-    if tag in ("array", "scalar"):
-        return arrays[content] if tag == "array" else arrays[content][()]
-    if tag in _CONTAINERS:
-        return _CONTAINERS[tag](unpack(item, arrays, home) for item in content)
-    if tag == "dict":
-        return dict(unpack({"tuple": pair}, arrays, home) for pair in content)
-    module, name, fields = content
-    kind = vars(sys.modules[module or home]).get(name) if (module or home) in sys.modules else None
-    if not (isinstance(kind, type) and _may_store(kind, home)):
-        raise MisdError(f"it names the class {module}.{name}, which the method does not use")
-    value: Any = object.__new__(kind)
-    vars(value).update({key: unpack(field, arrays, home) for key, field in fields.items()})
-    return value
+    return _Unpacker(arrays, home).unpack(tree)
+
+
+class _Packer:
+    def __init__(self, arrays: dict[str, np.ndarray], home: str) -> None:
+        self.arrays, self.home = arrays, home
+        self.tensors: dict[int, Any] = {}  # so that tied weights stay tied
+
+    def pack(self, value: Any, place: str) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            return {"array" if isinstance(value, np.ndarray) else "scalar": self._kept(value)}
+        if value is None or kind in (bool, int, float, str):
+            return value
+        if kind in (list, tuple):
+            return {kind.__name__: [self.pack(item, f"{place}[]") for item in value]}
+        if kind in (dict, OrderedDict):
+            return {"dict": [self.pack(pair, place)["tuple"] for pair in value.items()]}
+        if _may_store(kind, self.home) and (fields := _fields(value, place)) is not None:
+            packed = {name: self.pack(field, f"{place}.{name}") for name, field in fields.items()}
+            module = "" if kind.__module__ == self.home else kind.__module__
+            return {"object": [module, kind.__name__, packed]}
+        if id(value) in self.tensors:
+            return self.tensors[id(value)]
+        if "torch" in sys.modules and (found := _torch_state().describe(value)):
+            facts, array = found
+            if array is None:
+                return {"torch": [None, facts]}
+            return self.tensors.setdefault(id(value), {"torch": [self._kept(array), facts]})
+        raise MisdError(
+            f"{place} is a {kind.__name__}, which cannot be saved without pickle; keep numbers, "
+            "text, arrays, tensors and torch modules, or lists, dicts and dataclasses of them, "
+            "and leave the rest in local variables of fit"
+        )
+
+    def _kept(self, array: Any) -> str:
+        self.arrays[name := f"state{len(self.arrays)}"] = np.asarray(array)
+        return name
+
+
+def _fields(value: Any, place: str) -> dict[str, Any] | None:
+    if not _is_network(type(value)):
+        return vars(value) if hasattr(value, "__dict__") and not isinstance(value, tuple) else None
+    if (fields := _torch_state().fields_of(value)) is None:
+        raise MisdError(f"{place} has hooks, which cannot be saved without pickle; remove them")
+    return dict(fields)
+
+
+class _Unpacker:
+    def __init__(self, arrays: Mapping[str, np.ndarray], home: str) -> None:
+        self.arrays, self.home = arrays, home
+        self.tensors: dict[str, Any] = {}
+
+    def unpack(self, tree: Any) -> Any:
+        if not isinstance(tree, dict):
+            return tree
+        [(tag, content)] = tree.items()
+        if tag in ("array", "scalar"):
+            return self.arrays[content] if tag == "array" else self.arrays[content][()]
+        if tag in _CONTAINERS:
+            return _CONTAINERS[tag](map(self.unpack, content))
+        if tag == "dict":
+            return dict(self.unpack({"tuple": pair}) for pair in content)
+        return self._torch(*content) if tag == "torch" else self._object(*content)
+
+    def _torch(self, name: str | None, facts: list[Any]) -> Any:
+        if name is None:
+            return _torch_state().restore(facts, None)
+        if name not in self.tensors:
+            self.tensors[name] = _torch_state().restore(facts, self.arrays[name])
+        return self.tensors[name]
+
+    def _object(self, module: str, name: str, packed: dict[str, Any]) -> Any:
+        if module.startswith("torch."):
+            _torch_state()  # the method may import torch only inside its functions
+        owner = sys.modules.get(module or self.home)
+        kind = vars(owner).get(name) if owner else None
+        if not (isinstance(kind, type) and _may_store(kind, self.home)):
+            raise MisdError(f"it names the class {module}.{name}, which the method does not use")
+        value: Any = object.__new__(kind)
+        fields = {key: self.unpack(field) for key, field in packed.items()}
+        if _is_network(kind):
+            _torch_state().fill(value, fields)
+        else:
+            vars(value).update(fields)
+        return value

@@ -1,0 +1,38 @@
+"""Where a method failed, in its author's own lines: without the kit's, or torch's and NumPy's."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+from types import FrameType
+from typing import TypeVar
+
+Error = TypeVar("Error", bound=Exception)
+_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+
+
+def own_traceback(error: BaseException, home: str) -> str:
+    """`home` is the method's module. Empty if the error never passed through the author's code."""
+    lines = list(traceback.extract_tb(error.__traceback__))
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    own = [line for line, frame in zip(lines, frames, strict=False) if _is_own(frame, home)]
+    if not own and not isinstance(error, SyntaxError):
+        return "\n".join(getattr(error, "__notes__", ()))
+    heading = ["Traceback of the method's own code (most recent call last):\n"]
+    parts = heading + traceback.format_list(own) + traceback.format_exception_only(error)
+    return "".join(parts).rstrip()
+
+
+def with_traceback(refusal: Error, cause: BaseException, home: str) -> Error:
+    """The command prints an error's notes above its one line."""
+    if text := own_traceback(cause, home):
+        refusal.add_note(text)
+    return refusal
+
+
+def _is_own(frame: FrameType, home: str) -> bool:
+    module, file = frame.f_globals.get("__name__", ""), Path(frame.f_code.co_filename)
+    if module.partition(".")[0] == "misd":
+        return module.startswith("misd.methods.")
+    if module.partition(".")[0] == home.partition(".")[0]:
+        return True
+    return file.is_file() and not any(map(file.is_relative_to, _LIBRARIES))

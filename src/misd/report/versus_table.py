@@ -1,0 +1,65 @@
+"""Two methods side by side, as a paper would print them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from misd.experiments.versus import Versus
+from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
+from misd.report.table import Best, Table, number, quoted_note, with_interval
+
+TIE = "†"
+
+
+def versus_table(found: Versus, titles: tuple[str, str]) -> Table:
+    question, cells, overall = found.question, found.cells, found.overall
+    is_lower = question.metric in LOWER_IS_BETTER
+    several = cells["backbone"].nunique() > 1
+    rows, notes = [], []
+    for cell in cells.to_dict("records"):
+        name = f"{cell['dataset']}, {cell['backbone']}" if several else cell["dataset"]
+        rows.append([name, *(["", "", "left out"] if cell["left_out"] else _cells(cell, is_lower))])
+        notes += [f"{name} is left out ({cell['left_out']})."] * bool(cell["left_out"])
+    rows.append(["Mean", *_cells(overall, is_lower)])
+    if found.quoted_from:
+        notes.append(quoted_note(found.quoted_from).replace("§ Not", "Some numbers are not"))
+    title = f"{METRIC_TITLES[question.metric]} {'↓' if is_lower else '↑'} at {question.shots} shots"
+    title += f", {question.protocol}" * (question.protocol != "standard")
+    title += f", {question.subset} classes" * (question.subset != "all")
+    header = ["Dataset", *titles, "Difference"]
+    caption = f"{_verdict(found, titles[0])} {_key(found)}"
+    data = pd.concat([cells, pd.DataFrame([overall | {"dataset": "Mean"}])], ignore_index=True)
+    return Table("versus", title, caption, header, rows, data, notes, has_total=True)
+
+
+def _is_tie(row: Mapping[Any, Any]) -> bool:
+    return bool(row["low"] <= 0 <= row["high"] or row["difference"] == 0)
+
+
+def _cells(row: Mapping[Any, Any], is_lower: bool) -> list[str]:
+    best = (min if is_lower else max)(row["mine"], row["rival"])
+    shown = [number(row[side]) for side in ("mine", "rival")]
+    marked = [(Best if text == number(best) else str)(text + TIE * _is_tie(row)) for text in shown]
+    return [*marked, with_interval(row["difference"], row["low"], row["high"], "+.3f")]
+
+
+def _verdict(found: Versus, mine: str) -> str:
+    overall = found.overall
+    text = (
+        f"{mine} wins on {overall['wins']} of {overall['of']} dataset{'s' * (overall['of'] > 1)}."
+    )
+    if overall["of"] < 2:
+        return text
+    ends = f"[{overall['across_low']:+.3f}, {overall['across_high']:+.3f}]"
+    return f"{text} With each dataset as one draw, the mean difference has the interval {ends}."
+
+
+def _key(found: Versus) -> str:
+    key = "The better is in bold"
+    if pd.isna(found.overall["low"]):
+        return f"{key}, and {TIE} marks a tie. One seed without per-image scores gives no interval."
+    key += f", and {TIE} marks a tie: the difference's paired 95% interval holds 0. Intervals are"
+    if found.resamples_images:
+        return f"{key} from a bootstrap over test images and seeds."
+    return f"{key} Student's over seeds alone, and leave out the sampling of test images."

@@ -1,0 +1,75 @@
+"""For methods in torch: where their tensors go, and how a fit is made repeatable."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from misd.runtime import hardware
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def device() -> str:
+    """A GPU where there is one."""
+    return hardware.best_device()
+
+
+def tensor(values: Any) -> "Tensor":
+    """A copy on that device: float32, int64 or bool, as torch's layers and losses expect."""
+    import torch
+
+    array = np.asarray(values)
+    kind = {"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64)
+    return torch.from_numpy(array.astype(kind)).to(device())
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Also of a tensor that has gradients, lies on a GPU or is in bfloat16."""
+    if not hasattr(values, "detach"):
+        return np.asarray(values)
+    values = values.detach().cpu()
+    return np.asarray((values.double() if values.is_floating_point() else values).numpy())
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Torch's generators start from `seed`, and are then put back. It never imports torch."""
+    if (torch := sys.modules.get("torch")) is None:
+        yield
+        return
+    # Asking for a GPU's state would start CUDA in every worker, for methods that never use it.
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus), _exact_kernels(torch):
+        torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """So that a sum is rounded alike wherever the job runs. Torch may load after a job's limit."""
+    if (torch := sys.modules.get("torch")) is None or (before := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _exact_kernels(torch: Any) -> Iterator[None]:
+    if not torch.cuda.is_available() or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

@@ -1,0 +1,70 @@
+"""What a method may ask for in `sees`, beyond one vector an image (docs/method-kit.md)."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from misd.arrays import Floats
+
+AUGMENTED, PATCHES, TEXT_ENCODER = "augmented", "patches", "text encoder"
+SECOND_ENCODER = "encoder:dinov2-small"
+"""The view that `second_features` hold."""
+AUGMENTED_COPIES = 5
+_NO_VIEWS = ("labels", "unlabelled", TEXT_ENCODER)
+
+
+def views_in(sees: Iterable[str]) -> list[str]:
+    names = (SECOND_ENCODER if name == "second encoder" else name for name in sees)
+    return [name for name in dict.fromkeys(names) if name not in _NO_VIEWS]
+
+
+def needs_model(sees: Sequence[str]) -> list[str]:
+    """The part of `sees` that one vector an image does not supply."""
+    return views_in(sees) + [TEXT_ENCODER] * (TEXT_ENCODER in sees)
+
+
+def copies_of(view: str) -> int:
+    """How many altered copies of each image it embeds, if it is such a view."""
+    kind, _, count = view.partition(":")
+    if kind == "crops" and count.isdecimal():
+        return int(count)
+    return AUGMENTED_COPIES if view == AUGMENTED else 0
+
+
+def encoder_of(view: str) -> str:
+    """The other model that makes it, if it is such a view."""
+    return view.removeprefix("encoder:") if view.startswith("encoder:") else ""
+
+
+def can_be_made(view: str) -> bool:
+    return bool(view == PATCHES or copies_of(view) or encoder_of(view))
+
+
+def why_absent(view: str) -> str:
+    if view == SECOND_ENCODER:
+        return "the second encoder was not run on this dataset"
+    if can_be_made(view):
+        return f"these embeddings lack the view '{view}', which is made from the images"
+    return f"these embeddings lack the view '{view}', and misd makes none of that name"
+
+
+class Prompt(Protocol):
+    vectors: "Tensor"
+    """What an optimiser tunes."""
+
+    def __call__(self) -> "Tensor":
+        """C x D: the classes' embeddings under these vectors, with gradients."""
+
+
+class TextEncoder(Protocol):
+    """The frozen text tower that made the classifier."""
+
+    @property
+    def class_names(self) -> Sequence[str]: ...
+
+    def encode(self, texts: Sequence[str]) -> "Floats": ...
+
+    def prompt(self, seed: int) -> Prompt:
+        """16 random vectors before each class name, as in CoOp."""
