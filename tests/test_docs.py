@@ -30,7 +30,9 @@ def desk(tmp_path, monkeypatch, tiny_siglip):
     (tmp_path / "scores.csv").write_text("confidence,correct\n0.9,1\n0.4,0\n")
 
 
-@pytest.mark.parametrize("name", ["own-images", "calibration", "formats", "messy-data", "review"])
+@pytest.mark.parametrize(
+    "name", ["own-images", "calibration", "formats", "messy-data", "review", "method-kit"]
+)
 def test_examples_run(desk, misd, name):
     page = f"docs/{name}.md"
     commands = [line for block in code_blocks(page, "sh") for line in block.splitlines()]

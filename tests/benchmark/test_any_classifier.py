@@ -10,7 +10,8 @@ from misd import run_benchmark
 from misd.arrays import softmax
 from misd.benchmark.fitting import Entrant, fit_seed
 from misd.benchmark.protocols import draw_ranks
-from misd.kit.registry import built_in_methods
+from misd.kit.registry import built_in_methods, find_method
+from misd.views import needs_model
 from tests.support.made_up import made_up_embeddings
 
 NEED_THE_TEXTS_LOGITS = {"dac", "feature-clipping"}
@@ -22,7 +23,7 @@ NEED_TEXT = NEED_THE_TEXTS_LOGITS | {
     "sct-loss",
     "vilu",
 }
-PEERS = [name for name in built_in_methods() if name != "trustvlm-dinov2"]
+PEERS = [name for name in built_in_methods() if not needs_model(find_method(name).sees)]
 
 
 def run_of(name, data, protocol="standard"):

@@ -7,11 +7,13 @@ import shutil
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pandas as pd
 import pytest
 
 from misd.pipeline.code_digest import PACKAGE, reachable
 from misd.storage.versions import VERSIONS
 from tests.support.docs import code_blocks
+from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT, Project
 
 pytestmark = pytest.mark.slow
@@ -116,6 +118,23 @@ def test_the_tutorial_followed_to_the_letter(project):
         "calibration",
     ):
         assert "my-idea" in (project.folder / f"paper_tables/small/tables/{table}.md").read_text()
+
+
+def test_the_page_on_programs_followed_to_the_letter(project):
+    script, trial, entry, command = code_blocks("docs/own-program.md")
+    (project.folder / "stages/shot-record.sh").write_text(script)
+    made_up_embeddings().save(project.folder / "embeddings/made-up.npz")
+    assert "shot-record" in project.run(" && ".join(trial.splitlines()))
+    params = project.folder / "params.yaml"
+    params.write_text(params.read_text().replace("methods:\n", entry))
+    assert re.findall(r"Running stage '(fit.*?)'", project.run(command)) == [
+        "fit@small-shot-record"
+    ]
+    runs = pd.read_csv(project.folder / "results/small/metrics.csv").query(
+        "method == 'shot-record'"
+    )
+    assert set(runs["status"]) == {"ok"}
+    assert "shot-record" in (project.folder / "paper_tables/small/tables/main.md").read_text()
 
 
 def test_a_removed_method_leaves_the_tables_though_its_scores_stay(project):

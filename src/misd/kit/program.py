@@ -99,7 +99,7 @@ def _read_scores(path: Path, images: Images) -> Scores:
     import pandas as pd
 
     try:
-        table = pd.read_csv(path, skipinitialspace=True, float_precision="round_trip")
+        table = pd.read_csv(path, skipinitialspace=True)
         table = table.rename(columns=lambda name: name.strip().lower())
         columns = table.filter(["score", "prediction", "confidence"]).astype(float)
     except ValueError as error:

@@ -1,0 +1,40 @@
+"""The methods that need views, on real SigLIP beside their rivals: the table of docs/methods.md."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from misd import run_benchmark
+from misd.backbones.embed import embed
+from misd.backbones.embedder import Embedder
+from misd.datasets.download import download
+from misd.inputs.image_set import ImageSet
+from misd.kit.registry import find_method
+from misd.storage.files import write_csv, write_json
+from misd.views import needs_model
+from studies.common import HERE
+
+METHODS = ["zero-shot", "tta-agreement", "sct-loss", "lmn", "sct", "linear-probe", "second-opinion"]
+METHODS += ["sct-classifier", "linear-probe-classifier"]
+_POOL, _TEST_IMAGES, _SEEDS = 300, 600, 3
+
+
+def eurosat_sample() -> ImageSet:
+    """Small, since each image passes through the model seven times."""
+    whole = download("eurosat", "git").with_pool(_POOL)
+    rows = np.sort(np.random.RandomState(0).permutation(len(whole.test))[:_TEST_IMAGES])
+    return replace(whole, name="eurosat-sample", test=whole.test.take(rows))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, default=HERE.parent / "artifacts/views")
+    parser.add_argument("--out", type=Path, default=HERE / "results")
+    given = parser.parse_args()
+    views = needs_model([each for name in METHODS for each in find_method(name).sees])
+    data = embed(eurosat_sample(), Embedder("siglip-b16"), views=views)
+    runs = run_benchmark(data, given.work, methods=METHODS, seeds=_SEEDS, report=False)
+    write_csv(given.out / "views.csv", runs)
+    write_json(given.out / "views.json", data.provenance)
