@@ -1,0 +1,1 @@
+"""Times embedding and prompt tuning beside their peers. Run it as ``python -m studies.speed``."""
