@@ -1,5 +1,6 @@
 """Give each cell its prompt-tuned bases: shipped, or tuned through the encoder."""
 
+from collections.abc import Iterator
 from itertools import product
 
 from misd.backbones.embedder import Embedder
@@ -13,26 +14,34 @@ from misd.pipeline.stamps import Stamp
 from misd.tuning.budget import KINDS, Budget
 
 
-def tune_cell(cell: str, wanted: Plan, seeds: int, layout: Layout) -> None:
-    base, embedder = Embeddings.load(layout.embeddings(cell)), None
-    for seed, kind in product(range(seeds), KINDS):
-        stamp = Stamp(layout.tuned(cell, kind, seed), wanted, [layout.embeddings(cell)])
-        if stamp.is_fresh():
-            continue
-        if wanted["shipped"]:
-            tuned = shipped.load_tuned(shipped.tuned_file(cell, kind, seed), base)
-        else:
-            from misd.tuning.tune import Tuner  # imports torch, so only where there is work
+def bases_of(
+    cell: str, wanted: Plan, missing: list[tuple[str, int]], layout: Layout
+) -> Iterator[tuple[str, int, Embeddings]]:
+    base = Embeddings.load(layout.embeddings(cell))
+    if wanted["shipped"]:
+        for kind, seed in missing:
+            yield kind, seed, shipped.load_tuned(shipped.tuned_file(cell, kind, seed), base)
+        return
+    from misd.tuning.tune import Wanted, tune_all  # imports torch, so only where there is work
 
-            encoder = wanted["encoder"]
-            embedder = embedder or Embedder(
-                encoder["model"], encoder["weights"], encoder["precision"]
-            )
-            images = ImageSet.load(layout.images(wanted["dataset"]))
-            tuner = Tuner(embedder, images, base, Budget(**wanted["budget"]), seed)
-            tuned = tuner.tune(kind, draw_ranks(base, seed + 1)[seed], wanted["shots"])
-        tuned.save(stamp.output)
-        stamp.write()
+    encoder, budget = wanted["encoder"], Budget(**wanted["budget"])
+    embedder = Embedder(encoder["model"], encoder["weights"], encoder["precision"])
+    images = ImageSet.load(layout.images(wanted["dataset"]))
+    ranks = draw_ranks(base, max(seed for _, seed in missing) + 1)
+    bases = [Wanted(kind, seed, ranks[seed]) for kind, seed in missing]
+    for each, tuned in tune_all(embedder, images, base, budget, bases, wanted["shots"]):
+        yield each.kind, each.seed, tuned
+
+
+def tune_cell(cell: str, wanted: Plan, seeds: int, layout: Layout) -> None:
+    stamps = {
+        (kind, seed): Stamp(layout.tuned(cell, kind, seed), wanted, [layout.embeddings(cell)])
+        for kind, seed in product(KINDS, range(seeds))
+    }
+    if missing := [key for key, stamp in stamps.items() if not stamp.is_fresh()]:
+        for kind, seed, tuned in bases_of(cell, wanted, missing, layout):
+            tuned.save(stamps[kind, seed].output)
+            stamps[kind, seed].write()
 
 
 def main(plan: Plan, layout: Layout) -> None:

@@ -3,8 +3,19 @@
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
 from misd.datasets.catalog import family_of
+from misd.runtime.hardware import Precision
 
 KINDS = ("text-prompt", "visual-prompt", "seen-text-prompt", "dor")
+ON_SEEN_CLASSES = ("seen-text-prompt", "dor")
+STACKED_KINDS = (("text-prompt",), ("visual-prompt",), ON_SEEN_CLASSES)
+"""Those of one entry take the same steps, so a GPU takes them together."""
+
+
+def text_precision(device: str, precision: Precision) -> Precision:
+    """That of a text prompt's steps. Never bf16, which bends the gradient too far."""
+    if precision in ("fp32", "int16"):
+        return precision
+    return "fp32" if device == "cpu" else "fp16"
 
 
 class Budget(BaseModel):
