@@ -1,4 +1,4 @@
-"""What a lower precision does to the embeddings and to the metrics."""
+"""What a lower precision, or another resizing, does to the embeddings and to the metrics."""
 
 import os
 from contextlib import nullcontext
@@ -6,15 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 
 from misd import run_benchmark
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
+from misd.backbones.resizing import Resizing
 from misd.datasets.download import download
+from misd.inputs.image_set import Split
+from misd.inputs.images import decode
 from misd.runtime import hardware
 from tests.support.bf16 import emulated_bf16
+from tests.support.made_up import saved
 
 DATASET = os.environ.get("MISD_BENCHMARK_DATASET", "mnist-mini")
+PRECISION = os.environ.get("MISD_BENCHMARK_PRECISION", "fp32")
 SHOTS = 4
 METHODS = ["zero-shot", "lmn", "second-opinion"]
 
@@ -41,14 +48,44 @@ def test_drift_from_fp32(benchmark, siglip, images, precision, monkeypatch, tmp_
     with emulated_bf16() if emulate else nullcontext():
         low = benchmark.pedantic(embed, [images, Embedder(precision=precision)])
 
-    cosines = (full.test.unit * low.test.unit).sum(1)
-    changed = (full.test.prediction != low.test.prediction).sum()
-    print(f"\n{precision}{', emulated' * emulate}, on {len(cosines)} images of {DATASET}")
-    print(f"cosine: mean {cosines.mean():.7f}, lowest {cosines.min():.7f}; {changed} changed")
-    tables = (run_benchmark(data, methods=METHODS, shots=[SHOTS]) for data in (full, low))
-    before, after = (table.groupby("method")["auroc"].mean() for table in tables)
-    for method in METHODS:
-        print(f"AUROC of {method}: {after[method]:.4f} against {before[method]:.4f} in fp32")
+    cosines, moved = compare(f"{precision}{', emulated' * emulate}", full, low)
     assert cosines.min() >= 0.999
     if len(cosines) >= 2000:  # among a few hundred, one changed prediction moves it further
-        assert (after - before).abs().max() <= 0.002
+        assert moved <= 0.002
+
+
+AS_CLIP = Resizing(224, 224, 224, "bicubic", "open_clip")
+RESIZERS = {
+    "on the cores": AS_CLIP.quickly,
+    "as on a GPU": lambda im: AS_CLIP.on_device(torch.tensor(np.array(im)).permute(2, 0, 1)).numpy(),
+}
+
+
+@pytest.mark.parametrize("way", RESIZERS)
+def test_drift_from_pillows_resizing(benchmark, siglip, images, way):
+    """SigLIP judges CLIP's resizing: at 224 pixels, its own changes nothing more."""
+
+    def embedded(resize):
+        train, test = (
+            Split.of([saved(Image.fromarray(resize(decode(file)))) for file in split], split.labels)
+            for split in (images.train, images.test)
+        )
+        return embed(replace(images, train=train, test=test), Embedder(precision=PRECISION))
+
+    usual, other = embedded(AS_CLIP.exactly), benchmark.pedantic(embedded, [RESIZERS[way]])
+    cosines, moved = compare(f"resized {way}", usual, other)
+    assert cosines.min() >= 0.999
+    assert moved <= 0.002
+
+
+def compare(title, usual, other):
+    """Each test image's cosine, and the largest change of an AUROC."""
+    cosines = (usual.test.unit * other.test.unit).sum(1)
+    changed = (usual.test.prediction != other.test.prediction).sum()
+    print(f"\n{title}, on {len(cosines)} images of {DATASET}")
+    print(f"cosine: mean {cosines.mean():.7f}, lowest {cosines.min():.7f}; {changed} changed")
+    tables = (run_benchmark(data, methods=METHODS, shots=[SHOTS]) for data in (usual, other))
+    before, after = (table.groupby("method")["auroc"].mean() for table in tables)
+    for method in METHODS:
+        print(f"AUROC of {method}: {after[method]:.4f} against {before[method]:.4f}")
+    return cosines, (after - before).abs().max()

@@ -61,6 +61,7 @@ def embed(
             "hardware": hardware.describe(embedder.device),
             "prompt": " | ".join(templates),
         }
+        | ({"jpeg_decoder": "nvJPEG"} if embedder.decoding == "on the GPU" else {})
         | ({"second_encoder": second.backbone} if second else {})
         | (how_to_load(embedder, images) if TEXT_ENCODER in views else {}),
     )

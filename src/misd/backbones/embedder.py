@@ -2,20 +2,20 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_args
+from typing import TYPE_CHECKING, TypeVar, cast, get_args
 
 import numpy as np
 from PIL import Image
 
 from misd.backbones.cache import NoCache, Vector, VectorCache, cache_file
+from misd.backbones.chunks import SHARD, looked_up
 from misd.backbones.weights import find_weights
 from misd.errors import MisdError, one_line, unknown
 from misd.inputs.names import fill
-from misd.inputs.pictures import Picture, in_rgb
+from misd.inputs.pictures import Picture
 from misd.runtime import hardware
 from misd.runtime.defaults import DEFAULT_BACKBONE
 from misd.runtime.parallel import run_all, scheduler_address, worker_count
@@ -24,10 +24,11 @@ from misd.storage.files import PathLike
 
 if TYPE_CHECKING:
     from misd.backbones.encoder import Encoder
+    from misd.backbones.resizing import Recipe
 
 Encoded = dict[bytes, Vector | MisdError]
-_SHARD, _SHARDS_AT_ONCE = 32, 64
-_BATCHES_A_WORKER, _CHUNK_BYTES = 4, 1 << 30
+Result = TypeVar("Result")
+_SHARDS_AT_ONCE, _BATCHES_A_WORKER, _CHUNK_BYTES = 64, 4, 1 << 30
 # Loading a model patches PyTorch for the whole process, and a tokeniser keeps state between calls.
 _LOADING, _TOKENIZING, _COUNTING = threading.RLock(), threading.Lock(), threading.Lock()
 
@@ -44,6 +45,7 @@ class Embedder:
     ) -> None:
         if precision not in get_args(hardware.Precision):
             raise unknown("precision", precision, get_args(hardware.Precision))
+        hardware.check_precision(precision)
         self.backbone = backbone
         self.weights = find_weights(backbone, weights, cache)
         self._folder = Path(weights).absolute() if weights else None
@@ -53,7 +55,13 @@ class Embedder:
         on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
-        self.cache = VectorCache(cache_file(self.digest, self.precision)) if cache else NoCache()
+        self.decoding = hardware.best_decoding(self.device)
+        self.cache = VectorCache(cache_file(self.digest, self.variant)) if cache else NoCache()
+
+    @property
+    def variant(self) -> str:
+        """What changes the vectors, beside the weights. A GPU's decoder gives other pixels."""
+        return f"{self.precision}_nvjpeg" if self.decoding == "on the GPU" else self.precision
 
     def __getstate__(self) -> dict[str, object]:
         """A copy loads the model again: the hooks of bf16 cannot be pickled."""
@@ -92,25 +100,33 @@ class Embedder:
         return encoder
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
-        """One result a picture, in order. A killed run loses only the chunk that it was in."""
+        """One result a picture, in order. A killed run loses only the chunks that it was in."""
         for results in self._by_chunk(pictures):
             yield from results
 
     def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
-        remaining = map(in_rgb, pictures)
-        while chunk := self._next_chunk(remaining):
-            # Hashing a large picture takes time, and a lone one has nothing to be found in.
-            is_alone = len(chunk) == 1 and isinstance(self.cache, NoCache)
-            keys = [b""] if is_alone else [_content_key(picture) for picture in chunk]
-            results: dict[bytes, Vector | MisdError] = dict(self.cache.get(keys))
-            new = {key: p for key, p in zip(keys, chunk, strict=True) if key not in results}
-            for encoded in self._encode_shards(new) if new else ():
-                made = {key: v for key, v in encoded.items() if not isinstance(v, MisdError)}
-                self.cache.put(made)
-                with _COUNTING:
-                    self.images_encoded += len(made)
-                results |= encoded
-            yield [results[key] for key in keys]
+        if self.overlaps:
+            from misd.backbones.overlap import through_caches
+
+            yield from (chunk.results() for [chunk] in through_caches([self], pictures))
+            return
+        for [chunk] in looked_up(pictures, [self.cache], self._chunk_size(), _CHUNK_BYTES):
+            for encoded in self._encode_shards(chunk.new) if chunk.new else ():
+                self.keep(encoded)
+                chunk.found |= encoded
+            yield chunk.results()
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the next chunks are read and decoded while the model has this one."""
+        return self.decoding != "beside the model" and not scheduler_address()
+
+    def keep(self, encoded: Encoded) -> None:
+        """Count the new vectors, and put them in the cache."""
+        if made := {key: v for key, v in encoded.items() if not isinstance(v, MisdError)}:
+            self.cache.put(made)
+        with _COUNTING:
+            self.images_encoded += len(made)
 
     def images(self, pictures: Iterable[Picture], count: int, name: str) -> Vector:
         """A matrix of all the pictures, each of which must be readable."""
@@ -128,6 +144,8 @@ class Embedder:
         keys = {text: hashlib.sha256(b"text:" + text.encode()).digest() for text in texts}
         known = self.cache.get(keys.values())
         new = [text for text, key in keys.items() if key not in known]
+        if new and not self.encoder.reads_text:
+            raise MisdError(f"{self.backbone} reads no text; use a CLIP or SigLIP model")
         for start in range(0, len(new), 16):
             batch = new[start : start + 16]
             with _TOKENIZING:
@@ -152,53 +170,61 @@ class Embedder:
             self.cache.put({b"logits": stored})
         return float(stored[0]), float(stored[1])
 
-    def _next_chunk(self, pictures: Iterator[Picture]) -> list[Picture]:
-        """Whole shards, so that an image has the same batch however many workers there are."""
-        workers = worker_count() if self.device == "cpu" else 1
-        wanted = workers * _BATCHES_A_WORKER * self.batch_size
+    def _chunk_size(self) -> int:
         if scheduler_address():
-            wanted = _SHARD * _SHARDS_AT_ONCE
-        chunk: list[Picture] = []
-        held = 0
-        while len(chunk) < wanted and held < _CHUNK_BYTES:
-            if not (shard := list(islice(pictures, _SHARD))):
-                break
-            chunk += shard
-            held += sum(map(_bytes_held, shard))
-        return chunk
+            return SHARD * _SHARDS_AT_ONCE
+        workers = worker_count() if self.device == "cpu" else 1
+        return workers * _BATCHES_A_WORKER * self.batch_size
 
     def _encode_shards(self, pictures: dict[bytes, Picture]) -> Iterable[Encoded]:
         if not scheduler_address():
             return [self.encode(pictures)]
         items = list(pictures.items())
         model = (self.backbone, self._folder, self.precision, self.weights.cache)
-        shards = (dict(items[start:][:_SHARD]) for start in range(0, len(items), _SHARD))
+        shards = (dict(items[start:][:SHARD]) for start in range(0, len(items), SHARD))
         return run_all([partial(_encode_on_worker, model, self.digest, shard) for shard in shards])
 
     def encode(self, pictures: dict[bytes, Picture], cores: int | None = None) -> Encoded:
         """Here and now, past the cache. By default on every core."""
-        import torch
-
         from misd.backbones.batches import encode_pictures
+        from misd.backbones.overlap import past_the_cache
         from misd.backbones.threads import usable_cores
 
+        if self.decoding != "beside the model" and self.recipe():
+            return past_the_cache(self, pictures, cores or worker_count())
         cores = cores or (usable_cores() if self.device == "cpu" else worker_count())
+        results = self.within_memory(
+            lambda size: encode_pictures(self.encoder, [*pictures.values()], size, cores)
+        )
+        for result in results:
+            if not isinstance(result, MisdError):
+                self.check_finite(result)
+        return dict(zip(pictures, results, strict=True))
+
+    def recipe(self) -> "Recipe | None":
+        """The encoder's. Loading that may itself run out of memory."""
+        return self.within_memory(lambda _: self.encoder.recipe)
+
+    def within_memory(self, work: Callable[[int], Result]) -> Result:
+        """`work` is given the batch size, which halves for good until the device can hold it."""
+        import torch
+
         size = self.batch_size  # another thread may halve it meanwhile
         try:
-            results = encode_pictures(self.encoder, [*pictures.values()], size, cores)
+            return work(size)
         except RuntimeError as error:
             # Apple's GPUs raise no OutOfMemoryError.
             if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
                 raise
             if size == 1 or "encoder" not in vars(self):
                 raise MisdError(f"{self.backbone} does not fit the device's memory") from error
-        else:
-            if not all(isinstance(r, MisdError) or np.isfinite(r).all() for r in results):
-                raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
-            return dict(zip(pictures, results, strict=True))
         # Outside the handler, whose traceback holds on to the failed batch's memory.
         self.batch_size = min(self.batch_size, size // 2)
-        return self.encode(pictures, cores)
+        return self.within_memory(work)
+
+    def check_finite(self, vectors: Vector) -> None:
+        if not np.isfinite(vectors).all():
+            raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
 
 
 _worker_embedder = cache(Embedder)
@@ -210,20 +236,8 @@ def _encode_on_worker(
     pictures: dict[bytes, Picture],
 ) -> Encoded:
     embedder = _worker_embedder(*model)
+    if embedder.decoding == "on the GPU":  # the caller's cache may be one for the usual pixels
+        embedder.decoding = "ahead"
     if embedder.digest != digest:
         raise MisdError(f"a worker has other weights for {model[0]}; give all the same copy")
     return embedder.encode(pictures, cores=1 if embedder.device == "cpu" else None)
-
-
-def _bytes_held(picture: Picture) -> int:
-    if isinstance(picture, MisdError):
-        return 0
-    return len(picture) if isinstance(picture, bytes) else 4 * picture.width * picture.height
-
-
-def _content_key(picture: Picture) -> bytes:
-    if isinstance(picture, MisdError):
-        return f"unreadable: {picture}".encode(errors="replace")
-    if isinstance(picture, bytes):
-        return hashlib.sha256(picture).digest()
-    return hashlib.sha256(b"pixels %d %d:" % picture.size + picture.tobytes()).digest()

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
 from misd.backbones import bf16, int16
+from misd.backbones.resizing import Recipe, Resizing
 from misd.runtime.hardware import Precision
 
 
@@ -18,6 +20,7 @@ class Encoder(ABC):
     logit_bias: float
     model: nn.Module
     image_tower: nn.Module
+    reads_text = True
     device = "cpu"
     image_dtype = torch.float32
 
@@ -44,9 +47,28 @@ class Encoder(ABC):
     def patch_entry(self) -> nn.Module:
         """The first layer to see the patch tokens with their positions, and a visual prompt."""
 
+    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+        """The resizing, mean and spread that the model's settings name, for values from 0 to 1."""
+        return None
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        """`preprocess` as plain data, or None if it does more than a recipe can say."""
+        if (stated := self._stated_recipe()) is None:
+            return None
+        resizing, *statistics = stated
+        with torch.inference_mode(False):  # it outlives the caller's mode
+            mean, spread = (
+                255 * torch.tensor(each, dtype=torch.float32, device=self.device)
+                for each in statistics
+            )
+        recipe = Recipe(resizing, mean, spread)
+        return recipe if recipe.matches(self.preprocess) else None
+
     def place(self, device: str, precision: Precision) -> None:
         """Text stays in float32: it is little work, and its error would touch every image."""
         self.device = device
+        vars(self).pop("recipe", None)
         self.image_dtype = torch.float16 if precision == "fp16" else torch.float32
         self.model.eval().requires_grad_(False).to(device)
         self.image_tower.to(self.image_dtype)
@@ -56,7 +78,7 @@ class Encoder(ABC):
             int16.convert(self.model)
 
     def encode_images(self, pixels: Tensor) -> Tensor:
-        if self.device == "cuda":
+        if self.device == "cuda" and pixels.is_cpu:
             pixels = pixels.pin_memory()
         pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
         with torch.autocast(self.device, enabled=False):  # a caller's would change the precision

@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.backbones.encoder import Encoder
+from misd.backbones.resizing import Resizing
 from misd.backbones.weights import Weights
 
 
@@ -37,6 +38,16 @@ class OpenClipEncoder(Encoder):
 
     def preprocess(self, image: Image.Image) -> Tensor:
         return cast(Tensor, self.transform(image))
+
+    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+        stated = open_clip.get_model_preprocess_cfg(self.model)
+        size, mode = stated["size"], stated["resize_mode"]
+        height, width = (size, size) if isinstance(size, int) else size
+        if mode != "squash" and (mode != "shortest" or height != width):
+            return None
+        shorter = None if mode == "squash" else height
+        filter_ = "bilinear" if stated["interpolation"] == "bilinear" else "bicubic"
+        return Resizing(height, width, shorter, filter_, "open_clip"), stated["mean"], stated["std"]
 
     def tokenize(self, texts: Sequence[str]) -> Tensor:
         return cast(Tensor, self.tokenizer(list(texts)))

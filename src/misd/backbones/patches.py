@@ -25,7 +25,7 @@ class PatchEmbedder(Embedder):
     def __init__(self, like: Embedder) -> None:
         vars(self).update(like.__getstate__())
         if isinstance(like.cache, VectorCache):
-            self.cache = VectorCache(cache_file(self.digest, f"{self.precision}_patches"))
+            self.cache = VectorCache(cache_file(self.digest, f"{self.variant}_patches"))
 
     def _load(self) -> "Encoder":
         encoder = super()._load()

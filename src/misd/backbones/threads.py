@@ -34,7 +34,7 @@ def on_threads(
     promised = deque(future for _, future in waiting)
 
     def serve() -> None:
-        _take_cores(cores_each)
+        take_cores(cores_each)
         while True:
             try:
                 item, future = waiting.popleft()
@@ -57,7 +57,7 @@ def on_threads(
             thread.join()
 
 
-def _take_cores(count: int) -> None:
+def take_cores(count: int) -> None:
     """For this new thread alone. PyTorch also makes it the default, which another sets back."""
     with _CHANGING_THE_DEFAULT:
         if (default := torch.get_num_threads()) != count:

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 
 from misd.backbones.encoder import Encoder
 from misd.backbones.pooling import SingleQueryAttention
+from misd.backbones.resizing import Resizing
 from misd.errors import MisdError
 
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+_FILTERS = {Image.Resampling.BILINEAR: "bilinear", Image.Resampling.BICUBIC: "bicubic"}
 
 
 class TransformersEncoder(Encoder):
@@ -48,6 +50,18 @@ class TransformersEncoder(Encoder):
         if "spatial_shapes" in inputs:
             raise MisdError("NaFlex models are not supported; use a fixed-resolution SigLIP 2")
         return cast(Tensor, inputs["pixel_values"][0])
+
+    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+        stated = self.processor.to_dict()
+        size, mean, spread = stated.get("size"), stated.get("image_mean"), stated.get("image_std")
+        final = stated.get("crop_size") if stated.get("do_center_crop") else size
+        filter_ = _FILTERS.get(stated.get("resample"))
+        if not (size and final and mean and spread and filter_ and "height" in final):
+            return None
+        height, width, shorter = final["height"], final["width"], size.get("shortest_edge")
+        if shorter and shorter < max(height, width):  # it pads
+            return None
+        return Resizing(height, width, shorter, filter_, "transformers"), mean, spread
 
     @cached_property
     def tokenizer(self) -> Any:

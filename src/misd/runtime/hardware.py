@@ -1,10 +1,14 @@
 """Choose the device and the number format that this machine runs fastest."""
 
+import os
 import platform
 from pathlib import Path
 from typing import Literal
 
+from misd.errors import MisdError, warn
+
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int16"]
+Decoding = Literal["beside the model", "ahead", "on the GPU"]
 
 
 def best_device() -> str:
@@ -31,6 +35,27 @@ def best_precision(device: str) -> Precision:
     if device != "cpu":
         return "fp16"
     return "bf16" if cpu_has_bf16() else "fp32"
+
+
+def check_precision(precision: Precision) -> None:
+    """It needs no model and no PyTorch, so it can come before any download."""
+    if precision != "int16":
+        return
+    flags = _cpu_info("flags").split()
+    if platform.machine().lower() not in ("x86_64", "amd64") or (flags and "avx2" not in flags):
+        raise MisdError("precision int16 needs an x86 CPU with AVX2; use precision auto")
+    if "avx512f" in flags:
+        warn("int16 is for CPUs without AVX-512; on this one, precision auto is likely faster")
+
+
+def best_decoding(device: str) -> Decoding:
+    """On a CPU the model takes far longer than decoding, so nothing would be gained."""
+    wanted = os.environ.get("MISD_GPU_DECODING", "")
+    if wanted not in ("", "0", "1"):
+        raise MisdError(f"MISD_GPU_DECODING is {wanted!r}; it must be 0 or 1")
+    if device == "cpu":
+        return "beside the model"
+    return "on the GPU" if wanted == "1" and device == "cuda" else "ahead"
 
 
 def describe(device: str) -> str:
