@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+_CELLS_A_BLOCK = 25_000_000
 
 
 def unit(vectors: Floats) -> Floats:
@@ -60,3 +61,19 @@ def without(matrix: Floats, columns: Ints) -> Floats:
 def log_odds(logits: Floats, classes: Ints) -> Floats:
     """ln(p / (1 - p)) of one class a row. It keeps apart probabilities that round to 1."""
     return pick(logits, classes) - logsumexp(without(logits, classes))
+
+
+def rows_by_value(values: np.ndarray) -> list[Ints]:
+    """The rows that hold each distinct value, from the lowest value up."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.unique(values[order], return_index=True)[1])[1:]
+
+
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """Few enough rows at a time for a matrix of that many columns. Ordinary sizes are one block."""
+    step = most_rows(columns)
+    return [slice(start, start + step) for start in range(0, rows or 1, step)]
+
+
+def most_rows(columns: int) -> int:
+    return max(1, _CELLS_A_BLOCK // max(columns, 1))

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from misd.arrays import Floats, Ints
+from misd.arrays import Floats, Ints, rows_by_value
 from misd.errors import MisdError, unknown
 from misd.metrics.inputs import probabilities
 
@@ -42,10 +42,10 @@ def reliability(
     edges = np.arange(1, bins) / bins
     if binning == "mass":
         edges = np.quantile(confidence, edges, method="inverted_cdf")
-    index = np.unique(np.searchsorted(edges, confidence), return_inverse=True)[1]
+    index = np.searchsorted(edges, confidence)
     count = np.bincount(index)
-    means = (np.bincount(index, values) / count for values in (confidence, correct))
-    return Reliability(count, *means)
+    sums = (np.bincount(index, values) for values in (confidence, correct))
+    return Reliability(count[count > 0], *(total[count > 0] / count[count > 0] for total in sums))
 
 
 def ece(
@@ -99,6 +99,7 @@ def signed_gap(confidence: ArrayLike, correct: ArrayLike) -> float:
 def calibration_metrics(
     confidence: ArrayLike, correct: ArrayLike, bins: int = ECE_BINS
 ) -> dict[str, float]:
+    confidence, correct = probabilities(confidence, correct)  # one sort serves them all
     return {
         "ece": ece(confidence, correct, bins),
         "ece_equal_mass": ece(confidence, correct, bins, "mass"),
@@ -117,13 +118,12 @@ def per_class(
     confidence, correct, prediction = map(np.asarray, (confidence, correct, prediction))
     rows = [
         {
-            "class": label.item(),
-            "count": int(mine.sum()),
+            "class": prediction[mine[0]].item(),
+            "count": len(mine),
             "confidence": float(confidence[mine].mean()),
             "accuracy": float(correct[mine].mean()),
             "signed_gap": signed_gap(confidence[mine], correct[mine]),
         }
-        for label in np.unique(prediction)
-        for mine in [prediction == label]
+        for mine in rows_by_value(prediction)
     ]
     return sorted(rows, key=lambda row: -abs(row["signed_gap"]))

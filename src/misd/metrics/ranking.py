@@ -1,6 +1,6 @@
 """How well a score ranks right predictions above wrong ones. Ties always enter as one group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -108,9 +108,11 @@ def fpr_error(groups: TieGroups, percent: int = 90) -> Floats:
 
 def aurc(groups: TieGroups) -> Floats:
     """The trapezoid area under risk against coverage; at coverage 0 stands the top group's risk."""
+    is_later = groups.accepted > groups.right + groups.wrong
     risk = groups.wrong_accepted / np.maximum(groups.accepted, 1)
-    before = np.where(groups.accepted > groups.right + groups.wrong, np.roll(risk, 1, -1), risk)
-    return _ratio(_dot(groups.right + groups.wrong, risk + before) / 2, groups.accepted[..., -1])
+    np.add(risk, np.roll(risk, 1, -1), out=risk, where=is_later)
+    risk[~is_later] *= 2
+    return _ratio(_dot(groups.right + groups.wrong, risk) / 2, groups.accepted[..., -1])
 
 
 def augrc(groups: TieGroups) -> Floats:
@@ -133,5 +135,7 @@ RANKING_METRICS = {
 
 def ranking_metrics(score: ArrayLike, correct: ArrayLike) -> dict[str, float]:
     """Every ranking metric from one sort. With one outcome only, those that need both are NaN."""
-    groups = tie_groups(score, correct)
-    return {name: float(metric(groups)) for name, metric in RANKING_METRICS.items()}
+    # No metric reads the scores, and each gets a copy, whose running sums go with it. Keeping
+    # them all would take twice the memory.
+    groups = replace(tie_groups(score, correct), score=np.empty(0))
+    return {name: float(metric(replace(groups))) for name, metric in RANKING_METRICS.items()}
