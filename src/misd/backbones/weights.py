@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from misd.backbones import model_files
+from misd.backbones.model_files import OPEN_CLIP_CONFIG, WEIGHT_SUFFIXES
 from misd.errors import MisdError, one_line, unknown
 from misd.storage.checksums import file_digest, verify_downloads
 from misd.storage.files import PathLike, local_copy
-
-_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,20 @@ class ModelSpec:
 
 
 BACKBONES = {
-    "clip-b32": ModelSpec("open_clip", architecture="ViT-B-32-quickgelu", tag="openai"),
-    "clip-l14": ModelSpec("open_clip", architecture="ViT-L-14-quickgelu", tag="openai"),
+    "clip-b32": ModelSpec(
+        "open_clip",
+        "timm/vit_base_patch32_clip_224.openai",
+        "a6f597a30f7b82c51704746581f9a4e41421e878",
+        "ViT-B-32-quickgelu",
+        "openai",
+    ),
+    "clip-l14": ModelSpec(
+        "open_clip",
+        "timm/vit_large_patch14_clip_224.openai",
+        "18d0535469bb561bf468d76c1d73aa35156c922b",
+        "ViT-L-14-quickgelu",
+        "openai",
+    ),
     "siglip-b16": ModelSpec(
         "transformers", "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
     ),
@@ -44,13 +56,17 @@ class Weights:
     """Whether the digests of its files may be kept on disk."""
 
     @property
+    def reads_text(self) -> bool:
+        return ("model_type", "dinov2") not in model_files.settings(self.path / "config.json")
+
+    @property
     def digest(self) -> str:
         """Changes with the weights, the model's configuration, its tokeniser or its resizing."""
         if self.path.is_file():
             files = [self.path]
         else:
             has_safetensors = any(self.path.glob("*.safetensors"))
-            weights = _WEIGHT_SUFFIXES[:1] if has_safetensors else _WEIGHT_SUFFIXES
+            weights = WEIGHT_SUFFIXES[:1] if has_safetensors else WEIGHT_SUFFIXES
             kinds = (*weights, ".json", ".model", ".txt")
             files = sorted(file for file in self.path.iterdir() if file.suffix in kinds)
         parts = [
@@ -74,31 +90,32 @@ def parse(name: str) -> ModelSpec:
     raise unknown("backbone", name, [*BACKBONES, *others])
 
 
+def is_place(name: str) -> bool:
+    """Whether it names a folder, here or gone. No hub repository starts like a path."""
+    return Path(name).is_dir() or Path(name).is_absolute() or name.startswith(".")
+
+
 def find_weights(name: str, folder: PathLike | None = None, cache: bool = True) -> Weights:
     spec = parse(name)
+    if folder is None and is_place(name):
+        folder = name
     if folder is not None and not Path(folder).exists():
-        raise MisdError(f"the weights for {name} are not at {folder}")
-    path = Path(folder) if folder is not None else Path(name) if Path(name).is_dir() else None
-    path = path or local_copy(name) or _download(name, spec, cache)
+        raise MisdError(
+            f"the weights for {name} are not at {folder}; name their place with --weights"
+        )
+    path = Path(folder) if folder is not None else local_copy(name) or _download(name, spec, cache)
     if spec.library == "open_clip":
-        return Weights(spec, _checkpoint(path), cache)
-    if (path / "open_clip_config.json").exists() and not (
-        path / "preprocessor_config.json"
-    ).exists():
-        return Weights(ModelSpec("open_clip", spec.repo), path, cache)
-    if not (path / "config.json").exists():
-        raise MisdError(f"{path} holds no model: it has no config.json or open_clip_config.json")
-    return Weights(spec, path, cache)
-
-
-def _checkpoint(path: Path) -> Path:
+        return Weights(spec, model_files.checkpoint(path), cache)
     if path.is_file():
-        return path
-    for pattern in ("open_clip*", "*"):
-        for suffix in _WEIGHT_SUFFIXES:
-            if found := sorted(path.glob(pattern + suffix)):
-                return found[0]
-    raise MisdError(f"{path} holds no open_clip checkpoint ({', '.join(_WEIGHT_SUFFIXES)})")
+        raise MisdError(
+            f"{path} is a file; name the model's folder, or give an open_clip checkpoint as "
+            "--weights beside --backbone ARCHITECTURE:TAG"
+        )
+    if (path / OPEN_CLIP_CONFIG).exists() and not (path / "preprocessor_config.json").exists():
+        model_files.check_open_clip_folder(path)
+        return Weights(ModelSpec("open_clip", spec.repo), path, cache)
+    model_files.check_transformers_folder(path)
+    return Weights(spec, path, cache)
 
 
 def _download(name: str, spec: ModelSpec, cache: bool) -> Path:
@@ -118,6 +135,9 @@ def _download(name: str, spec: ModelSpec, cache: bool) -> Path:
 def _from_open_clip(spec: ModelSpec) -> Path:
     import open_clip
 
+    if spec.revision:
+        download = open_clip.pretrained.download_pretrained_from_hf
+        return Path(download(spec.repo, revision=spec.revision))
     pretrained = open_clip.get_pretrained_cfg(spec.architecture, spec.tag)
     if not pretrained:
         tags = open_clip.list_pretrained_tags_by_model(spec.architecture)

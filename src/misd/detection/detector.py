@@ -11,6 +11,7 @@ import numpy as np
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
+from misd.backbones.on_disk import weights_on_disk
 from misd.detection import assessing, evaluating
 from misd.detection.assessing import Seen
 from misd.detection.assessment import Assessment as Assessment
@@ -80,6 +81,9 @@ class Detector:
     """Whether embeddings are read from misd's cache and written to it."""
     guarantee_cost: float = Goal.guarantee_cost
     """After a review, the part of the accepted images that may be given up for a guarantee."""
+    label_column: str | None = None
+    """The column of a table or hub dataset that holds the labels, if that is not `label`."""
+    _backbone_is_the_files: bool = field(default=False, init=False, repr=False)
     _findings: Findings | None = field(default=None, init=False, repr=False)
     _fitted: Fitted | None = field(default=None, init=False, repr=False)
     _embedder: Embedder | None = field(default=None, init=False, repr=False)
@@ -93,6 +97,7 @@ class Detector:
                 raise unknown("parameter", name, self.get_params())
             setattr(self, name, value)
         self._embedder = None
+        self._backbone_is_the_files &= "backbone" not in params
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -305,18 +310,21 @@ class Detector:
 
     def _embedder_for(self, subject: Subject | None) -> Embedder:
         if subject is None:
-            backbone = self.backbone or DEFAULT_BACKBONE
-            return Embedder(backbone, self.weights, self.precision, self.cache)
+            return self._embedder_of(self.backbone or DEFAULT_BACKBONE, self.weights)
         if not (named := subject.backbone or self.backbone):
             raise MisdError(
                 "the detector was fitted on embeddings that name no model; to give it images, "
                 "name that model with --backbone"
             )
-        weights = self.weights or subject.weights or None
-        embedder = Embedder(named, weights, self.precision, self.cache)
+        embedder = self._embedder_of(named, self.weights or subject.weights or None)
         what = f"weights of {subject.backbone} with the checksum"
         subject.refuse_other(what, embedder.digest[:16], subject.weights_sha256[:16])
         return embedder
+
+    def _embedder_of(self, name: str, weights: PathLike | None) -> Embedder:
+        if self._backbone_is_the_files or anchored(name) != anchored(self.backbone or ""):
+            weights = weights_on_disk(name, weights)
+        return Embedder(name, weights, self.precision, self.cache)
 
     def require_same_model(
         self, backbone: str, provenance: dict[str, Any], class_names: list[str], text: Floats | None
@@ -342,10 +350,13 @@ class Detector:
     ) -> Self:
         """`backbone`, `template` and `class_names` are what you expect: another is refused.
 
-        `weights` says where the model lies now. `method` is needed for one that is not installed.
+        `backbone` or `weights` may say where the model lies now. Only `backbone` lets a model that
+        is not misd's own be downloaded. `method` is needed for one that is not installed.
         """
         fitted = Fitted.load(path, method)
         subject = fitted.subject
+        if backbone:
+            subject.follow(backbone, weights, cache)
         subject.refuse_other("model", backbone and anchored(backbone), subject.backbone)
         subject.refuse_other("prompt", template, subject.template)
         if class_names is not None:
@@ -359,5 +370,5 @@ class Detector:
             precision=precision,
             cache=cache,
         )
-        detector._fitted = fitted
+        detector._fitted, detector._backbone_is_the_files = fitted, not backbone
         return detector

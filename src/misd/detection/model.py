@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from misd.arrays import Floats
+from misd.backbones.class_prompts import class_vectors
 from misd.backbones.embedder import Embedder
 from misd.classifier import Classifier
 from misd.detection.classes import columns, prompted_classes, respell
@@ -92,9 +93,14 @@ def _of_embeddings(data: Embeddings, sources: list[Source], wishes: Wishes) -> M
 
 def _of_images(sources: list[Source], wishes: Wishes, embedder: Embedder) -> Model:
     words, added = prompted_classes(sources, wishes.class_names, wishes.label_free)
-    text = embedder.classes(list(words.values()), [wishes.template])
-    classifier = Classifier(text, *embedder.logit_scale_and_bias())
     subject = _subject(words, sources[0], wishes, embedder)
+    has_labels = not wishes.label_free and any(source.classes for source in sources)
+    if not embedder.weights.reads_text:
+        if not has_labels:
+            raise MisdError(f"{embedder.backbone} reads no text; give labels, or use a CLIP model")
+        return Model(subject, Classifier.without_text(len(words)), View(0))
+    text = class_vectors(embedder, list(words.values()), [wishes.template], has_labels)
+    classifier = Classifier(text, *embedder.logit_scale_and_bias())
     subject.template = wishes.template
     return Model(subject, classifier, View(text.shape[1], added=added))
 

@@ -1,13 +1,14 @@
 """What a detector was fitted for, and the refusal of anything else."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from misd.arrays import Floats, unit
-from misd.backbones.weights import BACKBONES
+from misd.backbones.weights import BACKBONES, find_weights, is_place
 from misd.errors import MisdError, one_line
 from misd.inputs.class_list import ClassNames
 from misd.inputs.names import match_key
@@ -31,6 +32,17 @@ class Subject(BaseModel):
                 f"the detector was fitted for the {what} {_short(ours)}, not {_short(theirs)}; "
                 "use that, or fit a new detector"
             )
+
+    def follow(self, backbone: str, weights: PathLike | None, cache: bool) -> None:
+        """Take `backbone` for the model if it holds the same weights: a folder may have moved."""
+        was_local = is_place(self.backbone) or bool(self.weights)
+        if anchored(backbone) == self.backbone or not self.weights_sha256:
+            return
+        # Another of the hub's models is not worth a download, only to be refused.
+        if is_place(backbone) or (was_local and not Path(self.weights or self.backbone).exists()):
+            with suppress(MisdError):
+                if find_weights(backbone, weights, cache).digest == self.weights_sha256:
+                    self.backbone, self.weights = anchored(backbone), anchored(weights or "")
 
     def refuse_other_classes(self, given: ClassNames) -> None:
         """A list may hold the labels or their words. A mapping may cover some of the classes."""

@@ -1,0 +1,108 @@
+"""What a model's files hold and ask for, seen before any library loads them."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from misd.errors import MisdError, one_line
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
+OPEN_CLIP_CONFIG = "open_clip_config.json"
+# One model in several formats, as hub repositories have it.
+_USUAL_STEMS = {"open_clip_model", "open_clip_pytorch_model", "model", "pytorch_model"}
+_VOCABULARIES = (["tokenizer.json"], ["*.model"], ["vocab.txt"], ["vocab.json", "merges.txt"])
+
+
+def settings(file: Path) -> list[tuple[str, Any]]:
+    """Every key of a JSON file with its value, however deep. A missing file has none."""
+    try:
+        return list(_pairs(json.loads(file.read_bytes()))) if file.is_file() else []
+    except (ValueError, RecursionError) as error:
+        raise MisdError(f"{file} is damaged ({one_line(error)}); copy it again") from error
+
+
+def _pairs(tree: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, dict):
+        yield from tree.items()
+    if isinstance(tree, dict | list):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from _pairs(branch)
+
+
+def checkpoint(path: Path) -> Path:
+    """The one open_clip checkpoint that a file or folder stands for."""
+    found = [path]
+    if path.is_dir():
+        found = [file for end in WEIGHT_SUFFIXES for file in sorted(path.glob(f"[!.]*{end}"))]
+        found = [file for file in found if file.name.startswith("open_clip")] or found
+    if not found:
+        raise MisdError(f"{path} holds no open_clip checkpoint ({', '.join(WEIGHT_SUFFIXES)})")
+    if len(stems := {file.stem for file in found}) > 1 and not stems <= _USUAL_STEMS:
+        raise MisdError(
+            f"{path} holds {len(found)} checkpoints, {found[0].name} to {found[-1].name}; keep "
+            "one there, or name it with --weights beside --backbone ARCHITECTURE:TAG"
+        )
+    if _is_torchscript(found[0]):
+        raise MisdError(
+            f"{found[0]} is a TorchScript archive, a program that misd does not run; for OpenAI's "
+            "CLIP, drop --weights, or use open_clip_model.safetensors from the hub's "
+            "timm/vit_base_patch32_clip_224.openai or its like"
+        )
+    return found[0]
+
+
+def _is_torchscript(file: Path) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return any(name.endswith("/constants.pkl") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+def check_transformers_folder(folder: Path) -> None:
+    if not (folder / "config.json").exists():
+        raise MisdError(f"{folder} holds no model: it has no config.json or {OPEN_CLIP_CONFIG}")
+    config = settings(folder / "config.json")
+    _refuse_code(folder / "config.json", [key for key, value in config if _is_kernel(key, value)])
+    if any(key == "text_config" for key, _ in config):
+        _check_tokeniser(folder)
+
+
+def check_open_clip_folder(folder: Path) -> None:
+    """open_clip hands these settings on, so we cannot forbid code as we do with transformers."""
+    config = settings(folder / OPEN_CLIP_CONFIG)
+    for file in (folder / OPEN_CLIP_CONFIG, *folder.glob("[!.]*config.json")):
+        _refuse_code(file, [key for key, value in settings(file) if _asks_for_code(key, value)])
+    checkpoint(folder)
+    if dict(config).get("hf_tokenizer_name"):
+        _check_tokeniser(folder)
+
+
+def _is_kernel(key: str, value: Any) -> bool:
+    """transformers takes `owner/name` here for a program on the hub."""
+    return "_implementation" in key and "/" in str(value)
+
+
+def _asks_for_code(key: str, value: Any) -> bool:
+    from_elsewhere = key == "timm_model_name" and ":" in str(value)
+    is_own_code = key in ("trust_remote_code", "auto_map") and bool(value)
+    return from_elsewhere or is_own_code or _is_kernel(key, value)
+
+
+def _refuse_code(file: Path, keys: list[str]) -> None:
+    if keys:
+        raise MisdError(
+            f"{file} sets {keys[0]}, and a model's files may not choose code to run; remove that "
+            "setting, or use another model"
+        )
+
+
+def _check_tokeniser(folder: Path) -> None:
+    """Without one, transformers makes an empty one, and every prompt reads the same."""
+    if not any(all(any(folder.glob(name)) for name in names) for names in _VOCABULARIES):
+        raise MisdError(
+            f"{folder} lacks its tokeniser; copy the original model's tokenizer files there, or "
+            "save them with processor.save_pretrained"
+        )
