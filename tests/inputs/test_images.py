@@ -1,15 +1,21 @@
+import io
+
+import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from misd import MisdError
+from misd import MisdError, MisdWarning
 from misd.inputs import images
+from misd.inputs.image_set import OWN_IMAGES, ImageSet, Split
 from misd.inputs.images import decode
 from misd.inputs.names import to_words
-from misd.inputs.pictures import named_pictures
+from misd.inputs.pictures import in_rgb, named_pictures
 from tests.support.made_up import saved
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
@@ -54,7 +60,7 @@ def test_too_many_pixels_are_refused(monkeypatch):
 
 
 @given(
-    st.sampled_from(["PNG", "JPEG", "GIF", "BMP", "WEBP"]),
+    st.sampled_from(["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"]),
     st.integers(0, 200),
     st.binary(max_size=8),
 )
@@ -91,3 +97,112 @@ def test_normalised_pixels_are_refused():
 )
 def test_folder_names_become_words(name, words):
     assert to_words(name) == words
+
+
+RAMP = np.linspace(0, 1, 256).reshape(16, 16)
+COLOURS = np.stack([RAMP, RAMP.T, 1 - RAMP], 2)
+
+
+def tiff(pixels, **options):
+    tifffile.imwrite(file := io.BytesIO(), pixels, **options)
+    return file.getvalue()
+
+
+def spoilt(pixels, value):
+    pixels = pixels.copy()
+    pixels[0, 0] = value
+    return pixels
+
+
+def twelve_bits(pixels):
+    return (pixels * 4095).astype("u2")
+
+
+DEEP = {
+    "12 bits": (saved(Image.fromarray(twelve_bits(RAMP))), RAMP),
+    "a hot pixel": (saved(Image.fromarray(spoilt(twelve_bits(RAMP), 65535))), RAMP),
+    "12 bits of colour": (imagecodecs.png_encode(twelve_bits(COLOURS)), COLOURS),
+    "dark, from 8 bits": (tiff((RAMP * 51).astype("u2") * 257), RAMP / 5),
+    "infinity": (tiff(spoilt(RAMP.astype("f4"), np.inf)), RAMP),
+    "NaN": (tiff(spoilt(RAMP, np.nan)), RAMP),
+    "no data": (tiff(np.where(RAMP < 0.01, -9999, RAMP)), RAMP),
+    "past 1": (tiff(RAMP * 3), RAMP),
+    "signed": (tiff((RAMP * 3000 - 1000).astype("i2")), RAMP),
+    "white is 0": (tiff(twelve_bits(RAMP), photometric="miniswhite"), 1 - RAMP),
+    "float colour": (tiff(COLOURS, photometric="rgb", compression="lzw"), COLOURS),
+    "three bands": (
+        tiff(twelve_bits(COLOURS).transpose(2, 0, 1), photometric=1, planarconfig="separate"),
+        COLOURS,
+    ),
+    "RGB among 5": (
+        tiff(COLOURS[..., [0, 1, 2, 0, 0]], photometric="rgb", extrasamples=[0, 0], planarconfig=1),
+        COLOURS,
+    ),
+    "turned": (tiff(RAMP, extratags=[(274, "H", 1, 3)]), RAMP[::-1, ::-1]),
+}
+
+
+@pytest.mark.parametrize("case", DEEP)
+def test_deep_pixels_give_the_picture_that_a_person_sees(case):
+    content, expected = DEEP[case]
+    difference = np.asarray(decode(content)) - 255 * np.atleast_3d(expected)
+    assert np.abs(difference[1:]).max() < 3.5
+    assert images.reading_of(content)
+
+
+def test_a_deep_array_is_scaled_as_its_file_is():
+    [(_, picture)] = named_pictures(twelve_bits(COLOURS))
+    assert picture.tobytes() == decode(DEEP["12 bits of colour"][0]).tobytes()
+
+
+def test_bands_are_not_guessed():
+    with pytest.raises(MisdError, match="5 bands"):
+        decode(tiff(np.ones((8, 8, 5), "f4"), photometric="minisblack", planarconfig="contig"))
+
+
+def test_heic_is_read():
+    pillow_heif.from_pillow(Image.new("RGB", (64, 48), (200, 40, 40))).save(file := io.BytesIO())
+    image = decode(file.getvalue())
+    assert (image.size, image.getpixel((9, 9))) == ((64, 48), pytest.approx((200, 40, 40), abs=4))
+
+
+LINEAR = imagecodecs.cms_profile(
+    "rgb",
+    whitepoint=[0.3127, 0.329, 1],
+    primaries=[0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1],
+    gamma=1.0,
+)
+
+
+@pytest.mark.parametrize(
+    ("mode", "profile", "expected"),
+    [
+        ("RGB", LINEAR, 128),
+        ("RGBA", LINEAR, 128),
+        ("L", imagecodecs.cms_profile("gray", gamma=1.0), 128),
+        ("RGB", imagecodecs.cms_profile("srgb"), 55),
+        ("RGB", b"damaged", 55),
+    ],
+    ids=["linear", "with alpha", "grey", "sRGB", "damaged"],
+)
+def test_a_colour_profile_is_applied_once(mode, profile, expected):
+    content = saved(Image.new("L", (4, 4), 55).convert(mode), icc_profile=profile)
+    for image in (in_rgb(decode(content)), in_rgb(Image.open(io.BytesIO(content)).copy())):
+        assert image.getpixel((0, 0)) == pytest.approx([expected] * 3, abs=1)
+
+
+@pytest.mark.parametrize(("source", "expected"), [("github.com/a/b", 55), (OWN_IMAGES, 128)])
+def test_the_catalogs_images_are_fed_as_published(tmp_path, source, expected):
+    split = Split.of([saved(Image.new("RGB", (4, 4), (55,) * 3), "JPEG", icc_profile=LINEAR)], [0])
+    ImageSet("a", ["a"], split, split, source).save(tmp_path)
+    [content] = ImageSet.load(tmp_path).with_pool(None).test
+    assert decode(content).getpixel((0, 0))[0] == pytest.approx(expected, abs=1)
+    assert bool(images.reading_of(content)) == (expected != 55)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF", "PNG", "WEBP"])
+def test_further_frames_are_not_dropped_unsaid(tmp_path, kind):
+    assert not images.reading_of(saved(NOISE)) + images.reading_of(saved(NOISE, "JPEG"))
+    (tmp_path / "a").write_bytes(saved(NOISE, kind, save_all=True, append_images=[NOISE.rotate(9)]))
+    with pytest.warns(MisdWarning, match="a has 2 frames or pages"):
+        list(named_pictures(tmp_path))

@@ -1,15 +1,16 @@
 """Find the image files in folders, and pass over what operating systems and notebooks leave."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from misd.errors import MisdError, warn
-from misd.inputs.images import MAX_IMAGE_BYTES, looks_like_image
+from misd.inputs.images import MAX_IMAGE_BYTES, looks_like_image, warn_of_frames
 
-# HEIC and the like are listed so that they are reported as unreadable, not passed over.
+# SVG and the like are listed so that they are reported as unreadable, not passed over.
 _SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
-_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".jp2", ".heic", ".heif", ".jxl", ".svg", ".dng", ".cr2"}
+_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".jp2", ".heic", ".heif", ".hif"}
+_SUFFIXES |= {".jxl", ".svg", ".dng", ".cr2", ".dcm"}
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__"}
 _LITTER |= {"$recycle.bin", "system volume information", "@eadir"}
 
@@ -24,19 +25,27 @@ def entries(folder: Path) -> list[Path]:
     ]
 
 
+def has_image_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES or (path.is_file() and looks_like_image(path))
+    return has_image_suffix(path) or (path.is_file() and looks_like_image(path))
 
 
-def find_images(*places: Path) -> list[Path]:
-    """Named files as they are, and the images under named folders, however deep."""
+def find_images(*places: Path, beside: Container[str] = ()) -> list[Path]:
+    """Named files as they are, and the images under named folders, however deep.
+
+    Other files are warned of, but for those whose names are expected `beside` the images.
+    """
     found, others = list[Path](), list[Path]()
     for place in places:
         if not place.is_dir():
             found.append(place)
             continue
         for path in _walk(place, frozenset()):
-            (found if is_image(path) else others).append(path)
+            if path.name not in beside:
+                (found if is_image(path) else others).append(path)
     if others:
         message = f"passed over {len(others)} file(s) that are no images, such as {others[0]}"
         warn(message)
@@ -56,6 +65,8 @@ def read_image(path: Path) -> bytes | MisdError:
             return MisdError("no such file")
         if path.stat().st_size > MAX_IMAGE_BYTES:
             return MisdError(f"larger than {MAX_IMAGE_BYTES >> 30} GiB; scale it down")
-        return path.read_bytes()
+        content = path.read_bytes()
     except OSError as error:
         return MisdError(error.strerror)
+    warn_of_frames(path, content)
+    return content

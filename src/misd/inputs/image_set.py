@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from misd.inputs.images import AsPublished
 from misd.storage.files import atomic, write_json
 
 _ROWS_A_GROUP = 256
+OWN_IMAGES = "the user's own images"
+"""How the `source` of a set that is not the catalog's starts."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Split:
             lambda wanted: self.read([kept[row] for row in wanted]),
             None if self.groups is None else self.groups[kept],
         )
+
+    def as_published(self) -> "Split":
+        return replace(self, read=lambda rows: map(AsPublished, self.read(rows)))
 
     @staticmethod
     def of(images: Sequence[bytes], labels: Iterable[int]) -> "Split":
@@ -88,6 +94,8 @@ class ImageSet:
     def load(folder: Path) -> "ImageSet":
         about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
         train, test = (_read_split(folder / f"{split}.parquet") for split in ("train", "test"))
+        if not about["source"].startswith(OWN_IMAGES):
+            train, test = train.as_published(), test.as_published()
         return ImageSet(train=train, test=test, **about)
 
 

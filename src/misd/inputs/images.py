@@ -6,20 +6,29 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from misd.errors import MisdError, one_line
+from misd.errors import MisdError, one_line, warn
+from misd.inputs.colour import in_srgb
+from misd.inputs.depth import to_eight_bits
 
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 1 << 30
 BACKGROUND = "white"
 # Pillow would hand EPS to Ghostscript, which runs it as a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+_JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_BITS_A_SAMPLE, _SAMPLE_FORMAT, _PHOTOMETRIC, _BANDS = 258, 339, 262, 277  # TIFF's tags
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\b"), 0)
+
+
+class AsPublished(bytes):
+    """A file of a catalog's dataset. The papers feed those without their colour profiles."""
 
 
 @contextmanager
@@ -43,47 +52,116 @@ def decode(content: bytes, side: int | None = None) -> Image.Image:
         raise MisdError("the file is empty")
     try:
         with _pillow_quiet():
-            image = Image.open(io.BytesIO(content), formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if side:
-                scale = side / max(image.size)
-                image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-            image.load()
+            image = _load(content, side)
+            if isinstance(content, AsPublished):
+                image.info.pop("icc_profile", None)
             return to_rgb(image)
+    except MisdError:
+        raise
     except Image.DecompressionBombError as error:
         raise MisdError(f"more than {MAX_PIXELS:,} pixels; scale it down") from error
     except UnidentifiedImageError as error:
-        raise MisdError(f"not an image in a known format ({', '.join(_FORMATS)})") from error
-    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        if content.startswith((_JPEG, _PNG, *_TIFF)):
+            raise MisdError("damaged, or a rare variant of its format; save it again") from error
+        raise MisdError(
+            f"not an image in a known format ({', '.join(_FORMATS)}, HEIC); convert it to one"
+        ) from error
+    except Exception as error:  # the decoders raise many kinds on damaged files
         raise MisdError(f"damaged image: {one_line(error)}") from error
+
+
+def _load(content: bytes, side: int | None) -> Image.Image:
+    if content.startswith(_TIFF) and not _is_plain_tiff(content):
+        from misd.inputs.deep_images import read_tiff
+
+        if deep := read_tiff(content, MAX_PIXELS):
+            return deep
+    image = _open(content)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if side:
+        scale = side / max(image.size)
+        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+    image.load()
+    if _is_deep_png(content) and not image.mode.startswith("I"):
+        from misd.inputs.deep_images import read_png
+
+        return read_png(content, image)
+    return image
+
+
+def _open(content: bytes) -> Image.Image:
+    formats = (*_FORMATS, _heif()) if content[4:8] == b"ftyp" else _FORMATS
+    return Image.open(io.BytesIO(content), formats=formats)
+
+
+@cache
+def _heif() -> str:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    return "HEIF"
+
+
+def _is_deep_png(content: bytes) -> bool:
+    return content.startswith(_PNG) and content[24:25] == b"\x10"
+
+
+def _is_plain_tiff(content: bytes) -> bool:
+    """Whether Pillow reads it right: it drops the low bits of deep colour, and grey's bands."""
+    try:
+        tags = cast(Any, _open(content)).tag_v2
+    except UnidentifiedImageError:
+        return False
+    is_bytes = max(tags.get(_BITS_A_SAMPLE, [1])) <= 8 and max(tags.get(_SAMPLE_FORMAT, [1])) == 1
+    return is_bytes and (tags.get(_PHOTOMETRIC, 0) > 1 or tags.get(_BANDS, 1) == 1)
+
+
+def reading_of(content: bytes) -> bytes:
+    """For a cache's key: empty where `decode` gives what it has always given."""
+    if content.startswith(_JPEG):
+        is_plain = b"ICC_PROFILE\0" not in content
+    else:
+        is_plain = content.startswith(_PNG) and b"iCCP" not in content and not _is_deep_png(content)
+    return b"" if is_plain or isinstance(content, AsPublished) else b"profiles and depths:"
+
+
+def warn_of_frames(name: object, content: bytes) -> None:
+    # A JPEG's other frames are previews and depth maps.
+    if content.startswith(_JPEG) or (content.startswith(_PNG) and b"acTL" not in content):
+        return
+    frames = 1
+    with suppress(Exception), _pillow_quiet():  # `decode` will name the damage
+        if content.startswith(_TIFF):
+            from misd.inputs.deep_images import tiff_pages
+
+            frames = tiff_pages(content)
+        else:
+            frames = getattr(_open(content), "n_frames", 1)
+    if frames > 1:
+        warn(f"{name} has {frames} frames or pages, and only the first counts; save each as a file")
 
 
 def looks_like_image(path: Path) -> bool:
     """By its first bytes, for a file whose name does not say."""
     try:
-        with _pillow_quiet(), Image.open(path, formats=_FORMATS):
+        with _pillow_quiet(), Image.open(path, formats=(*_FORMATS, _heif())):
             return True
     except Exception:  # Pillow raises many kinds on other files
         return False
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
+    """A copy, upright, in 8 bits of sRGB, and on the background."""
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
+        image = Image.fromarray(to_eight_bits(np.asarray(image)))
+    if profile and isinstance(profile, bytes):
+        image = in_srgb(image, profile)
     if image.has_transparency_data:
         backdrop = Image.new("RGBA", image.size, BACKGROUND)
         image = Image.alpha_composite(backdrop, image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit image white."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    peak = values.max()
-    if image.mode.startswith("I;16") or peak > 255:
-        white = max(65535, peak)
-    else:
-        white = 1 if image.mode == "F" and peak <= 1 else 255
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    image = image.convert("RGB")
+    image.info.pop("icc_profile", None)
+    return image

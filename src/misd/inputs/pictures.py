@@ -9,8 +9,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from misd.errors import MisdError, one_line
+from misd.inputs.depth import to_eight_bits
 from misd.inputs.image_files import find_images, read_image
-from misd.inputs.images import to_rgb
+from misd.inputs.images import to_rgb, warn_of_frames
 
 Picture = bytes | Image.Image | MisdError
 """An image file's content, a decoded image, or the reason why it could not be read."""
@@ -24,8 +25,11 @@ def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
     for position, image in enumerate([images] if _is_single(images) else images):  # type: ignore[arg-type]
         if isinstance(image, str | os.PathLike):
             yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
-        elif isinstance(image, bytes | Image.Image):
-            yield str(position), image if isinstance(image, bytes) else _loaded(image)
+        elif isinstance(image, bytes):
+            warn_of_frames(f"image {position}", image)
+            yield str(position), image
+        elif isinstance(image, Image.Image):
+            yield str(position), _loaded(image)
         else:
             yield str(position), _from_array(image)
 
@@ -35,7 +39,7 @@ def in_rgb(picture: Picture) -> Picture:
     if not isinstance(picture, Image.Image):
         return picture
     is_rgb = type(picture) is Image.Image and picture.mode == "RGB"
-    is_plain = is_rgb and not picture.has_transparency_data
+    is_plain = is_rgb and not (picture.has_transparency_data or picture.info.get("icc_profile"))
     is_upright = is_plain and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
     return picture if is_upright else _loaded(picture)
 
@@ -72,8 +76,10 @@ def _from_array(image: Any) -> Image.Image:
             f"an image must be a path, a PIL image, or numbers of shape H x W, H x W x C or "
             f"C x H x W, not {pixels.dtype} of shape {pixels.shape}"
         )
+    if pixels.dtype == np.uint16:
+        return Image.fromarray(to_eight_bits(pixels))
     is_share = pixels.dtype.kind in "bf" and pixels.max() <= 1.001
-    white = 65535 if pixels.dtype == np.uint16 else 1 if is_share else 255
+    white = 1 if is_share else 255
     if not (pixels.min() >= -0.001 and pixels.max() <= white + 0.001):
         raise MisdError(
             f"pixels run from {pixels.min():g} to {pixels.max():g}; pass them from 0 to 1 or 0 "

@@ -1,0 +1,68 @@
+"""The TIFF and PNG files that Pillow refuses or cuts to 8 bits: many bands, or deep colour."""
+
+import io
+import logging
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from misd.errors import MisdError
+from misd.inputs.depth import to_eight_bits
+
+MAX_DEEP_BYTES = 2 << 30
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs what we then report
+
+
+def read_png(content: bytes, opened: Image.Image) -> Image.Image:
+    pixels = imagecodecs.png_decode(content)
+    colours = 3 if pixels.shape[2] >= 3 else 1
+    image = _image(pixels, colours, has_alpha=pixels.shape[2] > colours)
+    image.info = {key: value for key, value in opened.info.items() if key != "transparency"}
+    return image
+
+
+def read_tiff(content: bytes, max_pixels: int) -> Image.Image | None:
+    """The first page, if it is grey or RGB."""
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        page: Any = file.pages.first
+        if page.photometric > PHOTOMETRIC.RGB:
+            return None
+        if page.imagewidth * page.imagelength > max_pixels:
+            raise Image.DecompressionBombError
+        has_alpha = any(extra in _ALPHAS for extra in page.extrasamples[:1])
+        colours = 3 if page.photometric == PHOTOMETRIC.RGB else page.samplesperpixel - has_alpha
+        if colours not in (1, 3):
+            raise MisdError(
+                f"a TIFF of {page.samplesperpixel} bands, which does not say which are red, green "
+                "and blue; save those three, such as with gdal_translate -b 3 -b 2 -b 1"
+            )
+        if page.nbytes > MAX_DEEP_BYTES:
+            raise MisdError(f"it unpacks to more than {MAX_DEEP_BYTES >> 30} GiB; scale it down")
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        pixels = np.moveaxis(planes[..., 0], 0, 2) if len(planes) > 1 else planes[0]
+        image = _image(pixels, colours, has_alpha, page.photometric == PHOTOMETRIC.MINISWHITE)
+        image.info["icc_profile"] = page.iccprofile
+        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+        return image
+
+
+def tiff_pages(content: bytes) -> int:
+    """Overviews and masks are no pictures of their own."""
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        pages: Any = file.pages
+        return sum(not (page.is_reduced or page.is_mask) for page in pages)
+
+
+def _image(pixels: np.ndarray, colours: int, has_alpha: bool, invert: bool = False) -> Image.Image:
+    shown = pixels[..., :colours]
+    shown = shown if shown.dtype == np.uint8 else to_eight_bits(shown)
+    shown = 255 - shown if invert else shown
+    image = Image.fromarray(shown[..., 0] if colours == 1 else shown)
+    if has_alpha:
+        image.putalpha(Image.fromarray(to_eight_bits(pixels[..., colours])))
+    return image
