@@ -70,3 +70,7 @@ def test_each_fault_ends_well(kind, tmp_path):
                 assert "\n" not in failed["error"]
                 faults.clear()
                 assert ask(f"owner/with-{fault}") == {"value": expected}, fault
+    if kind == "dataset":  # as on a cluster's other nodes
+        offline = {"env": environment | {"HF_HUB_OFFLINE": "1"}, "input": "owner/with-cut\n"}
+        said = subprocess.check_output(command, text=True, cwd=tmp_path, **offline)
+        assert json.loads(said) == {"value": expected}

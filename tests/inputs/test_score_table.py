@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from misd import MisdError
+from misd.inputs import score_table
 from misd.inputs.score_table import read_scores
 
 AS_SAVED = {
@@ -60,3 +61,21 @@ def test_a_garbled_file_is_read_or_refused(tmp_path, content, place, junk):
         assert len(score) == len(correct) > 0
     except MisdError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("way", ["clean", "excel", "joined"])
+def test_too_many_rows_are_refused(tmp_path, monkeypatch, way):
+    monkeypatch.setattr(score_table, "MAX_SCORES", 1)
+    (tmp_path / "s.csv").write_bytes(AS_SAVED[way])
+    with pytest.raises(MisdError, match="more than 1 rows"):
+        read_scores(tmp_path / "s.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['"","confidence","correct"\n"1",0.9,TRUE\n"2",0.25,F', "score;correct\r\n0,9;1\r\n0,25;0"],
+)
+def test_what_programs_write_takes_the_fast_way(tmp_path, monkeypatch, text):
+    monkeypatch.delattr(score_table, "_read_any")
+    (tmp_path / "s.csv").write_bytes(text.encode("utf-8-sig"))
+    assert read(tmp_path / "s.csv") == [[0.9, 0.25], [True, False]]

@@ -4,6 +4,7 @@ import inspect
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
 from typing import Any, Self
 
@@ -124,7 +125,9 @@ class Detector:
         labelled images, drawn like those to come, on which the threshold is certified: a source, or
         a tuple of images, labels and any logits.
         """
-        source = any_source(images, labels, is_matrix(images), logits, groups)
+        source = any_source(
+            images, labels, is_matrix(images), logits, groups, False, self.label_column
+        )
         return self.fit_sources(source, calibration=calibration)
 
     def fit_embeddings(self, embeddings: Embeddings | PathLike) -> Self:
@@ -136,12 +139,13 @@ class Detector:
     ) -> Self:
         """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
         goal, template = self._goal(), check_template(self.template)
-        given, more = [s if isinstance(s, Source) else read_source(s) for s in sources], []
+        read = partial(read_source, label_column=self.label_column)
+        given, more = [s if isinstance(s, Source) else read(s) for s in sources], []
         if isinstance(calibration, tuple | list):
             images, labels, logits = (*calibration, None)[:3]
             more = [any_source(images, labels, is_matrix(images), logits, to_test=True)]
         elif calibration is not None:
-            more = [read_source(calibration)]
+            more = [read(calibration)]
         weights, blind = anchored(self.weights or ""), self.method == "label-free"
         embedders: list[Embedder] = []
 
@@ -270,7 +274,8 @@ class Detector:
         """On images that it was not fitted on. Of a source with splits, those are the test rows."""
         fitted, takes_logits = self.fitted, self.fitted.sees.takes_logits
         labels = None if labels is None else self._named(labels)
-        source = any_source(images, labels, self._are_features(images), logits, to_test=True)
+        are_features = self._are_features(images)
+        source = any_source(images, labels, are_features, logits, None, True, self.label_column)
         if data := source.embeddings:
             about = (data.backbone, data.provenance, data.class_names, data.text_features)
             self.require_same_model(*about)

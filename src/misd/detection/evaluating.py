@@ -17,6 +17,7 @@ from misd.detection.opinions import Opinion
 from misd.detection.scorecard import Scorecard
 from misd.detection.sources import Source, stacked
 from misd.errors import MisdError, warn
+from misd.inputs.collection import warn_of_two_labels
 from misd.inputs.names import NO_CLASS
 from misd.metrics.calibration import ece
 from misd.metrics.ranking import ranking_metrics
@@ -86,6 +87,7 @@ def evaluate(fitted: Fitted, source: Source) -> Evaluation:
             warn(f"no label is a class of the detector, such as {classes[0]!r}")
         warn(f"{len(strange)} label(s), such as {strange[0]!r}, count as no known class")
     rows, parts, flaw = source.rows, [], ""
+    warn_of_two_labels((hash(np.asarray(r.vector).tobytes()), r.name, r.label) for r in rows)
     number = {label: at for at, label in enumerate(classes)}
     labels = np.array([number.get(str(row.label), -1) for row in rows])
     if fitted.known:

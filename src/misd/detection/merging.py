@@ -7,6 +7,7 @@ import numpy as np
 from misd.detection.known import Lookup, directions
 from misd.detection.labelled import Role
 from misd.detection.sources import Row, Source
+from misd.inputs.collection import warn_of_two_labels
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +32,7 @@ def merge(sources: list[Source]) -> Merged:
     labelled, overridden = list[Entry](), list[tuple[str, str, str]]()
     for source in sources:
         later, kept = _distinct([row for row in source.rows if row.label is not None]), []
+        warn_of_two_labels((hash(_key(e.row)[1]), e.row.name, e.row.label) for e in later)
         places = _places([entry.row for entry in labelled], [entry.row for entry in later])
         for earlier, place in zip(labelled, places, strict=True):
             if place < 0:

@@ -66,11 +66,13 @@ class Source:
             row.label = None
 
 
-def read_source(source: Embeddings | PathLike, to_test: bool = False) -> Source:
+def read_source(
+    source: Embeddings | PathLike, to_test: bool = False, label_column: str | None = None
+) -> Source:
     """Where a source has splits, it gives the test rows if they are wanted, and else the others."""
     if isinstance(source, Embeddings) or str(source).lower().endswith(".npz"):
         return read_embeddings(source, to_test)
-    items = read_collection(source).items
+    items = read_collection(source, label_column).items
     wanted = [item for item in items if item.is_test == to_test] or items
     return Source(str(source), [Row.of(item) for item in wanted])
 
@@ -116,10 +118,11 @@ def any_source(
     logits: Any = None,
     groups: Iterable[Any] | None = None,
     to_test: bool = False,
+    label_column: str | None = None,
 ) -> Source:
     """As Python gives it: images or features with their labels, or one source alone."""
     if labels is None and isinstance(images, Embeddings | str | os.PathLike):
-        source = read_source(images, to_test)
+        source = read_source(images, to_test, label_column)
         _beside(source.rows, as_array(logits), None if groups is None else plain_labels(groups))
         return source
     given = None if labels is None else plain_labels(labels)

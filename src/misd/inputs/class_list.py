@@ -1,5 +1,6 @@
 """Which classes there are, and the words that stand for each in the prompt."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -7,27 +8,22 @@ from pathlib import Path
 
 from misd.embeddings import MAX_CLASSES
 from misd.errors import MisdError, warn
+from misd.inputs.class_file import WORDNET_ID, read_class_file, read_typed
 from misd.inputs.names import match_key, to_words
-from misd.inputs.spreadsheet import read_text
 
 ClassNames = Sequence[str] | Mapping[str, str] | Mapping[int, str]
 """Names, or for each label the words to use for it."""
+_CODE = re.compile(rf"{WORDNET_ID}|(c|class|label|category)? ?\d+|.*\\ ?udc[89a-f].*")
+_ABSENT_NAMED = 5
 
 
 def parse_class_names(text: str) -> ClassNames:
-    """`cat,dog`, `AnnualCrop=crop land,...`, or a file with one such entry a line."""
-    if len(text) < 250 and Path(text).is_file():
-        lines = read_text(Path(text)).splitlines()
-        parts = lines[0].split(",") if len(lines) == 1 else lines
-    elif text.endswith((".txt", ".csv")):
+    """`cat,dog`, `AnnualCrop=crop land,...`, or a file that lists the classes."""
+    if os.path.isfile(text):
+        return read_class_file(Path(text))
+    if text.lower().endswith((".txt", ".csv", ".tsv", ".json", ".yaml", ".yml", ".xlsx", ".names")):
         raise MisdError(f"{text}: no such file")
-    else:
-        parts = text.split(",")
-    names = [name for part in parts if (name := part.strip().strip('"').strip())]
-    if not any("=" in name for name in names):
-        return names
-    pairs = (name.partition("=") for name in names)
-    return {label.strip(): words.strip() or to_words(label) for label, _, words in pairs}
+    return read_typed(text)
 
 
 def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str, str]:
@@ -46,9 +42,18 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
             f"found {len(words)} class(es), but it takes 2 to {MAX_CLASSES:,}; put each class's "
             "images in a folder of their own, or name the classes with --classes"
         )
-    for name in sorted(set(words) - set(labels)) if labels else ():
+    absent = sorted(set(words) - set(labels)) if labels else []
+    for name in absent[:_ABSENT_NAMED]:
         hint = "".join(f" (did you mean {c!r}?)" for c in get_close_matches(name, labels, 1))
         warn(f"the class {name!r} has no images{hint}")
+    if absent[_ABSENT_NAMED:]:
+        warn(f"nor have {len(absent) - _ABSENT_NAMED:,} more classes")
+    codes = [label for label, text in words.items() if _CODE.fullmatch(text)]
+    if codes and sorted(words.values()) != list("0123456789"):
+        warn(
+            f"{len(codes):,} class name(s), such as {codes[0]!r}, may mean nothing in a prompt; "
+            "give their words with --classes LABEL=WORDS, or in a file"
+        )
     owners: dict[str, str] = {}
     for label, text in words.items():
         if (other := owners.setdefault(text.lower(), label)) != label:
@@ -60,7 +65,8 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
 
 
 def _from_list(labels: list[str], names: list[str], label_of: dict[str, str]) -> dict[str, str]:
-    matched = [label_of.get(match_key(name)) for name in names]
+    exact = set(labels)  # C++ and C# have one key
+    matched = [name if name in exact else label_of.get(match_key(name)) for name in names]
     if set(labels) <= set(matched):
         return {label or name: to_words(name) for label, name in zip(matched, names, strict=True)}
     # Sorted as text, 10 would come before 2.

@@ -1,7 +1,8 @@
 """A user's own images: class folders, a table of path and label, or a hub dataset."""
 
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,14 +12,15 @@ from misd.errors import MisdError, one_line, warn
 from misd.inputs import hub_source
 from misd.inputs.image_files import entries, find_images, is_image, read_image
 from misd.inputs.image_set import Split
-from misd.inputs.label_table import read_label_table
+from misd.inputs.images import warn_of_frames
+from misd.inputs.label_table import has_label_columns, read_label_table
 from misd.inputs.locations import RowReference as RowReference
 from misd.inputs.locations import row_reference as row_reference
 from misd.inputs.names import NO_CLASS, to_label
+from misd.inputs.splits import is_split, is_test_split
 from misd.storage.files import PathLike
 
-_POOL_SPLITS = ("train", "training", "val", "valid", "validation")
-_TEST_SPLITS = ("test", "testing")
+_METADATA = ("metadata.csv", "metadata.jsonl")
 
 
 class Item(NamedTuple):
@@ -42,21 +44,21 @@ class Collection:
         return sorted({item.label for item in self.items if item.label is not None} - {NO_CLASS})
 
 
-def read_collection(source: PathLike) -> Collection:
+def read_collection(source: PathLike, label_column: str | None = None) -> Collection:
     path = Path(source)
     if path.is_file():
-        name, items = path.stem, _from_table(path)
+        name, items = path.stem, _from_table(path, label_column)
     elif path.is_dir() and not _is_hub_layout(path):
-        name, items = path.resolve().name, _from_folders(path)
+        name, items = path.resolve().name, _from_folders(path, label_column)
     elif path.is_dir():
-        name, items = path.resolve().name, _from_hub(str(path))
+        name, items = path.resolve().name, _from_hub(str(path), label_column)
     elif re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not path.parent.is_dir():
-        name, items = str(source), _from_hub(str(source))
+        name, items = str(source), _from_hub(str(source), label_column)
     else:
         raise MisdError(f"{source}: no such file or folder")
     if not items:
         raise MisdError(f"{source} holds no images")
-    return Collection(name, items)
+    return Collection(to_label(name), items)
 
 
 def file_items(paths: Iterable[Path], label: str | None, is_test: bool = False) -> list[Item]:
@@ -64,32 +66,81 @@ def file_items(paths: Iterable[Path], label: str | None, is_test: bool = False) 
     return [Item(str(path), partial(read_image, path), label, is_test) for path in paths]
 
 
+def warn_of_two_labels(images: Iterable[tuple[Hashable, str, str | None]]) -> None:
+    """Each image comes as its content, its name and its label."""
+    firsts, clashes = dict[Hashable, tuple[str, str | None]](), dict[Hashable, str]()
+    for content, name, label in images:
+        other_name, other = firsts.setdefault(content, (name, label))
+        if other != label:
+            clashes[content] = f"{other_name} as {other!r} and {name} as {label!r}"
+    if clashes:
+        warn(
+            f"{len(clashes):,} image(s) have two labels, such as {min(clashes.values())}; "
+            "keep the right one"
+        )
+
+
 def _is_hub_layout(folder: Path) -> bool:
     return any(folder.glob("[!.]*.parquet")) or any(folder.glob("data/[!.]*.parquet"))
 
 
-def _from_folders(folder: Path, is_test: bool = False) -> list[Item]:
+def _from_folders(folder: Path, label_column: str | None, is_test: bool = False) -> list[Item]:
     """Each subfolder is a class. Images beside them are unlabelled."""
     listed = entries(folder)
     folders = [path for path in listed if path.is_dir()]
     items = file_items((p for p in listed if not p.is_dir() and is_image(p)), None, is_test)
-    splits = [path for path in folders if path.name.lower() in (*_POOL_SPLITS, *_TEST_SPLITS)]
-    # A lone `train` among other folders is a class of vehicles, unless it holds class folders.
-    are_splits = splits == folders or any(sum(p.is_dir() for p in entries(s)) > 1 for s in splits)
+    splits = [path for path in folders if is_split(path.name)]
+    # A lone `train` among other folders is a class of vehicles, unless it holds classes itself.
+    are_splits = splits == folders or any(map(_holds_classes, splits))
     for path in folders:
         if not are_splits:
-            items += file_items(find_images(path), path.name, is_test)
+            found = file_items(find_images(path, beside=_METADATA), path.name, is_test)
+            items += _with_metadata(path, found, label_column)
         elif path in splits:
-            items += _from_folders(path, path.name.lower() in _TEST_SPLITS)
+            items += _from_folders(path, label_column, is_test or is_test_split(path.name))
         else:
             warn(f"{path} is no split, and is passed over")
-    return items
+    return _with_metadata(folder, items, label_column)
 
 
-def _from_table(table: Path) -> list[Item]:
+def _holds_classes(folder: Path) -> bool:
+    listed = entries(folder)
+    return sum(path.is_dir() for path in listed) > 1 or any(p.name in _METADATA for p in listed)
+
+
+def _with_metadata(folder: Path, items: list[Item], label_column: str | None) -> list[Item]:
+    """A table in the folder, as the hub's `imagefolder` has it, gives the labels."""
+    table = next((folder / name for name in _METADATA if (folder / name).is_file()), None)
+    if not table:
+        return items
+    has_labels = has_label_columns(table, label_column)
+    found = {os.path.abspath(item.name): item for item in items}
+    listed = _from_table(table, label_column) if has_labels else []
+    rows = [(row, found.get(os.path.abspath(row.name))) for row in listed]
+    if not any(item for _, item in rows):
+        warn(
+            f"{table} is passed over, since it gives no image there a {label_column or 'label'}; "
+            "check its file_name column, or name another with --label-column"
+        )
+        return items
+    # Where the table only numbers the class folders, their names say more.
+    pairs = {(row.label or "", item and item.label) for row, item in rows}
+    numbers, names = {number for number, _ in pairs}, {name for _, name in pairs if name}
+    keeps_names = all(map(str.isdecimal, numbers)) and 1 < len(pairs) == len(numbers) == len(names)
+    in_table = {item.name for _, item in rows if item}
     return [
-        Item(name, partial(_read_named, name), label, split in _TEST_SPLITS, group, audit)
-        for name, label, split, group, audit in read_label_table(table)
+        row._replace(
+            label=item.label if item and keeps_names else row.label,
+            is_test=row.is_test or bool(item and item.is_test),
+        )
+        for row, item in rows
+    ] + [i if keeps_names else i._replace(label=None) for i in items if i.name not in in_table]
+
+
+def _from_table(table: Path, label_column: str | None) -> list[Item]:
+    return [
+        Item(name, partial(_read_named, name), label, is_test_split(split), group, audit)
+        for name, label, split, group, audit in read_label_table(table, label_column)
     ]
 
 
@@ -99,9 +150,9 @@ def _read_named(name: str) -> bytes | MisdError:
     return read_image(Path(name))
 
 
-def _from_hub(location: str) -> list[Item]:
+def _from_hub(location: str, label_column: str | None) -> list[Item]:
     try:
-        splits, names = hub_source.read_splits(location, wanted=(*_POOL_SPLITS, *_TEST_SPLITS))
+        splits, names = hub_source.read_splits(location, None, is_split, label_column)
     except MisdError:
         raise
     except Exception as error:  # the hub client and pyarrow each raise their own kinds
@@ -112,14 +163,19 @@ def _from_hub(location: str) -> list[Item]:
     return [
         Item(
             f"{location}, {name} row {row}",
-            partial(_read_row, split, row),
+            partial(_read_row, location, split, row),
             None if label < 0 else names[label] if names else str(label),
-            name in _TEST_SPLITS,
+            is_test_split(name),
         )
         for name, split in splits.items()
         for row, label in enumerate(split.labels)
     ]
 
 
-def _read_row(split: Split, row: int) -> bytes:
-    return next(split.read([row]))
+def _read_row(location: str, split: Split, row: int) -> bytes | MisdError:
+    try:
+        content = next(split.read([row]))
+    except MisdError as error:
+        return error
+    warn_of_frames(f"{location}, row {row},", content)
+    return content

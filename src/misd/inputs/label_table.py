@@ -1,20 +1,30 @@
 """A table of `path` and `label`, with any of `split`, `group` and `audit`."""
 
+import os
 import unicodedata
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from misd.errors import MisdError, warn
-from misd.inputs.locations import locate
+from misd.inputs.bare_names import folder_of, with_suffixes
+from misd.inputs.locations import locate, row_reference
 from misd.inputs.names import to_label
-from misd.inputs.spreadsheet import Columns, read_records, truth
+from misd.inputs.splits import is_split
+from misd.inputs.spreadsheet import (
+    Columns,
+    NoHeaderError,
+    Record,
+    has_columns,
+    heading,
+    read_records,
+    truth,
+)
 from misd.storage.files import undo_inert
 
-_COLUMNS = {
-    "path": ["filepath", "imagepath", "filename", "file", "image"],
-    "label": ["class", "classname", "category"],
-}
+_PATHS = "filepath imagepath filename file image imagefile imagename imageid img imgpath id"
+_COLUMNS = {"path": _PATHS.split(), "label": ["class", "classname", "category", "labels", "target"]}
 _OPTIONAL: Columns = {"split": [], "group": [], "audit": []}
 
 
@@ -27,14 +37,34 @@ class LabelRow(NamedTuple):
     audit: bool | None
 
 
-def read_label_table(table: Path) -> Iterator[LabelRow]:
+def has_label_columns(table: Path, label_column: str | None = None) -> bool:
+    with warnings.catch_warnings(action="ignore"):  # reading it will name the encoding
+        return has_columns(table, _columns(label_column))
+
+
+def _columns(label_column: str | None) -> Columns:
+    return {"path": _COLUMNS["path"], heading(label_column): []} if label_column else _COLUMNS
+
+
+def read_label_table(table: Path, label_column: str | None = None) -> Iterator[LabelRow]:
     """Paths start at the table's folder. A row without a label is an unlabelled image."""
+    # The review page's table may stand beside a source with other columns.
+    if label_column and has_columns(table, {**_COLUMNS, "audit": []}):
+        label_column = label_column if has_label_columns(table, label_column) else None
+    try:
+        records = read_records(table, _columns(label_column), _OPTIONAL)
+    except NoHeaderError as error:
+        raise MisdError(f"{error}; --label-column names another for the labels") from error
+    splits = {cells.get("split", "").lower() for _, cells in records} - {""}
+    if others := sorted(split for split in splits if not is_split(split)):
+        warn(
+            f"{table}: rows of the split {others[0]!r} count as training; "
+            "if they are not, write test"
+        )
     spellings: dict[str, str] = {}
-    for line, cells in read_records(table, _COLUMNS, _OPTIONAL):
+    for (line, cells), name in zip(records, _locations(table, records), strict=True):
         where = f"{table}, line {line}"
-        if not cells["path"]:
-            raise MisdError(f"{where}: the path is empty; mend or remove the row")
-        label = to_label(_tidy(cells["label"]))
+        label = to_label(_tidy(cells[heading(label_column or "label")]))
         if (other := spellings.setdefault(label.casefold(), label)) != label:
             clash = f"the labels {label!r} and {other!r} differ only in case"
             if "audit" not in cells:
@@ -42,12 +72,37 @@ def read_label_table(table: Path) -> Iterator[LabelRow]:
             # The review page spells the classes as the detector does, which may have both.
             warn(f"{table}: {clash}")
         yield LabelRow(
-            locate(cells["path"], table.parent),
+            name,
             label or None,
             cells.get("split", "").lower(),
             _tidy(cells.get("group", "")) or None,
             _audit(cells["audit"], where) if "audit" in cells else None,
         )
+
+
+def _locations(table: Path, records: list[Record]) -> list[str]:
+    if line := next((line for line, cells in records if not cells["path"]), None):
+        raise MisdError(f"{table}, line {line}: the path is empty; mend or remove the row")
+    names = [locate(cells["path"], table.parent) for _, cells in records]
+    splits: dict[str, list[int]] = {}
+    for row, (_, cells) in enumerate(records):
+        splits.setdefault(cells.get("split", ""), []).append(row)
+    for split, rows in splits.items():
+        lost = {row: Path(names[row]) for row in rows if not _is_there(names[row])}
+        found = with_suffixes(lost.values())
+        # Only where no row is found: one image that is gone must not be taken for its namesake.
+        if not found and len(lost) == len(rows):
+            bare = {row: path.name for row, path in lost.items() if path.parent == table.parent}
+            if bare and (folder := folder_of(set(bare.values()), table, split)):
+                lost = {row: folder / name for row, name in bare.items()}
+                found = with_suffixes(lost.values())
+        for row, path in lost.items():
+            names[row] = str(found.get(path, names[row]))
+    return names
+
+
+def _is_there(name: str) -> bool:
+    return os.path.isfile(name) or bool(row_reference(name))
 
 
 def _tidy(cell: str) -> str:

@@ -12,6 +12,7 @@ NO_CLASS = "(none)"
 
 def to_label(name: str) -> str:
     """One spelling for each class: macOS stores accents as separate marks."""
+    name = name.encode(errors="backslashreplace").decode()  # a folder's name may not be UTF-8
     return NO_CLASS if name.strip().casefold() == NO_CLASS else unicodedata.normalize("NFC", name)
 
 

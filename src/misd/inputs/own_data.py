@@ -8,8 +8,8 @@ import numpy as np
 
 from misd.errors import MisdError, warn
 from misd.inputs.class_list import ClassNames, words_by_class
-from misd.inputs.collection import Item, read_collection
-from misd.inputs.image_set import ImageSet, Split
+from misd.inputs.collection import Item, read_collection, warn_of_two_labels
+from misd.inputs.image_set import OWN_IMAGES, ImageSet, Split
 from misd.inputs.images import decode
 from misd.inputs.names import NO_CLASS
 from misd.runtime.progress import progress
@@ -17,19 +17,23 @@ from misd.storage.files import PathLike
 
 
 def read_image_set(
-    source: PathLike, name: str | None = None, class_names: ClassNames | None = None
+    source: PathLike,
+    name: str | None = None,
+    class_names: ClassNames | None = None,
+    label_column: str | None = None,
 ) -> ImageSet:
     """Without a test split, every second image of a class is one, in the order of their hashes.
 
     So the split depends on the images alone: not on their names, their order or the machine.
     A group stays on one side. An image of no known class is a test image with the label -1.
     """
-    collection = read_collection(source)
+    collection = read_collection(source, label_column)
     words = words_by_class(collection.classes, class_names)
     labelled = [item for item in collection.items if item.label is not None]
     if left_out := len(collection.items) - len(labelled):
         warn(f"{left_out} image(s) of {source} have no label, and are left out")
     readable = _by_content(labelled)
+    warn_of_two_labels((digest, item.name, item.label) for digest, item in readable)
     pool = [item for _, item in readable if not item.is_test and item.label != NO_CLASS]
     test = [item for _, item in readable if item.is_test or item.label == NO_CLASS]
     if not (pool and any(item.is_test for item in test)):
@@ -47,7 +51,7 @@ def read_image_set(
         list(words),
         _split(pool, number),
         _split(test, number),
-        "the user's own images" + f", less {skipped} unreadable" * bool(skipped),
+        OWN_IMAGES + f", less {skipped} unreadable" * bool(skipped),
         list(words.values()),
     )
 
