@@ -74,6 +74,7 @@ def fit(
     backbone: options.Backbone = None,
     weights: options.Weights = None,
     precision: options.Precision = "auto",
+    label_column: options.LabelColumn = None,
     seed: Annotated[int, Option(min=0, max=2**31)] = 0,
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
@@ -86,7 +87,7 @@ def fit(
     from misd.detection.subject import anchored
     from misd.inputs.names import PLAIN_TEMPLATE
 
-    options.check_output(out, *source, calibration, classes, weights)
+    options.check_output(out, *source, calibration, classes, weights, backbone, embeddings=False)
     for path in suspects or ():
         options.check_output(path, *source, calibration, classes, flag="--suspects")
         kind_of(path)
@@ -107,6 +108,7 @@ def fit(
         unknown_share=options.share("--unknown-share", unknown_share) or 0,
         coverage=options.share("--coverage", coverage) or 0,
         guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
+        label_column=label_column,
     )
     fitted = detector.fit_sources(*source, calibration=calibration).fitted
     if any(map(options.is_embeddings, source)):
@@ -197,6 +199,7 @@ def evaluate(
     detector: _DetectorFile,
     source: options.Source,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    label_column: options.LabelColumn = None,
     backbone: options.Backbone = None,
     weights: options.Weights = None,
     method: _Method = None,
@@ -216,7 +219,7 @@ def evaluate(
     loaded = Detector.load(
         detector, backbone=backbone, weights=weights, precision=exact, method=method
     )
-    evaluation = loaded.evaluate(source)
+    evaluation = loaded.set_params(label_column=label_column).evaluate(source)
     print(json.dumps(evaluation.as_json(), indent=2) if as_json else describe(evaluation))
 
 
@@ -241,7 +244,7 @@ def pick(
     from misd.detection.first_picks import write_first_picks
     from misd.inputs.names import PLAIN_TEMPLATE
 
-    options.check_output(out, source, classes, weights)
+    options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)
     detector = Detector(
         backbone,

@@ -33,7 +33,11 @@ Backbone = Annotated[
 Weights = Annotated[Path | None, Option(help="A local copy of the model's weights.")]
 Classes = Annotated[
     str | None,
-    Option(metavar="LIST", help="cat,dog or LABEL=WORDS,... or a file with one a line."),
+    Option(metavar="LIST", help="cat,dog or LABEL=WORDS,... or a file that lists them."),
+]
+LabelColumn = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The column of a table or hub dataset that holds the labels."),
 ]
 Prompt = Annotated[
     str | None,
@@ -88,14 +92,26 @@ def choose_workers(jobs: int | None, scheduler: str | None) -> None:
 
 
 def check_output(
-    path: Path, *inputs: str | Path | None, folder: bool = False, flag: str = "--out"
+    path: Path,
+    *inputs: str | Path | None,
+    folder: bool = False,
+    flag: str = "--out",
+    embeddings: bool = True,
 ) -> None:
-    """Refuse, before any work, a place that cannot be written or that holds an input."""
+    """Refuse, before any work, a place that cannot be written or that holds the user's own.
+
+    `embeddings` says whether an embeddings file may be replaced.
+    """
+    from misd.cli.overwriting import refuse_to_replace
+
     if path.exists() and not (path.is_dir() if folder else path.is_file()):
         kind = "folder" if folder else "plain file"
         raise MisdError(f"{flag} {path} exists and is no {kind}; choose another name")
     if path.exists() and any(map(path.samefile, filter(os.path.exists, filter(None, inputs)))):
         raise MisdError(f"{flag} {path} is also an input; choose another name")
+    if path.is_file():
+        folders = [Path(each) for each in inputs if each and os.path.isdir(each)]
+        refuse_to_replace(path, folders, flag, embeddings)
     parent = next(above for above in path.absolute().parents if above.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise MisdError(f"cannot write {path}: {parent} is no folder that you may write to")

@@ -1,12 +1,14 @@
 """Errors and warnings as a person at a terminal should see them: one line each."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from misd.errors import MisdError, MisdWarning
+from misd.errors import MisdError, MisdWarning, one_line
 
 
 def say(message: object) -> None:
@@ -16,12 +18,15 @@ def say(message: object) -> None:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     os.environ.setdefault("DATASETS_VERBOSITY", "critical")  # it logs the errors that it raises
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     with warnings.catch_warnings():
         warnings.simplefilter("default", MisdWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        say_once = cache(say)
+        warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
             yield
         except MisdError as error:
@@ -32,6 +37,9 @@ def plain_messages() -> Iterator[None]:
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else error
             say(f"error: {cause}")
+            sys.exit(1)
+        except MemoryError as error:
+            say(f"error: out of memory ({one_line(error)}); give it less data, or more memory")
             sys.exit(1)
         except KeyboardInterrupt:
             say("interrupted; finished work is kept, so run the same command to go on")

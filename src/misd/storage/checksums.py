@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from misd.errors import MisdError
 from misd.storage.files import cache_dir, write_text
 
 _WORTH_REMEMBERING = 100 << 20  # bytes
@@ -35,10 +37,12 @@ def file_digest(file: Path, cache: bool = True) -> str:
     if not cache:
         return _digest_in_memory(file, stamp)
     memo = cache_dir() / "digests" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
-    if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
-        return known
+    with suppress(OSError):
+        if len(known := memo.read_text(errors="replace")) == 64:
+            return known
     digest = sha256_of(file)
-    write_text(memo, digest)
+    with suppress(MisdError, OSError):  # a full or read-only cache only costs time
+        write_text(memo, digest)
     return digest
 
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from misd.errors import MisdError
 
@@ -36,10 +39,14 @@ def atomic(path: PathLike) -> Iterator[Path]:
     scratch = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        _clear_abandoned(target)
+        with scratch.open("ab") as held:
+            if not _lock(held):
+                held.close()  # Windows renames no file that is open
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
     except OSError as error:
         if error.errno is None:
             raise
@@ -47,6 +54,30 @@ def atomic(path: PathLike) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def _lock(file: IO[bytes]) -> bool:
+    """The lock ends with its process, however that dies."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # another holds it, or the file system has no locks
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
+
+
+def _clear_abandoned(target: Path) -> None:
+    """Remove the scratch files that killed runs have left for this target."""
+    pattern = re.compile(rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.partial")
+    with suppress(OSError):
+        for name in filter(pattern.fullmatch, os.listdir(target.parent)):
+            with (scratch := target.parent / name).open("rb+") as file:
+                # An empty one may be so new that its writer is yet to lock it.
+                is_new = not file.read(1) and time.time() < scratch.stat().st_mtime + 1
+                is_abandoned = not is_new and (_lock(file) or sys.platform == "win32")
+            if is_abandoned:
+                scratch.unlink()  # Windows refuses while a writer has it open
 
 
 def write_text(path: PathLike, text: str) -> None:

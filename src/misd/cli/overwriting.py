@@ -1,0 +1,51 @@
+"""Whether an output would replace something of the user's that misd could not make again."""
+
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from misd.backbones.model_files import WEIGHT_SUFFIXES
+from misd.errors import MisdError
+from misd.inputs.image_files import is_image
+from misd.inputs.label_table import has_label_columns
+
+_OUR_STARTS = (b"path,prediction,", b"path,label,suggested,", b'{"path": ', b"<!doctype html")
+_MAYBE_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
+
+
+def refuse_to_replace(path: Path, inputs: Iterable[Path], flag: str, embeddings: bool) -> None:
+    """`path` is a file. With `embeddings`, those are what is about to be written."""
+    if what := _users_own(path, inputs, embeddings):
+        raise MisdError(f"{flag} {path} {what}; choose another name, or remove it first")
+
+
+def _users_own(path: Path, inputs: Iterable[Path], embeddings: bool) -> str | None:
+    arrays = _entries(path)
+    if "test_features.npy" in arrays or "train_features.npy" in arrays:
+        return None if embeddings else "holds embeddings"
+    if "detector.npy" in arrays or not path.stat().st_size:
+        return None
+    if is_image(path):
+        return "is an image"
+    if path.suffix.lower() in WEIGHT_SUFFIXES:
+        return "may hold a model's weights"
+    with path.open("rb") as file:
+        start = file.readline(1 << 16)
+    is_ours = start.lower().startswith(_OUR_STARTS)
+    is_untouched = is_ours and (b"suggested" in start or b"label" not in start.lower())
+    if path.suffix.lower() in _MAYBE_TABLES and not is_untouched:
+        with suppress(MisdError):  # it is no table
+            if has_label_columns(path):
+                return "holds labels"
+    places = {path.resolve().parent, path.parent.resolve()}
+    folder = next((f for f in inputs if any(p.is_relative_to(f.resolve()) for p in places)), None)
+    return f"is a file of the input {folder}" if folder and not is_ours else None
+
+
+def _entries(path: Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except zipfile.BadZipFile:
+        return []
