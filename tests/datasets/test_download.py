@@ -8,9 +8,10 @@ import pytest
 from misd import Embeddings, MisdError
 from misd.arrays import unit
 from misd.datasets import coop_features, git_source, ready_made
-from misd.datasets.catalog import catalog, classes_of, manifest_path, ready_made_cells
-from misd.datasets.download import download
+from misd.datasets.catalog import Repository, catalog, classes_of, manifest_path, ready_made_cells
+from misd.datasets.download import _label_order, download
 from misd.storage.checksums import blob_id
+from misd.storage.files import cache_dir
 from tests.support.made_up import hub_folder
 from tests.support.stand_in_catalog import stand_in_catalog
 
@@ -71,6 +72,31 @@ def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monke
         list_files()
         with pytest.raises(MisdError, match="lacks file"):
             list(download("own").test)
+
+
+def test_a_fetch_takes_only_its_files_and_survives_kills_and_git_3(folders, tmp_path, monkeypatch):
+    source = Repository(repo="colours", revision=committed(folders))
+    files = [path.read_bytes() for path in sorted(folders.glob("*/*.png"))[:3]]
+    (tmp_path / "config").write_text("[uploadpack]\nallowFilter\n[safe]\nbareRepository=explicit\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
+    blobs, clone = [blob_id(file) for file in files], cache_dir() / "git/colours"
+    subprocess.run(["git", "init", "-q", "--bare", clone], check=True)
+    (clone / "shallow.lock").touch()
+    for count in (1, 2):
+        git_source.fetch(source, blobs[:count])
+        assert list(git_source.read_blobs(clone, blobs[:count])) == files[:count]
+        with pytest.raises(MisdError, match="lacks file"):
+            list(git_source.read_blobs(clone, blobs[count:]))
+    folders.rename(tmp_path / "gone")
+    assert git_source.fetch(source, blobs[:2]) == clone
+
+
+def test_eurosats_mirrors_name_the_same_classes():
+    names = "Annual Crop,Forest,Herbaceous Vegetation,Highway,Industrial Buildings,Pasture,"
+    names += "Permanent Crop,Residential Buildings,River,SeaLake"
+    assert _label_order("eurosat", names.split(",")).tolist() == [*range(10), -1]
 
 
 def test_the_manifests_have_the_catalogs_sizes():

@@ -33,7 +33,8 @@ def download(
     _check_sizes(dataset, entry, splits)
     train = _join([splits[name] for name in entry.sizes if name != "test"])
     train = train.take(range(entry.first_train_rows or len(train)))
-    images = ImageSet(dataset, classes_of(dataset).names, train, splits["test"], source)
+    train, test = train.as_published(), splits["test"].as_published()
+    images = ImageSet(dataset, classes_of(dataset).names, train, test, source)
     _check_labels(images, entry)
     if entry.pixel_sha256 and pixel_digest(images) != entry.pixel_sha256:
         raise MisdError(f"{dataset}: the images or their order differ from the published dataset")
@@ -58,7 +59,10 @@ def _read(dataset: str, entry: Entry, prefer: str, copy: Path | None) -> tuple[S
     source = f"{host}/{origin.repo}@{origin.revision or 'main'}"
     try:
         if from_git and (copy is None or is_clone):
-            return git_source.read_splits(dataset, copy or git_source.fetch(origin)), source
+            blobs = (
+                blob for rows in git_source.read_manifest(dataset).values() for blob, _ in rows
+            )
+            return git_source.read_splits(dataset, copy or git_source.fetch(origin, blobs)), source
         location = (str(copy), None) if copy else (origin.repo, origin.revision)
         splits, names = hub_source.read_splits(*location, wanted=entry.sizes)
     except MisdError:

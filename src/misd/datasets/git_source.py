@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from misd.datasets.catalog import Repository, manifest_path
-from misd.errors import MisdError, one_line
+from misd.datasets.git_fetch import fetch_into, git_command
+from misd.errors import MisdError
 from misd.inputs.image_set import Split
 from misd.storage.checksums import blob_id
 from misd.storage.files import cache_dir
@@ -21,27 +23,23 @@ def is_clone(folder: Path) -> bool:
     return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
-def fetch(source: Repository) -> Path:
-    """Bring the one pinned commit into the cache."""
+def fetch(source: Repository, blob_ids: Iterable[str] | None = None) -> Path:
+    """Bring these files of the pinned commit into the cache, or all of them."""
     clone = cache_dir() / "git" / source.repo.replace("/", "--")
-    clone.mkdir(parents=True, exist_ok=True)
-    pinned = f"refs/pinned/{source.revision}"
-
-    def git(*arguments: str) -> subprocess.CompletedProcess[str]:
-        command = ["git", "-c", "core.askPass=true", "--git-dir", str(clone), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    git("init", "--bare")
-    if git("show-ref", "--verify", pinned).returncode:
-        done = git("fetch", "--depth=1", f"{HOST}/{source.repo}", f"{source.revision}:{pinned}")
-        if done.returncode:
-            raise ConnectionError(one_line(Exception(done.stderr)))
+    fetch_into(clone, f"{HOST}/{source.repo}", str(source.revision), blob_ids)
     return clone
 
 
 def read_blobs(clone: Path, blob_ids: Iterable[str]) -> Iterator[bytes]:
-    command = ["git", "-C", str(clone), "cat-file", "--batch"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
+    # A clone from someone else may name any host, or program, to fetch its missing files from.
+    offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+    with subprocess.Popen(
+        git_command(clone, "cat-file", "--batch"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=offline,
+    ) as git:
         assert git.stdin is not None and git.stdout is not None
         for wanted in blob_ids:
             git.stdin.write(f"{wanted}\n".encode())
