@@ -1,3 +1,4 @@
+import hashlib
 import io
 
 import imagecodecs
@@ -9,8 +10,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from misd import MisdError, MisdWarning
+from misd.backbones.embedder import Embedder
 from misd.inputs import images
 from misd.inputs.image_set import OWN_IMAGES, ImageSet, Split
 from misd.inputs.images import decode
@@ -138,6 +141,8 @@ DEEP = {
         tiff(COLOURS[..., [0, 1, 2, 0, 0]], photometric="rgb", extrasamples=[0, 0], planarconfig=1),
         COLOURS,
     ),
+    "kelvins": (tiff((RAMP * 900 + 29000).astype("u2")), RAMP),
+    "WebP inside": (tiff((COLOURS * 255).astype("u1"), compression="webp"), COLOURS),
     "turned": (tiff(RAMP, extratags=[(274, "H", 1, 3)]), RAMP[::-1, ::-1]),
 }
 
@@ -155,9 +160,20 @@ def test_a_deep_array_is_scaled_as_its_file_is():
     assert picture.tobytes() == decode(DEEP["12 bits of colour"][0]).tobytes()
 
 
-def test_bands_are_not_guessed():
-    with pytest.raises(MisdError, match="5 bands"):
-        decode(tiff(np.ones((8, 8, 5), "f4"), photometric="minisblack", planarconfig="contig"))
+NOT_READ = {
+    "5 bands": tiff(np.ones((8, 8, 5), "f4"), photometric="minisblack", planarconfig="contig"),
+    "6 bands": tiff(np.ones((8, 8, 6), "f4")),
+    "over 8 bits": imagecodecs.jpeg8_encode(twelve_bits(COLOURS), bitspersample=12),
+    "JPEG XL": imagecodecs.jpegxl_encode(twelve_bits(COLOURS)),
+    "DICOM": bytes(128) + b"DICM",
+    "git lfs pull": b"version https://git-lfs.github.com/spec/v1",
+}
+
+
+@pytest.mark.parametrize("reason", NOT_READ)
+def test_a_valid_file_that_is_not_read_gets_its_true_reason(reason):
+    with pytest.raises(MisdError, match=reason):
+        decode(NOT_READ[reason])
 
 
 def test_heic_is_read():
@@ -189,6 +205,21 @@ def test_a_colour_profile_is_applied_once(mode, profile, expected):
     content = saved(Image.new("L", (4, 4), 55).convert(mode), icc_profile=profile)
     for image in (in_rgb(decode(content)), in_rgb(Image.open(io.BytesIO(content)).copy())):
         assert image.getpixel((0, 0)) == pytest.approx([expected] * 3, abs=1)
+
+
+@pytest.mark.parametrize(("gamma", "expected"), [(100_000, 128), (45_455, 55)])
+def test_a_png_may_state_its_gamma_alone(gamma, expected):
+    (chunks := PngInfo()).add(b"gAMA", gamma.to_bytes(4))
+    content = saved(Image.new("L", (4, 4), 55), pnginfo=chunks)
+    assert in_rgb(decode(content)).getpixel((0, 0)) == pytest.approx([expected] * 3, abs=1)
+    assert bool(images.reading_of(content)) == (expected != 55)
+
+
+def test_the_cache_gives_no_vector_of_an_earlier_reading(tiny_siglip):
+    embedder, old = Embedder(str(tiny_siglip)), np.ones(32, "f4")
+    files = [saved(NOISE), DEEP["12 bits"][0], saved(NOISE, "JPEG", icc_profile=LINEAR)]
+    embedder.cache.put({hashlib.sha256(file).digest(): old for file in files})
+    assert [(vector == old).all() for vector in embedder.stream(files)] == [True, False, False]
 
 
 @pytest.mark.parametrize(("source", "expected"), [("github.com/a/b", 55), (OWN_IMAGES, 128)])

@@ -7,6 +7,7 @@ from itertools import islice
 
 from misd.backbones.cache import NoCache, Vector, VectorCache
 from misd.errors import MisdError
+from misd.inputs.images import reading_of
 from misd.inputs.pictures import Picture, in_rgb
 
 SHARD = 32
@@ -60,5 +61,5 @@ def _content_key(picture: Picture) -> bytes:
     if isinstance(picture, MisdError):
         return f"unreadable: {picture}".encode(errors="replace")
     if isinstance(picture, bytes):
-        return hashlib.sha256(picture).digest()
+        return hashlib.sha256(picture).digest() + reading_of(picture)
     return hashlib.sha256(b"pixels %d %d:" % picture.size + picture.tobytes()).digest()

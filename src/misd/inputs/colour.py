@@ -2,12 +2,40 @@
 
 import io
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageCms
 
 _MODES = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}
+_USUAL_GAMMA_ENDS = 0.6  # screens have 1/2.2, and old Macs 1/1.8
+_SRGB_COLOURS: dict[str, Any] = {
+    "whitepoint": [0.3127, 0.329, 1],
+    "primaries": [0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1],
+}
 _SHADES = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+
+
+def profile_of(image: Image.Image) -> bytes | None:
+    """A PNG may state its gamma alone, as linear renders do."""
+    profile, gamma = image.info.get("icc_profile"), image.info.get("gamma")
+    if profile and isinstance(profile, bytes):
+        return profile
+    if "srgb" in image.info or not isinstance(gamma, float) or not _USUAL_GAMMA_ENDS < gamma < 2:
+        return None
+    return _with_gamma(gamma)
+
+
+@lru_cache(32)
+def _with_gamma(gamma: float) -> bytes:
+    from imagecodecs import cms_profile
+
+    return bytes(cms_profile("rgb", gamma=1 / gamma, **_SRGB_COLOURS))
+
+
+def drop_profile(image: Image.Image) -> None:
+    for key in ("icc_profile", "gamma"):
+        image.info.pop(key, None)
 
 
 def in_srgb(image: Image.Image, profile: bytes) -> Image.Image:

@@ -14,6 +14,7 @@ from misd.errors import MisdError
 from misd.inputs.depth import to_eight_bits
 
 MAX_DEEP_BYTES = 2 << 30
+_MOST_BANDS = 16
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs what we then report
 
@@ -36,9 +37,13 @@ def read_tiff(content: bytes, max_pixels: int) -> Image.Image | None:
             raise Image.DecompressionBombError
         has_alpha = any(extra in _ALPHAS for extra in page.extrasamples[:1])
         colours = 3 if page.photometric == PHOTOMETRIC.RGB else page.samplesperpixel - has_alpha
+        bands = page.samplesperpixel
+        # tifffile saves an array of H x W x 5 as H pages, each 5 pixels wide.
+        if bands == 1 and page.is_shaped and page.imagewidth < min(len(file.pages), _MOST_BANDS):
+            colours = bands = page.imagewidth
         if colours not in (1, 3):
             raise MisdError(
-                f"a TIFF of {page.samplesperpixel} bands, which does not say which are red, green "
+                f"a TIFF of {bands} bands, which does not say which are red, green "
                 "and blue; save those three, such as with gdal_translate -b 3 -b 2 -b 1"
             )
         if page.nbytes > MAX_DEEP_BYTES:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 _WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 _NO_DATA = (-9999, -32767, -32768)
 _LARGEST = 1e30  # beyond lie infinity, and the other marks for no data
-_DARK = 1 / 16
+_DARK, _FLAT, _FEWEST_SHADES = 1 / 16, 1 / 32, 32
 _PIXELS_AT_ONCE = 1 << 22
 
 
@@ -37,6 +37,8 @@ def _range(values: np.ndarray) -> tuple[float, float]:
     if values.dtype.kind in "ui" and peak > 255 and _was_eight_bits(sample):
         return 0, max(65535, peak)
     white = next((white for white in (1, *_WHITES) if peak <= white), peak)
+    if 2 * low > peak and peak - low < _FLAT * white and len(np.unique(sample)) > _FEWEST_SHADES:
+        return low, peak  # such as a thermal camera's kelvins
     return 0, peak if 0 < peak < _DARK * white else white
 
 

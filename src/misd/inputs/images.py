@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from misd.errors import MisdError, one_line, warn
-from misd.inputs.colour import in_srgb
+from misd.inputs.colour import drop_profile, in_srgb, profile_of
 from misd.inputs.depth import to_eight_bits
 
 MAX_PIXELS = 150_000_000
@@ -23,7 +23,16 @@ BACKGROUND = "white"
 # Pillow would hand EPS to Ghostscript, which runs it as a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 _JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_BITS_A_SAMPLE, _SAMPLE_FORMAT, _PHOTOMETRIC, _BANDS = 258, 339, 262, 277  # TIFF's tags
+_BITS_A_SAMPLE, _COMPRESSION, _PHOTOMETRIC, _BANDS, _SAMPLE_FORMAT = 258, 259, 262, 277, 339
+_NEWER_COMPRESSIONS = 34000  # from here on, it depends on how Pillow was built
+_NOT_READ = {
+    rb"\xff\xd8.*?\xff[\xc1-\xc3]\0[\x0b\x11][\x09-\x10]": "a JPEG of over 8 bits; save it as PNG",
+    rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]": "damaged, or a rare variant; save it again",
+    rb"\xff\x0a|....JXL ": "JPEG XL, which misd does not read; save it as PNG",
+    rb".{128}DICM": "DICOM, which misd does not read; save it as PNG, in the window you view it in",
+    rb"version https://git-lfs": "not an image, but Git LFS's pointer to one; run git lfs pull",
+}
+_UNUSUAL_GAMMA = re.compile(rb"gAMA(?!\0\0\xb1)")
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\b"), 0)
 
 
@@ -54,20 +63,23 @@ def decode(content: bytes, side: int | None = None) -> Image.Image:
         with _pillow_quiet():
             image = _load(content, side)
             if isinstance(content, AsPublished):
-                image.info.pop("icc_profile", None)
+                drop_profile(image)
             return to_rgb(image)
     except MisdError:
         raise
     except Image.DecompressionBombError as error:
         raise MisdError(f"more than {MAX_PIXELS:,} pixels; scale it down") from error
     except UnidentifiedImageError as error:
-        if content.startswith((_JPEG, _PNG, *_TIFF)):
-            raise MisdError("damaged, or a rare variant of its format; save it again") from error
-        raise MisdError(
-            f"not an image in a known format ({', '.join(_FORMATS)}, HEIC); convert it to one"
-        ) from error
+        raise MisdError(_why_unknown(content)) from error
     except Exception as error:  # the decoders raise many kinds on damaged files
         raise MisdError(f"damaged image: {one_line(error)}") from error
+
+
+def _why_unknown(content: bytes) -> str:
+    for start, reason in _NOT_READ.items():
+        if re.match(start, content, re.S):
+            return reason
+    return f"not an image in a known format ({', '.join(_FORMATS)}, HEIC); convert it to one"
 
 
 def _load(content: bytes, side: int | None) -> Image.Image:
@@ -114,7 +126,8 @@ def _is_plain_tiff(content: bytes) -> bool:
     except UnidentifiedImageError:
         return False
     is_bytes = max(tags.get(_BITS_A_SAMPLE, [1])) <= 8 and max(tags.get(_SAMPLE_FORMAT, [1])) == 1
-    return is_bytes and (tags.get(_PHOTOMETRIC, 0) > 1 or tags.get(_BANDS, 1) == 1)
+    is_usual = is_bytes and tags.get(_COMPRESSION, 1) < _NEWER_COMPRESSIONS
+    return is_usual and (tags.get(_PHOTOMETRIC, 0) > 1 or tags.get(_BANDS, 1) == 1)
 
 
 def reading_of(content: bytes) -> bytes:
@@ -122,7 +135,8 @@ def reading_of(content: bytes) -> bytes:
     if content.startswith(_JPEG):
         is_plain = b"ICC_PROFILE\0" not in content
     else:
-        is_plain = content.startswith(_PNG) and b"iCCP" not in content and not _is_deep_png(content)
+        has_profile = b"iCCP" in content or _UNUSUAL_GAMMA.search(content)
+        is_plain = content.startswith(_PNG) and not (has_profile or _is_deep_png(content))
     return b"" if is_plain or isinstance(content, AsPublished) else b"profiles and depths:"
 
 
@@ -154,14 +168,14 @@ def looks_like_image(path: Path) -> bool:
 def to_rgb(image: Image.Image) -> Image.Image:
     """A copy, upright, in 8 bits of sRGB, and on the background."""
     image = ImageOps.exif_transpose(image)
-    profile = image.info.get("icc_profile")
+    profile = profile_of(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
         image = Image.fromarray(to_eight_bits(np.asarray(image)))
-    if profile and isinstance(profile, bytes):
+    if profile:
         image = in_srgb(image, profile)
     if image.has_transparency_data:
         backdrop = Image.new("RGBA", image.size, BACKGROUND)
         image = Image.alpha_composite(backdrop, image.convert("RGBA"))
     image = image.convert("RGB")
-    image.info.pop("icc_profile", None)
+    drop_profile(image)
     return image

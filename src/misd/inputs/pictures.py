@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from misd.errors import MisdError, one_line
+from misd.inputs.colour import profile_of
 from misd.inputs.depth import to_eight_bits
 from misd.inputs.image_files import find_images, read_image
 from misd.inputs.images import to_rgb, warn_of_frames
@@ -39,7 +40,7 @@ def in_rgb(picture: Picture) -> Picture:
     if not isinstance(picture, Image.Image):
         return picture
     is_rgb = type(picture) is Image.Image and picture.mode == "RGB"
-    is_plain = is_rgb and not (picture.has_transparency_data or picture.info.get("icc_profile"))
+    is_plain = is_rgb and not (picture.has_transparency_data or profile_of(picture))
     is_upright = is_plain and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
     return picture if is_upright else _loaded(picture)
 
