@@ -8,11 +8,12 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from misd import Detector, MisdError, MisdWarning
+from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.backbones import weights
 from misd.backbones.class_prompts import class_vectors
 from misd.backbones.embedder import Embedder
 from misd.backbones.on_disk import weights_on_disk
+from misd.backbones.text_encoder import FrozenText
 from misd.backbones.weights import find_weights
 from tests.support import models
 from tests.support.made_up import made_up_embeddings
@@ -51,11 +52,12 @@ def test_an_open_clip_folder_chooses_no_code(tmp_path, config):
         find_weights(open_clip_folder(tmp_path, **config))
 
 
-def test_a_transformers_folder_chooses_no_kernel(copy):
+@pytest.mark.parametrize("key", ["attn_implementation", "backbone", "architecture"])
+def test_nor_does_a_transformers_folder(copy, key):
     config = json.loads((copy / "config.json").read_text())
-    config["vision_config"]["attn_implementation"] = "stranger/kernel"
+    config["vision_config"][key] = "hf-hub:stranger/model"
     (copy / "config.json").write_text(json.dumps(config))
-    with pytest.raises(MisdError, match="sets attn_implementation"):
+    with pytest.raises(MisdError, match=f"sets {key}"):
         find_weights(str(copy))
 
 
@@ -81,10 +83,13 @@ def test_a_file_alone_starts_no_download(downloads, misd, refusal, folders, tmp_
 
 def test_nor_does_a_tag_or_a_folder_that_it_names(downloads, tmp_path):
     folder = open_clip_folder(tmp_path, text_cfg={"hf_model_name": "stranger/text"})
-    for name, given in [("RN50:yfcc15m", None), ("ViT-B-16-SigLIP:webli", folder), (folder, None)]:
+    tags = [("RN50:yfcc15m", None), ("ViT-B-16-SigLIP:webli", folder)]
+    for name, given in [*tags, (folder, None), ("siglip-b16", folder)]:
         with pytest.raises(MisdError, match="needs a download"):
             weights_on_disk(name, given)
     assert weights_on_disk("clip-b32", None) is None
+    with pytest.raises(MisdError, match="needs a download"):
+        FrozenText("siglip-b16", folder, "fp32", "", []).encode(["a"])
 
 
 def test_the_papers_backbones_are_fetched_at_their_revisions(monkeypatch, tmp_path):
@@ -146,12 +151,19 @@ def test_a_model_may_move(copy, misd, refusal, folders, tmp_path):
     assert "was fitted for the model" in refusal(*predict, "--backbone", other)
 
 
-def test_a_model_without_text_works_with_labels(folders, tmp_path):
+def test_embed_tells_them_too(misd, folders, tiny_siglip, tmp_path):
+    words = ("--classes", "red=c++,blue=c#", "--backbone", tiny_siglip)
+    assert "one and the same" in misd("embed", folders, *words, "--out", tmp_path / "e.npz").stderr
+
+
+def test_a_model_without_text_works_with_labels(misd, folders, tmp_path):
     dino = str(models.tiny_dinov2(tmp_path / "dino"))
     Detector(dino).fit(folders).save(tmp_path / "d")
     assert np.mean(Detector.load(tmp_path / "d").predict(folders / "red") == "red") > 0.8
     with pytest.raises(MisdError, match="reads no text; give labels"):
         Detector(dino, ["a", "b"]).fit(folders / "red")
+    assert misd("embed", folders, "--backbone", dino, "--out", tmp_path / "e.npz").returncode == 0
+    assert Embeddings.load(tmp_path / "e.npz").text_features is None
 
 
 def test_scikit_learn_cross_validates_a_detector(folders, tiny_siglip):

@@ -122,6 +122,9 @@ def test_an_option_picks_the_label_column(misd, refusal, tiny_siglip, tmp_path):
     assert "coarse_label; choose one with --label-column" in refusal(*fit)
     assert misd(*fit, "--label-column", "coarse_label").returncode == 0
     assert list(Detector.load(tmp_path / "d").classes_) == ["x", "y"]
+    chosen = ("--backbone", tiny_siglip, "--label-column", "coarse_label")
+    for command, out in (("embed", "e.npz"), ("benchmark", "results")):
+        assert "two readable" in refusal(command, hub, *chosen, "--out", tmp_path / out)
     make(tmp_path, "a.jpg", t="id,label,Dog breed\na,1,pug", c="path,label,audit\na.jpg,pug,true")
     for table in ("t.csv", "c.csv"):
         assert read(tmp_path / table, "dog breed") == [("a.jpg", "pug", False)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from misd.arrays import Floats
+from misd.backbones.class_prompts import class_vectors
 from misd.backbones.embedder import Embedder
 from misd.backbones.text_encoder import how_to_load
 from misd.backbones.views import make_views, other_encoder
@@ -28,8 +29,10 @@ def embed(
     if second is None and SECOND_ENCODER in views_in(views):
         second = other_encoder(SECOND_ENCODER, embedder)
     benchmark = classes_of(images.name).benchmark_templates if images.name in catalog() else []
-    text = embedder.classes(images.prompt_names, templates)
-    scale, bias = embedder.logit_scale_and_bias()
+    text, scale, bias = None, None, 0.0
+    if reads_text := embedder.weights.reads_text:
+        text = class_vectors(embedder, images.prompt_names, templates)
+        scale, bias = embedder.logit_scale_and_bias()
     train, test = _both_splits(images, embedder)
     train_second, test_second = _both_splits(images, second) if second else (None, None)
     files, wanted = _Files(images), [name for name in views_in(views) if name != SECOND_ENCODER]
@@ -46,7 +49,7 @@ def embed(
         images.class_names,
         images.name,
         embedder.backbone,
-        embedder.classes(images.prompt_names, benchmark) if benchmark else None,
+        embedder.classes(images.prompt_names, benchmark) if benchmark and reads_text else None,
         train_second_features=train_second,
         test_second_features=test_second,
         train_groups=images.train.groups,
@@ -59,7 +62,7 @@ def embed(
             "weights_sha256": embedder.digest,
             "precision": embedder.precision,
             "hardware": hardware.describe(embedder.device),
-            "prompt": " | ".join(templates),
+            "prompt": " | ".join(templates) * reads_text,
         }
         | ({"jpeg_decoder": "nvJPEG"} if embedder.decoding == "on the GPU" else {})
         | ({"second_encoder": second.backbone} if second else {})

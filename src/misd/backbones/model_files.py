@@ -65,7 +65,9 @@ def check_transformers_folder(folder: Path) -> None:
     if not (folder / "config.json").exists():
         raise MisdError(f"{folder} holds no model: it has no config.json or {OPEN_CLIP_CONFIG}")
     config = settings(folder / "config.json")
-    _refuse_code(folder / "config.json", [key for key, value in config if _is_kernel(key, value)])
+    _refuse_code(
+        folder / "config.json", [key for key, value in config if _is_elsewhere(key, value)]
+    )
     if any(key == "text_config" for key, _ in config):
         _check_tokeniser(folder)
 
@@ -80,22 +82,23 @@ def check_open_clip_folder(folder: Path) -> None:
         _check_tokeniser(folder)
 
 
-def _is_kernel(key: str, value: Any) -> bool:
-    """transformers takes `owner/name` here for a program on the hub."""
-    return "_implementation" in key and "/" in str(value)
+def _is_elsewhere(key: str, value: Any) -> bool:
+    """The libraries look on the hub for these: a kernel, or a tower of transformers or of timm."""
+    if key in ("architecture", "timm_model_name"):
+        return ":" in str(value)
+    return (key == "backbone" and bool(value)) or ("_implementation" in key and "/" in str(value))
 
 
 def _asks_for_code(key: str, value: Any) -> bool:
-    from_elsewhere = key == "timm_model_name" and ":" in str(value)
     is_own_code = key in ("trust_remote_code", "auto_map") and bool(value)
-    return from_elsewhere or is_own_code or _is_kernel(key, value)
+    return is_own_code or _is_elsewhere(key, value)
 
 
 def _refuse_code(file: Path, keys: list[str]) -> None:
     if keys:
         raise MisdError(
-            f"{file} sets {keys[0]}, and a model's files may not choose code to run; remove that "
-            "setting, or use another model"
+            f"{file} sets {keys[0]}, and a model's files may not choose code or a download; "
+            "remove that setting, or use another model"
         )
 
 

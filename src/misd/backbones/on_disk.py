@@ -10,8 +10,8 @@ from misd.storage.files import PathLike, local_copy
 
 def weights_on_disk(name: str, weights: PathLike | None) -> PathLike | None:
     """What to pass as `weights`, so that nothing is fetched but misd's own backbones."""
-    if name in BACKBONES | SECOND_ENCODERS:
-        return weights
+    if name in BACKBONES | SECOND_ENCODERS and not weights:
+        return None
     spec = parse(name)
     path = weights or (name if is_place(name) else local_copy(name) or _cached_weights(spec))
     if not path or not all(map(_snapshot, _other_repositories(spec, Path(path)))):

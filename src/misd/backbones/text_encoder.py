@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from misd.arrays import Floats
 from misd.backbones.embedder import Embedder
+from misd.backbones.on_disk import weights_on_disk
 from misd.backbones.weights import BACKBONES
 from misd.embeddings import Embeddings
 from misd.errors import NotRun
@@ -58,7 +59,7 @@ class FrozenText:
         return _ClassPrompt(self._embedder(), self.class_names, seed)
 
     def _embedder(self) -> Embedder:
-        embedder = _loaded(self.model, self.path, self.precision)
+        embedder = _loaded(self.model, weights_on_disk(self.model, self.path), self.precision)
         if embedder.digest != self.digest:
             raise NotRun(f"the weights of {self.model} are not those that made these embeddings")
         return embedder

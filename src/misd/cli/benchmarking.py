@@ -25,15 +25,16 @@ def _embeddings(
     weights: Path | None,
     classes: str | None,
     prompt: str | None,
+    label_column: str | None,
     precision: str,
     views: Sequence[str],
 ) -> "Embeddings":
     from misd.embeddings import Embeddings
 
     if options.is_embeddings(source):
-        if weights or classes or prompt:
+        if weights or classes or prompt or label_column:
             raise MisdError(
-                "embeddings fix the weights, classes and prompt; embed the images again"
+                "embeddings fix the weights, labels, classes and prompt; embed the images again"
             )
         data = Embeddings.load(source)
         if backbone and backbone != data.backbone:
@@ -46,7 +47,9 @@ def _embeddings(
     from misd.inputs.own_data import read_image_set
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
-    images = read_image_set(source, class_names=options.class_names(classes)).with_pool(None)
+    images = read_image_set(source, None, options.class_names(classes), label_column).with_pool(
+        None
+    )
     embedder = Embedder(backbone or DEFAULT_BACKBONE, weights, options.precision_name(precision))
     return embed(images, embedder, [template], views=views)
 
@@ -96,6 +99,7 @@ def embed(
             help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL.",
         ),
     ] = "",
+    label_column: options.LabelColumn = None,
 ) -> None:
     """Embed labelled images. Without a test split, half of each class becomes one."""
     from misd.views import can_be_made
@@ -108,9 +112,9 @@ def embed(
         raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
     if not options.is_embeddings(out):
         raise MisdError(f"--out {out} must end in .npz")
-    options.check_output(out, source, classes, weights)
+    options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)
-    data = _embeddings(source, backbone, weights, classes, prompt, precision, wanted)
+    data = _embeddings(source, backbone, weights, classes, prompt, label_column, precision, wanted)
     data.save(out)
     sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
     print(f"Wrote {out}: {len(data.class_names)} classes, {sizes}.")
@@ -170,6 +174,7 @@ def benchmark(
         bool,
         Option("--debug", help="Fit all in this process, and stop at an error: for a debugger."),
     ] = False,
+    label_column: options.LabelColumn = None,
 ) -> None:
     """Compare methods on one dataset or on several."""
     from misd.pipeline.many_datasets import expanded
@@ -193,7 +198,7 @@ def benchmark(
     # The files first, so that a fault in one shows before any image is embedded.
     for each in sorted(sources, key=lambda each: each not in files):
         for_images = each not in files or files == sources
-        settings = (weights, classes, prompt) if for_images else (None, None, None)
+        settings = (weights, classes, prompt, label_column) if for_images else (None,) * 4
         data[each] = _embeddings(
             each, backbone if for_images else None, *settings, precision, views
         )
