@@ -1,10 +1,14 @@
 """No output replaces what is the user's, and a killed run leaves nothing for good."""
 
+import numpy as np
 import pytest
 
+from misd.cli.options import check_output
+from misd.cli.overwriting import refuse_to_replace_report
 from misd.runtime.messages import plain_messages
 from misd.storage.checksums import file_digest, sha256_of
 from misd.storage.files import atomic, write_text
+from tests.support.project import ROOT
 
 
 def test_fit_replaces_no_image_labels_or_embeddings(refusal, folders, embeddings_file, tmp_path):
@@ -22,6 +26,17 @@ def test_fit_replaces_no_image_labels_or_embeddings(refusal, folders, embeddings
         before = out.read_bytes()
         assert cause in refusal("fit", source, "--out", out)
         assert out.read_bytes() == before
+
+
+def test_nor_do_the_other_commands(refusal, folders, tmp_path):
+    np.savez(arrays := tmp_path / "mine.npz", x=[1])
+    for name in ("paper.tex", "report.md"):
+        (tmp_path / name).write_text("mine")
+    assert "did not write" in refusal("embed", folders, "--out", arrays)
+    assert "no table of" in refusal("versus", tmp_path, "a", "b", "--latex", tmp_path / "paper.tex")
+    assert "not misd's report" in refusal("report", tmp_path)
+    refuse_to_replace_report(ROOT / "paper_tables/quick")
+    check_output(next(ROOT.glob("paper_tables/quick/tables/*.tex")))
 
 
 def test_misd_replaces_its_own_outputs_until_they_hold_labels(misd, refusal, folders, tiny_siglip):

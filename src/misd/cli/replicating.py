@@ -22,11 +22,13 @@ def report(
 ) -> None:
     """Rebuild the tables, figures and report from results, with no download."""
     from misd.benchmark.results import Results
+    from misd.cli.overwriting import refuse_to_replace_report
     from misd.report.build import write_everything
 
     in_project = results.parent.name == "results" and (results.parents[1] / "dvc.yaml").exists()
     out = out or (results.parents[1] / "paper_tables" / results.name if in_project else results)
     options.check_output(out, folder=True)
+    refuse_to_replace_report(out)
     write_everything(Results.load(results), out)
     print(f"Wrote {out / 'report.html'}.")
 
