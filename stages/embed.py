@@ -1,10 +1,15 @@
 """Give each cell its embeddings: shipped, ready-made, the user's own file, or from pixels."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
+from misd.backbones.together import fill_caches
 from misd.datasets import shipped
 from misd.datasets.catalog import ready_made_cells
 from misd.datasets.ready_made import ready_made
@@ -38,12 +43,28 @@ def embeddings_of(cell: str, wanted: Plan, layout: Layout) -> Embeddings:
     return replace(data, backbone=encoder["backbone"])
 
 
+def decode_once(cells: Iterable[Plan], layout: Layout) -> None:
+    """Take each dataset through all its models at once. Its cells then read the cache."""
+    models, load = defaultdict(list), cache(Embedder)
+    for wanted in (cell for cell in cells if cell["origin"] == "pixels"):
+        encoder = wanted["encoder"]
+        own = [(encoder["model"], encoder["weights"])]
+        own += [("dinov2-small", None)] * wanted["second_encoder"]
+        models[wanted["dataset"]] += [load(*model, encoder["precision"]) for model in own]
+    for dataset, embedders in models.items():
+        images = ImageSet.load(layout.images(dataset))
+        count = len(images.train) + len(images.test)
+        fill_caches(embedders, chain(images.train, images.test), count, dataset)
+
+
 def main(plan: Plan, layout: Layout) -> None:
     def images(cell: str) -> list[Path]:
         wanted = plan["cells"][cell]
         return [layout.images(wanted["dataset"])] if wanted["origin"] == "pixels" else []
 
-    for cell, stamp in stale(layout.embeddings, plan["cells"], images).items():
+    stamps = stale(layout.embeddings, plan["cells"], images)
+    decode_once((plan["cells"][cell] for cell in stamps), layout)
+    for cell, stamp in stamps.items():
         embeddings_of(cell, plan["cells"][cell], layout).save(stamp.output)
         stamp.write()
 

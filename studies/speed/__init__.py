@@ -1,1 +1,1 @@
-"""Times embedding and prompt tuning beside their peers. Run it as ``python -m studies.speed``."""
+"""Times embedding and prompt tuning beside their peers: the table of docs/performance.md."""

@@ -57,7 +57,9 @@ def test_drift_from_fp32(benchmark, siglip, images, precision, monkeypatch, tmp_
 AS_CLIP = Resizing(224, 224, 224, "bicubic", "open_clip")
 RESIZERS = {
     "on the cores": AS_CLIP.quickly,
-    "as on a GPU": lambda im: AS_CLIP.on_device(torch.tensor(np.array(im)).permute(2, 0, 1)).numpy(),
+    "as on a GPU": lambda im: AS_CLIP.on_device(
+        torch.tensor(np.array(im)).permute(2, 0, 1)
+    ).numpy(),
 }
 
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from misd.arrays import unit
 from misd.backbones.embedder import Embedder
 from misd.backbones.threads import usable_cores
-from misd.pipeline.estimate import matrix_product_rate
+from misd.pipeline.machine import matrix_product_rate
 from misd.runtime import hardware
 from tests.support.int16 import has_int16
 

@@ -13,15 +13,20 @@ def fill_caches(
 ) -> None:
     """Afterwards each embedder finds these pictures in its cache, and reports any unreadable one.
 
-    It reads nothing unless two of them run on a GPU: on a CPU, decoding is a small part of the time.
+    It reads nothing unless two of them run on a GPU: on a CPU, decoding is little of the time.
     """
-    by_file = {
-        e.cache.path: e for e in embedders if e.overlaps and isinstance(e.cache, VectorCache)
+    by_cache = {
+        each.cache.path: (each, each.cache)
+        for each in embedders
+        if each.overlaps and isinstance(each.cache, VectorCache)
     }
-    if len(by_file) < 2:
+    if len(by_cache) < 2:
         return
     from misd.backbones.overlap import through_caches
 
-    with progress(count, f"{len(by_file)} models on {name}", "images") as bar:
-        for chunks in through_caches([*by_file.values()], pictures):
+    models, caches = zip(*by_cache.values(), strict=True)
+    with progress(count, f"{len(models)} models on {name}", "images") as bar:
+        for chunks in through_caches(models, pictures):
+            if not all(cache.works for cache in caches):
+                return
             bar.update(len(chunks[0].keys))

@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 from misd.datasets.catalog import family_of
 from misd.runtime.hardware import Precision
 
+BATCH = 16
 KINDS = ("text-prompt", "visual-prompt", "seen-text-prompt", "dor")
 ON_SEEN_CLASSES = ("seen-text-prompt", "dor")
 STACKED_KINDS = (("text-prompt",), ("visual-prompt",), ON_SEEN_CLASSES)

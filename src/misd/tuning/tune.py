@@ -28,11 +28,11 @@ from misd.embeddings import Embeddings
 from misd.errors import MisdError, unknown
 from misd.inputs.image_set import ImageSet, Split
 from misd.runtime.progress import progress
-from misd.tuning.budget import KINDS, ON_SEEN_CLASSES, STACKED_KINDS, Budget, text_precision
+from misd.tuning.budget import BATCH, KINDS, ON_SEEN_CLASSES, STACKED_KINDS, Budget, text_precision
 from misd.tuning.nouns import nearest_nouns
 from misd.tuning.pixels import embed_with_each, held_pixels
 
-BATCH, LEARNING_RATE, MOMENTUM, WEIGHT_DECAY, DOR_WEIGHT = 16, 0.1, 0.9, 0.1, 8
+LEARNING_RATE, MOMENTUM, WEIGHT_DECAY, DOR_WEIGHT = 0.1, 0.9, 0.1, 8
 
 Losses = Callable[[Tensor], Iterator[Tensor]]
 """From prompts x rows of a batch to the parts of its loss, each as terms x prompts."""

@@ -1,0 +1,81 @@
+"""Full-size models with random weights, photographs and embeddings: all that timing needs."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import transformers
+from PIL import Image
+from safetensors.torch import save_file
+from sklearn.datasets import load_sample_images
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from misd.backbones.embedder import Embedder
+from misd.datasets.catalog import classes_of
+from misd.embeddings import Embeddings
+from misd.inputs.image_set import ImageSet, Split
+
+ARCHITECTURES = {
+    "siglip-b16": "ViT-B-16-SigLIP",
+    "clip-b32": "ViT-B-32-quickgelu",
+    "clip-l14": "ViT-L-14-quickgelu",
+}
+"""As open_clip names them."""
+_SIZES = [(500, 375), (375, 500), (500, 333), (640, 427), (320, 240), (800, 533), (256, 256)]
+
+
+@cache
+def embedder(name: str, scratch: Path) -> Embedder:
+    folder = scratch / name
+    folder.mkdir()
+    _save_model(name, folder)
+    return Embedder(str(folder))
+
+
+def _save_model(name: str, folder: Path) -> None:
+    if name == "siglip-b16":
+        transformers.SiglipModel(transformers.SiglipConfig()).save_pretrained(folder)
+        transformers.SiglipImageProcessor().save_pretrained(folder)
+        words = Tokenizer(models.WordLevel({"<pad>": 0, "<unk>": 1, "the": 2, "and": 3}, "<unk>"))
+        words.pre_tokenizer = pre_tokenizers.Whitespace()  # SigLIP's texts all take the same time
+        fast = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>")
+        fast.save_pretrained(folder)
+    elif name == "dinov2-small":
+        config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+        transformers.BitImageProcessor(size={"shortest_edge": 256}).save_pretrained(folder)
+    else:
+        settings = open_clip.get_model_config(ARCHITECTURES[name])
+        save_file(open_clip.CLIP(**settings).state_dict(), folder / "open_clip_model.safetensors")
+        (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": settings}))
+
+
+def photographs(folder: Path, count: int) -> list[Path]:
+    """JPEG files of mixed sizes, each from another crop of two real photographs."""
+    sources = [*map(Image.fromarray, load_sample_images().images)]
+
+    def save(index: int) -> Path:
+        left, top, right, bottom = np.random.default_rng(index).uniform(0, 80, 4)
+        source, size = sources[index % 2], _SIZES[index % len(_SIZES)]
+        box = (left, top, source.width - right, source.height - bottom)
+        path = folder / f"{index}.jpg"
+        source.resize(size, Image.Resampling.NEAREST, box).save(path, quality=90)
+        return path
+
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(save, range(count)))
+
+
+def cell(dataset: str, model: Embedder, files: list[Path]) -> tuple[ImageSet, Embeddings]:
+    """The dataset's own class names, with 16 shots each."""
+    names, random = classes_of(dataset).names, np.random.default_rng(0)
+    labels, width = np.arange(len(names)).repeat(16), model.texts(["x"]).shape[1]
+    pool = Split(labels, lambda rows: (files[row % len(files)].read_bytes() for row in rows))
+    train, test, text = (
+        random.normal(size=(rows, width)).astype(np.float32) for rows in (len(pool), 1, len(names))
+    )
+    base = Embeddings(train, labels, test, labels[:1], text, 100, 0, names, dataset, "random")
+    return ImageSet(dataset, names, pool, pool.take([0]), "made up"), base
