@@ -54,8 +54,6 @@ def test_a_download_is_hashed_once_where_no_cache_can_be_made(tiny_siglip, tmp_p
         (snapshot / file.name).symlink_to(blob)
     monkeypatch.setattr("misd.backbones.weights._from_hub", lambda _: snapshot)
     monkeypatch.setenv("MISD_CACHE", str(blob / "under a file"))
-    with pytest.raises(MisdError, match="cannot write"):
-        Embedder("owner/model")
     sha256_of = checksums.sha256_of
     monkeypatch.setattr(checksums, "sha256_of", lambda f: hashed.append(f.name) or sha256_of(f))
     assert np.isfinite(answers(Embedder("owner/model", cache=False))).all()

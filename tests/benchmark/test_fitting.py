@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 
 from misd import MisdWarning, run_benchmark
-from misd.benchmark import fitting
+from misd.benchmark import fitting, protocols
 from misd.benchmark.fitting import Entrant, fit_seed
 from misd.benchmark.protocols import draw, draw_ranks, seen_classes
+from misd.kit.made_up import MadeUpText, made_up_view
 from misd.kit.registry import built_in_methods
 from misd.runtime import parallel
+from misd.views import AUGMENTED, PATCHES
 from tests.support.made_up import made_up_embeddings
 
 BROKEN = """
@@ -26,11 +28,14 @@ def run_of(name, data, protocol="standard"):
 
 
 @pytest.mark.parametrize("name", built_in_methods())
-def test_test_labels_never_reach_a_score(embeddings, name):
+def test_test_labels_never_reach_a_score(embeddings, name, monkeypatch):
+    monkeypatch.setattr(protocols, "_text_encoder", lambda data: MadeUpText(data.text_features))
+    splits = embeddings.train_features, embeddings.test_features
+    views = {view: tuple(made_up_view(view, x) for x in splits) for view in (AUGMENTED, PATCHES)}
     seconds = {
         f"{s}_second_features": getattr(embeddings, f"{s}_features") for s in ("train", "test")
     }
-    data = replace(embeddings, **seconds)
+    data = replace(embeddings, **seconds, views=views)
     relabelled = replace(data, test_labels=data.test_labels[::-1])
     assert np.array_equal(run_of(name, data).outcome.score, run_of(name, relabelled).outcome.score)
 

@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from misd import MisdError, MisdWarning
-from misd.pipeline import code_digest, planning
+from misd.pipeline import code_digest, estimate, planning
 from misd.pipeline.params import load_params
 from misd.pipeline.stamps import Stamp
 from misd.storage.versions import VERSIONS
@@ -152,3 +153,16 @@ def test_the_estimate_counts_a_profiles_images(misd):
     said = misd("estimate", "quick", "--params", ROOT / "params.yaml").stdout
     assert "940 for each of 1 backbone" in said
     assert "0.8 GB" in said
+
+
+def test_the_estimate_counts_the_views_that_a_profiles_methods_ask_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "matrix_product_rate", lambda *_: 100)
+    monkeypatch.setattr(estimate, "lmn_seconds", lambda: 1)
+    plain = yaml.safe_load(PARAMS.read_text("utf-8")) | {"profile": "quick"}
+    more = plain | {"methods": plain["methods"] | {"tta-agreement": {}, "sct": {}}}
+    seconds = []
+    for params in (plain, more):
+        (path := tmp_path / "params.yaml").write_text(yaml.safe_dump(params))
+        seconds.append(estimate.seconds_of(load_params(path))["embedding"])
+    assert "augmented, patches" in estimate.estimate(path)
+    assert seconds[1] == pytest.approx(seconds[0] * (1 + 5 + 1))
