@@ -5,11 +5,16 @@ from pathlib import Path
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import load_params
 from misd.pipeline.planning import plans
-from misd.runtime.messages import plain_messages
+from misd.runtime import hardware
+from misd.runtime.messages import plain_messages, say
 from misd.storage.files import write_json
 
 if __name__ == "__main__":
     with plain_messages():
         params = load_params(Path("params.yaml"))
-        for stage, plan in plans(params).items():
+        found = plans(params)
+        if found["download"]["datasets"]:  # so a model will run
+            hardware.check_precision(precision := params.grid.precision)
+            say(f"The models will run on {hardware.describe(hardware.device_for(precision))}.")
+        for stage, plan in found.items():
             write_json(Layout(params.profile).plan(stage), plan)

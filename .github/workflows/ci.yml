@@ -20,3 +20,6 @@ jobs:
       - name: Install LaTeX, to compile the tables
         run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-recommended
       - run: .ci/run
+        env:
+          PIP_NO_CACHE_DIR: "1" # the runner has 14 GB of disk
+          MISD_TEST_DOWNLOADS: "1"

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from misd import MisdWarning, run_benchmark
 from misd.arrays import unit
+from misd.datasets.ready_made import ready_made
 from misd.learning.lmn_settings import DEFAULT, released_settings
 from misd.learning.meta_network import Recipe, train
 from misd.methods.lmn import Lmn
@@ -59,10 +61,15 @@ def test_released_settings_apply_to_the_papers_datasets_alone():
     assert released_settings("my-textures", "standard") == DEFAULT
 
 
-def test_the_published_result_on_clip_dtd(real_data):
-    table = run_benchmark(
-        real_data / "embeddings" / "clip-b32_dtd.npz", methods=["zero-shot", "lmn"]
-    )
+@pytest.fixture
+def clip_dtd(request):
+    if os.environ.get("MISD_TEST_DOWNLOADS"):
+        return ready_made("clip-b32", "dtd-coop")
+    return request.getfixturevalue("real_data") / "embeddings" / "clip-b32_dtd.npz"
+
+
+def test_the_published_result_on_clip_dtd(clip_dtd):
+    table = run_benchmark(clip_dtd, methods=["zero-shot", "lmn"])
     means = table.groupby("method")[["auroc", "fpr90_error"]].mean()
     assert means.loc["zero-shot", "auroc"] == pytest.approx(0.750, abs=0.0005)
     assert means.loc["lmn", "auroc"] == pytest.approx(0.802, abs=0.015)

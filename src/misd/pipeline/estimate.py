@@ -127,7 +127,7 @@ def _fits(params: Params) -> float:
 
 def _placement(profile: Profile) -> tuple[str, hardware.Precision]:
     wanted = profile.precision
-    device = "cpu" if wanted == "int16" else hardware.best_device()
+    device = hardware.device_for(wanted)
     return device, hardware.best_precision(device) if wanted == "auto" else wanted
 
 

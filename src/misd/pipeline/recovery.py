@@ -1,7 +1,7 @@
 """DVC writes two files of its own in place, and refuses to start once a kill has cut one short.
 
 No stage can mend that, a params.yaml of the earlier form, or stale quotes,
-so `./run` calls this first: python -m misd.pipeline.recovery
+so `./run` calls this first.
 """
 
 import json

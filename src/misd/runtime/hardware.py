@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +15,29 @@ Decoding = Literal["beside the model", "ahead", "on the GPU"]
 def best_device() -> str:
     import torch
 
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and not _gpu_is_too_old():
         return "cuda"
+    if shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        warn(
+            f"PyTorch {torch.__version__} cannot use this machine's NVIDIA GPU or its driver, so "
+            "the CPU does the work; docs/installing.md gives the way to another build"
+        )
     return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _gpu_is_too_old() -> bool:
+    """PyTorch calls such a GPU available, and then finds no kernel for it."""
+    import torch
+
+    built = [int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name[:3] == "sm_"]
+    if not built:
+        return False
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor < min(built)
+
+
+def device_for(precision: Precision) -> str:
+    return "cpu" if precision == "int16" else best_device()
 
 
 def _cpu_info(field: str) -> str:
