@@ -72,6 +72,24 @@ def test_predicting_embeddings(peaks, tmp_path):
     assert large < 1.05 * small
 
 
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [(10, 500, 512), (10, 5000, 512)],
+        [(100, 50, 512), (1000, 50, 512)],
+        [(10_000, 1, 32), (100_000, 1, 32)],
+    ],
+    ids=["more images", "more classes", "one shot"],
+)
+def test_a_large_fit(peaks, tmp_path, sizes):
+    jobs = []
+    for classes, shots, width in sizes:
+        label, noise = f"{classes} classes of {shots}", 4 if shots > 1 else 0.5
+        made_up_embeddings(classes, shots, 1, width, noise).save(tmp_path / f"{label}.npz")
+        jobs.append((label, "fit", tmp_path / f"{label}.npz", "--out", tmp_path / label))
+    assert peaks(jobs)[1] < 8e9 / 2**20
+
+
 def test_an_imagenet_sized_benchmark(peaks, tmp_path):
     for classes in (100, 1000):
         made_up_embeddings(classes, 16, 50, 768, noise=6).save(tmp_path / f"{classes}.npz")

@@ -23,6 +23,8 @@ from misd.runtime.progress import progress
 from misd.storage.files import PathLike
 
 if TYPE_CHECKING:
+    from tqdm import tqdm
+
     from misd.backbones.encoder import Encoder
     from misd.backbones.resizing import Recipe
 
@@ -50,7 +52,7 @@ class Embedder:
         self.weights = find_weights(backbone, weights, cache)
         self._folder = Path(weights).absolute() if weights else None
         self.digest = self.weights.digest
-        self.device = "cpu" if precision == "int16" else hardware.best_device()
+        self.device = hardware.device_for(precision)
         self.precision = hardware.best_precision(self.device) if precision == "auto" else precision
         on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
@@ -99,9 +101,13 @@ class Embedder:
         encoder.place(self.device, self.precision)
         return encoder
 
-    def stream(self, pictures: Iterable[Picture]) -> Iterator[Vector | MisdError]:
+    def stream(
+        self, pictures: Iterable[Picture], bar: "tqdm[None] | None" = None
+    ) -> Iterator[Vector | MisdError]:
         """One result a picture, in order. A killed run loses only the chunks that it was in."""
         for results in self._by_chunk(pictures):
+            if bar is not None:  # all at once, or a chunk's time would pass for one picture's
+                bar.update(len(results))
             yield from results
 
     def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
@@ -132,12 +138,10 @@ class Embedder:
         """A matrix of all the pictures, each of which must be readable."""
         vectors: list[Vector] = []
         with progress(count, f"{self.backbone} on {name}", "images") as bar:
-            for results in self._by_chunk(pictures):
-                for result in results:
-                    if isinstance(result, MisdError):
-                        raise MisdError(f"{name}, image {len(vectors)}: {result}")
-                    vectors.append(result)
-                bar.update(len(results))
+            for result in self.stream(pictures, bar):
+                if isinstance(result, MisdError):
+                    raise MisdError(f"{name}, image {len(vectors)}: {result}")
+                vectors.append(result)
         return np.stack(vectors)
 
     def texts(self, texts: Sequence[str]) -> Vector:

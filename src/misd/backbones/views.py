@@ -55,10 +55,9 @@ def _in_half_precision(
     """Row by row, since patches take 200 times the room of one vector an image."""
     rows = np.empty((0, 0), np.float16)
     with progress(count, f"{embedder.backbone}, {name}", "images") as bar:
-        for row, vector in enumerate(embedder.stream(pictures)):
+        for row, vector in enumerate(embedder.stream(pictures, bar)):
             if isinstance(vector, MisdError):
                 raise MisdError(f"{name}, image {row}: {vector}")
             rows = rows if row else np.empty((count, len(vector)), np.float16)
             rows[row] = vector
-            bar.update()
     return rows

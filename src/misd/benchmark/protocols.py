@@ -14,11 +14,17 @@ from misd.datasets.catalog import classes_of, family_of
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import NotRun
 from misd.method import Input, NotApplicable, Task, visible_rows
+from misd.runtime.memory import require_memory
 from misd.views import TEXT_ENCODER, TextEncoder
+
+_BYTES_A_TEST_LOGIT = 16
 
 
 def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
     """Seeds x pool rows. See `sampling.ranks_within_class`."""
+    rows, classes = len(embeddings.test_labels), embeddings.classifier.class_count
+    work = f"a benchmark on {rows:,} test images of {classes:,} classes"
+    require_memory(_BYTES_A_TEST_LOGIT * rows * classes, work, "give it fewer test images")
     excluded = sampling.duplicates_of_test(embeddings.train_features, embeddings.test_features)
     labels = embeddings.train_labels
     ranks = np.stack([sampling.ranks_within_class(labels, seed, excluded) for seed in range(seeds)])

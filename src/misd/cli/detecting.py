@@ -145,7 +145,7 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
-    from misd.detection.assessing import watched
+    from misd.detection.assessing import ROWS_A_BLOCK, watched
     from misd.detection.detector import Detector
     from misd.detection.outputs import output
     from misd.detection.reviewing import Tally
@@ -180,7 +180,9 @@ def predict(
                     say(f"warning: {row.path}: {row.error}")
                 for write in writers:
                     write(row, vector)
-                bar.update()
+                if not tally["images"] % ROWS_A_BLOCK:  # they arrive together
+                    bar.update(ROWS_A_BLOCK)
+            bar.update(tally["images"] % ROWS_A_BLOCK)
         if tally["images"] == tally["unreadable"]:
             raise MisdError(f"none of the {tally['images']} images could be read")
     print(f"{tally} Wrote {', '.join(map(str, out))}.")

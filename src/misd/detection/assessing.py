@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from misd.arrays import Floats
+from misd.arrays import Floats, row_blocks
 from misd.backbones.embedder import Embedder
+from misd.classifier import Images
 from misd.detection.assessment import Assessment as Assessment
 from misd.detection.candidates import class_probabilities
 from misd.detection.deciding import Decision
@@ -22,7 +23,7 @@ from misd.errors import MisdError, warn
 from misd.inputs.pictures import ImagesLike, Picture, named_pictures
 from misd.metrics.selective import warn_if_unreachable
 
-_ROWS_A_BLOCK = 64
+ROWS_A_BLOCK = 64
 _LIMITING_BLAS, _thread_pools = threading.Lock(), cache(ThreadpoolController)
 
 
@@ -47,7 +48,7 @@ def assess_images(
             yield picture
 
     vectors = embedder.stream(pictures())
-    while block := list(islice(vectors, _ROWS_A_BLOCK)):
+    while block := list(islice(vectors, ROWS_A_BLOCK)):
         paths = [names.popleft() for _ in block]
         good = {at: v for at, v in enumerate(block) if not isinstance(v, MisdError)}
         total += len(block)
@@ -83,7 +84,13 @@ def assess_blocks(
 
 
 def _seen(fitted: Fitted, names: Iterator[str], features: Any, logits: Any) -> Iterator[Seen]:
-    images, classes, policy = fitted.see(features, logits), fitted.subject.classes, fitted.policy
+    images = fitted.see(features, logits)
+    for rows in row_blocks(len(images), images.classifier.class_count):
+        yield from _judged(fitted, names, images[rows])
+
+
+def _judged(fitted: Fitted, names: Iterator[str], images: Images) -> Iterator[Seen]:
+    classes, policy = fitted.subject.classes, fitted.policy
     decision, none = policy.judge(images), [None] * len(images)
     opinion = decision.opinion
     columns = zip(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from misd.arrays import Flags, Floats, Ints, unit
+from misd.arrays import Flags, Floats, Ints, rows_by_value, unit
 from misd.learning.class_evidence import whitener
 
 # Bars on a pair's likeness, in deviations. Clean data have a few likely pairs, so these count only
@@ -35,8 +35,7 @@ class Copies(NamedTuple):
 
 def near_copies(features: Floats, labels: Ints, groups: Ints | None = None) -> Copies:
     """Within one of the user's `groups`, a possible pair is taken for copies."""
-    classes: list[Ints] = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    classes = [rows for rows in classes if len(rows) > 1]
+    classes = [rows for rows in rows_by_value(labels) if len(rows) > 1]
     if len(classes) < 2 or sum(map(len, classes)) < _FEWEST_ROWS:
         return Copies(alone := np.arange(len(labels)), np.ones(len(labels), bool), alone)
     residuals = _white_residuals(unit(features), classes)

@@ -73,11 +73,11 @@ def embedded(items: list[Item], embedder: Embedder) -> list[Floats | None]:
     """An unreadable image is named in a warning, and has None."""
     vectors: list[Floats | None] = []
     with progress(len(items), embedder.backbone, "images") as bar:
-        for item, vector in zip(items, embedder.stream(i.read() for i in items), strict=True):
+        results = embedder.stream((item.read() for item in items), bar)
+        for item, vector in zip(items, results, strict=True):
             if isinstance(vector, MisdError):
                 warn(f"{item.name} is left out: {vector}")
             vectors.append(None if isinstance(vector, MisdError) else vector)
-            bar.update()
     if items and all(vector is None for vector in vectors):
         raise MisdError(f"none of the {len(items)} images could be read, such as {items[0].name}")
     return vectors

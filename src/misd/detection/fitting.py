@@ -22,9 +22,12 @@ from misd.errors import MisdError, warn
 from misd.inputs.names import NO_CLASS
 from misd.kit.registry import find_method
 from misd.method import Task
+from misd.runtime.memory import require_memory
 
 _FEWEST_UNLABELLED = 30
 _ROWS_TO_SUSPECT_TRAINING = 100
+_BYTES_A_NUMBER = 56
+"""At a fit's peak, for each number of the vectors and of the held-out logits."""
 
 
 class Suspect(NamedTuple):
@@ -67,6 +70,7 @@ def fit_sources(
         raise MisdError("no calibration image has audit set to true, so they are no random sample")
     entries = merged.labelled + [replace(entry, role=Role.CALIBRATION) for entry in held_out]
     given, count = _labelled(model, entries), len(merged.labelled)
+    _check_size(given)
     if (
         Lookup(directions(given.images.features[:count])).find(given.images.features[count:]) >= 0
     ).any():
@@ -88,6 +92,13 @@ def fit_sources(
     fitted = Fitted(model.subject, model.classifier, policy, model.view, known)
     rows = [entry.row for entry in merged.labelled]
     return fitted, Findings(*_ranked(model, rows, given, check), merged.overridden)
+
+
+def _check_size(rows: Labelled) -> None:
+    counts, classes = np.bincount(rows.labels + 1), rows.images.classifier.class_count
+    numbers = rows.images.features.size + int(counts[counts > 1].sum()) * classes
+    work = f"a fit on {len(rows):,} labelled images of {classes:,} classes"
+    require_memory(_BYTES_A_NUMBER * numbers, work, "give it fewer images a class")
 
 
 def _images(model: Model, rows: list[Row]) -> Images:

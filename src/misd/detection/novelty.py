@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, unit
+from misd.arrays import Floats, Ints, row_blocks, unit
 from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel
 
@@ -26,7 +26,8 @@ class Novelty:
         known = np.argsort(labels, kind="stable")[(labels < 0).sum() :]
         model = ClassModel.fit(images.unit[known], labels[known], images.unit[:1])
         negatives = unit(images.unit[labels < 0] - model.centre).astype(np.float32)
-        positives = model.directions if len(negatives) else negatives
+        others = known if len(negatives) else known[:0]
+        positives = unit(images.unit[others] - model.centre).astype(np.float32)
         whitener, noise = model.whitener.astype(np.float32), max(model.noise, 1e-9)
         return cls(model.centre, whitener, model.means, model.counts, noise, negatives, positives)
 
@@ -47,4 +48,8 @@ class Novelty:
         if not len(self.negatives):
             return np.full(len(images), -2.0)
         x = unit(images.unit - self.centre).astype(np.float32)
-        return np.asarray((x @ self.negatives.T).max(1) - (x @ self.positives.T).max(1), float)
+        return np.asarray(_nearest(x, self.negatives) - _nearest(x, self.positives), float)
+
+
+def _nearest(x: Floats, others: Floats) -> Floats:
+    return np.concatenate([(x[rows] @ others.T).max(1) for rows in row_blocks(len(x), len(others))])

@@ -9,7 +9,7 @@ from math import inf, nan
 
 import numpy as np
 
-from misd.arrays import pick, softmax
+from misd.arrays import most_rows, pick, softmax
 from misd.detection import cross_validation
 from misd.detection.candidates import Candidates
 from misd.detection.deciding import Policy, Summary
@@ -36,7 +36,8 @@ def self_calibrated(
     method = cross_validation.fitted(name, task)
     summary = Summary(0, 0, keeps_predictions=task.shots.has_logits)
     policy, images = Policy(name, method, None, UNSET, summary), task.unlabelled
-    images = sample_of(images if len(images) else task.shots, _MOST_ROWS)
+    most = min(_MOST_ROWS, most_rows(task.classifier.class_count))
+    images = sample_of(images if len(images) else task.shots, most)
     opinion = Opinion.of(method, None, images)
     policy.decide(opinion)  # it refuses a method that gives no probability
     guessed = Labelled.plain(images, opinion.log_p.argmax(1)).without_copies()[0]

@@ -76,9 +76,7 @@ def _left_out_logits(rows: Labelled, judged: Flags, kept: Flags, task: Task) -> 
     mixture = ShotMixture.fit(rows[order].as_shots(task))
     logits = np.zeros((len(rows), task.classifier.class_count))
     places = np.flatnonzero(judged[order])
-    images = rows.images[order[places]]
-    terms = mixture.panel.terms(images, mixture.panel.model.left_out(images.unit, places))
-    logits[order[places]] = sum(w * term for w, term in zip(mixture.weights, terms, strict=True))
+    logits[order[places]] = mixture.logits(rows.images[order[places]], left_out=places)
     if (dropped := judged & ~kept).any():
         logits[dropped] = mixture.logits(rows.images[dropped])
     return logits[judged]

@@ -10,6 +10,8 @@ from misd.arrays import Floats, Ints, unit
 SHARPNESS = 15
 """A neighbour at cosine c weighs exp(SHARPNESS * c)."""
 _PAIRS_A_BLOCK = 4_000_000
+_VOTERS, _VOTERS_A_CLASS = 5000, 500
+"""A class with more shots than both allow votes by a sample, or a fit would take quadratic time."""
 
 
 def whitener(scatter: Floats, freedom: float) -> Floats:
@@ -54,6 +56,8 @@ class ClassModel:
     A mean of n shots seems noise / n further away than it is. Taking that off keeps the odds even
     between classes of different sizes, a class with one shot left out among them.
     """
+    voters: Ints | None = None
+    """The shots that `directions` holds, where that is not all of them."""
 
     @classmethod
     def fit(cls, x: Floats, labels: Ints, text: Floats) -> "ClassModel":
@@ -63,13 +67,14 @@ class ClassModel:
         means = np.add.reduceat(x, starts) / counts[:, None]
         residuals = x - means.repeat(counts, 0)
         w = whitener(residuals.T @ residuals, len(x) - len(classes))
-        directions = unit(x - centre).astype(np.float32)
+        voters = _voters(starts, counts)
+        directions = unit((x if voters is None else x[voters]) - centre).astype(np.float32)
         sizes = counts.repeat(counts)
         sample = np.flatnonzero(sizes > 1)[:: len(x) // 256 + 1]
         leverage = sizes[sample] / (sizes[sample] - 1) * ((residuals[sample] @ w) ** 2).sum(1)
         noise = float((leverage / (1 - leverage)).sum() / max(len(sample), 1))
         white_means, white_text = (means - centre) @ w, (text - text.mean(0)) @ w
-        return cls(classes, counts, centre, w, white_means, white_text, directions, noise)
+        return cls(classes, counts, centre, w, white_means, white_text, directions, noise, voters)
 
     def evidence(self, x: Floats) -> Evidence:
         white = (x - self.centre) @ self.whitener
@@ -103,13 +108,25 @@ class ClassModel:
 
     def _neighbours(self, x: Floats, rows: Ints | None = None, own: Ints | None = None) -> Floats:
         queries = (SHARPNESS * unit(x - self.centre)).astype(np.float32)
-        starts, sums = self.counts.cumsum() - self.counts, np.empty((len(x), len(self.counts)))
-        step = max(1, _PAIRS_A_BLOCK // len(self.directions))
+        voters = np.arange(len(self.directions)) if self.voters is None else self.voters
+        ends = np.searchsorted(voters, self.counts.cumsum())
+        counts, sums = np.diff(ends, prepend=0), np.empty((len(x), len(ends)))
+        rows = np.full(len(x), -1) if rows is None else rows
+        place = np.searchsorted(voters, rows).clip(max=len(voters) - 1)
+        votes = voters[place] == rows
+        step = max(1, _PAIRS_A_BLOCK // len(voters))
         for first in range(0, len(x), step):
             block = slice(first, first + step)
             weights = np.exp(queries[block] @ self.directions.T)
-            if rows is not None:
-                weights[np.arange(len(weights)), rows[block]] = 0
-            sums[block] = np.add.reduceat(weights, starts, 1)
-        itself = 0 if own is None else own[:, None] == np.arange(len(self.counts))
-        return np.log(sums / (self.counts - itself))
+            weights[votes[block], place[block][votes[block]]] = 0
+            sums[block] = np.add.reduceat(weights, ends - counts, 1)
+        itself = 0 if own is None else np.where(votes, own, -1)[:, None] == np.arange(len(counts))
+        return np.log(sums / (counts - itself))
+
+
+def _voters(starts: Ints, counts: Ints) -> Ints | None:
+    most = max(_VOTERS // len(counts), _VOTERS_A_CLASS)
+    if counts.max() <= most:
+        return None
+    shares = zip(starts, counts, np.minimum(counts, most), strict=True)
+    return np.concatenate([start + np.arange(kept) * size // kept for start, size, kept in shares])

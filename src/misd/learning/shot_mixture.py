@@ -1,11 +1,12 @@
 """The zero-shot logits and the shots' evidence, mixed into a better posterior over the classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
-from misd.arrays import Floats, Ints
+from misd.arrays import Floats, Ints, most_rows, row_blocks
 from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel, Evidence
 from misd.learning.opinion_weights import fit_weights
@@ -40,7 +41,7 @@ class Panel:
     def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["Panel", Evidence]:
         """Also gives the evidence on the shots at `rows`, each left out in turn."""
         model = ClassModel.fit(shots.unit, labels, _text_of(shots))
-        sample = shots[rows] if len(rows) else shots
+        sample = shots[rows] if len(rows) else _few_enough(shots)
         evidence = model.left_out(sample.unit, rows) if len(rows) else model.evidence(sample.unit)
         spreads = np.sqrt([opinion.var(1).mean() for opinion in _opinions(model, sample, evidence)])
         spreads, strangeness = np.where(spreads > 1e-9, spreads, 1), evidence.strangeness
@@ -64,6 +65,11 @@ class Panel:
             of_image = (np.ones(len(images)), gaussian.max(1), neighbours.max(1), strangeness)
             yield from (term * without_shots for term in from_text)
             yield from (term[:, None] * without_shots for term in of_image)
+
+
+def _few_enough(shots: Images) -> Images:
+    step = ceil(len(shots) / most_rows(shots.classifier.class_count))
+    return shots[::step] if step > 1 else shots
 
 
 def _opinions(model: ClassModel, images: Images, evidence: Evidence) -> list[Floats]:
@@ -93,34 +99,40 @@ class ShotMixture:
         order = np.lexsort((*task.shots.features.T[:2], task.labels))
         shots, labels = task.shots[order], task.labels[order]
         random = np.random.default_rng(task.seed)
-        rows = _rows_to_leave_out(labels, _ROWS_TO_FIT_ON, random)
+        rows = _rows_to_leave_out(labels, _rows_to_fit_on(shots), random)
         panel, evidence = Panel.fit(shots, labels, rows)
         classes = panel.model.classes
         complete = len(classes) == task.classifier.class_count
         prior = np.array([*_PRIOR.values(), *(() if complete else _PRIOR_WITHOUT_SHOTS.values())])
         prior[0] *= panel.spreads[0]
-        if complete:
-            trials = (
-                [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])]
-                if len(rows)
-                else []
-            )
-        else:
-            trials = list(_rehearsals(shots, labels, random))
-        if not trials:
+        tried: Iterable[tuple[Floats, Ints]] = []
+        if not complete:
+            tried = _rehearsals(shots, labels, random)
+        elif len(rows):
+            tried = [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])]
+        if not (trials := [(terms[..., classes], answers) for terms, answers in tried]):
             return cls(panel, prior)
-        terms = np.concatenate([terms[..., classes] for terms, _ in trials], 1, dtype=np.float32)
+        terms = np.concatenate([terms for terms, _ in trials], 1, dtype=np.float32)
         answers = np.searchsorted(classes, np.concatenate([answers for _, answers in trials]))
         # A shot that several rehearsals reuse is still one shot.
         stiffness = np.full(len(prior), max(1.0, len(answers) / len(labels)))
         return cls(panel, fit_weights(terms, answers, prior, stiffness))
 
-    def logits(self, images: Images) -> Floats:
-        terms = self.panel.terms(images, self.panel.model.evidence(images.unit))
-        total = np.zeros((len(images), images.classifier.class_count))
-        for weight, term in zip(self.weights, terms, strict=True):
-            total += weight * term
+    def logits(self, images: Images, left_out: Ints | None = None) -> Floats:
+        """`left_out` says which shots the images are, so that none has a say on itself."""
+        model, shape = self.panel.model, (len(images), images.classifier.class_count)
+        total, blocks = np.zeros(shape), row_blocks(*shape)
+        for rows in blocks:
+            part = images[rows] if len(blocks) > 1 else images
+            x = part.unit
+            evidence = model.evidence(x) if left_out is None else model.left_out(x, left_out[rows])
+            for weight, term in zip(self.weights, self.panel.terms(part, evidence), strict=True):
+                total[rows] += weight * term
         return total
+
+
+def _rows_to_fit_on(shots: Images) -> int:
+    return min(_ROWS_TO_FIT_ON, most_rows(shots.classifier.class_count))
 
 
 def _rows_to_leave_out(labels: Ints, most: int, random: np.random.Generator) -> Ints:
@@ -134,7 +146,7 @@ def _rehearsals(
     classes = np.unique(labels)
     for _ in range(3 if len(classes) < _FEW_CLASSES else 1):
         for hidden in np.array_split(random.permutation(classes), _HIDDEN_GROUPS):
-            rows = _rows_to_leave_out(labels, _ROWS_TO_FIT_ON // _HIDDEN_GROUPS, random)
+            rows = _rows_to_leave_out(labels, _rows_to_fit_on(shots) // _HIDDEN_GROUPS, random)
             visible = ~np.isin(labels, hidden)
             known, unknown = rows[visible[rows]], rows[~visible[rows]]
             if len(known) and len(unknown):

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from misd.errors import MisdError, one_line
+from misd.runtime.memory import require_memory
 from misd.storage.files import PathLike, atomic
 
 MAX_BYTES = 32 << 30
@@ -45,8 +46,10 @@ def read_archive(
         entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
         wanted = [key for key in entries if only is None or key in (*only, "format_version")]
         on_disk = [key for key in wanted if key.startswith(mapped) and _can_be_mapped(entries[key])]
-        if sum(entries[key].file_size for key in wanted if key not in on_disk) > MAX_BYTES:
+        size = sum(entries[key].file_size for key in wanted if key not in on_disk)
+        if size > MAX_BYTES:
             raise MisdError(f"it unpacks to more than {MAX_BYTES >> 30} GiB; split the data")
+        require_memory(size, "unpacking it", "split the data")
         for key in wanted:
             with archive.open(entries[key]) as content:
                 shape, by_column, dtype = _read_header(content, entries[key])
