@@ -60,6 +60,13 @@ def review_loop() -> str:
     return _markdown(pd.DataFrame(rows), "never")
 
 
+def views() -> str:
+    runs = pd.read_csv(HERE / "results/views.csv").groupby("method", sort=False)
+    columns = {"AUROC": runs["auroc"].mean(), "its deviation": runs["auroc"].std()}
+    table = pd.DataFrame(columns | {"AURC": runs["aurc"].mean()})
+    return _markdown(table.rename(index="`{}`".format), "not run")
+
+
 def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
     """To reach the most that random labels reach, as a share of the labels that those take."""
     needed = {}
@@ -84,4 +91,4 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 
 
 if __name__ == "__main__":
-    print(messy_data(), review_loop(), sep="\n\n")
+    print(messy_data(), review_loop(), views(), sep="\n\n")

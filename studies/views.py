@@ -17,7 +17,6 @@ from misd.views import needs_model
 from studies.common import HERE
 
 METHODS = ["zero-shot", "tta-agreement", "sct-loss", "lmn", "sct", "linear-probe", "second-opinion"]
-METHODS += ["sct-classifier", "linear-probe-classifier"]
 _POOL, _TEST_IMAGES, _SEEDS = 300, 600, 3
 
 

@@ -66,7 +66,7 @@ def log_odds(logits: Floats, classes: Ints) -> Floats:
 def rows_by_value(values: np.ndarray) -> list[Ints]:
     """The rows that hold each distinct value, from the lowest value up."""
     order = np.argsort(values, kind="stable")
-    return np.split(order, np.unique(values[order], return_index=True)[1])[1:]
+    return [*np.split(order, np.unique(values[order], return_index=True)[1])[1:]]
 
 
 def row_blocks(rows: int, columns: int) -> list[slice]:
