@@ -45,7 +45,7 @@ def embeddings_of(cell: str, wanted: Plan, layout: Layout) -> Embeddings:
 
 def decode_once(cells: Iterable[Plan], layout: Layout) -> None:
     """Take each dataset through all its models at once. Its cells then read the cache."""
-    models, load = defaultdict(list), cache(Embedder)
+    models, load = defaultdict[str, list[Embedder]](list), cache(Embedder)
     for wanted in (cell for cell in cells if cell["origin"] == "pixels"):
         encoder = wanted["encoder"]
         own = [(encoder["model"], encoder["weights"])]

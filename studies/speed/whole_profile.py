@@ -64,7 +64,7 @@ def _tuning(params: Params, model: Embedder, files: list[Path]) -> float:
         cell = (model, *made_up.cell(dataset, model, files))
         for steps in tuning_steps(dataset, params):
             step = visual if "visual-prompt" in steps.kinds else our_step(cell, steps.kinds)
-            total += steps.count * step.seconds * steps.prompts / step.prompts
+            total += steps.total * step.seconds * steps.prompts / step.prompts
         total += images_embedded_anew(dataset, params) * an_image
     return total
 

@@ -59,7 +59,8 @@ class FrozenText:
         return _ClassPrompt(self._embedder(), self.class_names, seed)
 
     def _embedder(self) -> Embedder:
-        embedder = _loaded(self.model, weights_on_disk(self.model, self.path), self.precision)
+        folder = weights_on_disk(self.model, self.path)
+        embedder = _loaded(self.model, str(folder) if folder else None, self.precision)
         if embedder.digest != self.digest:
             raise NotRun(f"the weights of {self.model} are not those that made these embeddings")
         return embedder

@@ -108,7 +108,7 @@ def seconds_of(params: Params) -> dict[str, float]:
         name = model.gigaflop_a_name / rate(text_precision(device, precision))
         for steps in tuning_steps(dataset, params):
             one = image if "visual-prompt" in steps.kinds else name
-            tuning += steps.count * max(shortest, 2 * steps.prompts * steps.inputs * one)
+            tuning += steps.total * max(shortest, 2 * steps.prompts * steps.inputs * one)
         tuning += images_embedded_anew(dataset, params) * image
     for backbone in {plan["encoder"]["backbone"] for plan in _to_tune(sources)}:
         nouns = profile.prompt_tuning.nouns_searched or len(all_nouns())

@@ -11,7 +11,7 @@ from misd.tuning.budget import BATCH, STACKED_KINDS
 
 class Steps(NamedTuple):
     kinds: tuple[str, ...]
-    count: int
+    total: int
     prompts: int
     """Of all those kinds and seeds. A GPU takes their steps together."""
     inputs: int
