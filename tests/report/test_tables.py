@@ -58,3 +58,12 @@ def test_the_sentences_follow_the_results(folder):
     text = (folder / "report.md").read_text(encoding="utf-8")
     assert f"- AUROC: Second opinion has the highest mean, {auroc['second-opinion']:.3f}." in text
     assert "the LMN," not in text.partition("\n## ")[0]
+
+
+def test_a_cell_where_all_tie_counts_as_tied(tmp_path):
+    (tmp_path / "twin.py").write_text(
+        "from misd.methods.zero_shot import ZeroShot\n\n\nclass Twin(ZeroShot):\n    pass\n"
+    )
+    cells = [made_up_embeddings(seed=seed, dataset=f"set-{seed}") for seed in (0, 1)]
+    run_benchmark(cells, tmp_path / "out", methods=["zero-shot", f"{tmp_path}/twin.py"], seeds=1)
+    assert "best, or tied, on 2 of 2 cells" in (tmp_path / "out/report.md").read_text("utf-8")

@@ -136,7 +136,9 @@ class Grid:
         values = listed(f"{means[m]:{block.form}}{marks[m]} for {self.methods[m]}" for m in named)
         if (cells := sizes.max()) == 1:
             return f"{name}: {values}."
-        wins = own.loc[own["method"] == order[0], "best"].sum()
+        by_cell = own.groupby(["backbone", "dataset"])["best"]
+        all_tie = block.mark_best & ~by_cell.transform("any") & (by_cell.transform("size") > 1)
+        wins = (own["best"] | all_tie)[own["method"] == order[0]].sum()
         lead = f" The first is best, or tied, on {wins} of {cells} cells." if wins else ""
         return f"{name}, on average: {values}.{lead}"
 

@@ -39,8 +39,11 @@ def _is_tie(row: Mapping[Any, Any]) -> bool:
 
 def _cells(row: Mapping[Any, Any], is_lower: bool) -> list[str]:
     best = (min if is_lower else max)(row["mine"], row["rival"])
-    shown = [number(row[side]) for side in ("mine", "rival")]
-    marked = [(Best if text == number(best) else str)(text + TIE * _is_tie(row)) for text in shown]
+    values, is_tie = (row["mine"], row["rival"]), _is_tie(row)
+    # Only a tie is judged on the digits that are shown.
+    leads = [number(value) == number(best) if is_tie else value == best for value in values]
+    texts = [number(value) + TIE * is_tie for value in values]
+    marked = [Best(text) if lead else text for text, lead in zip(texts, leads, strict=True)]
     return [*marked, with_interval(row["difference"], row["low"], row["high"], "+.3f")]
 
 
