@@ -73,6 +73,14 @@ def test_an_edit_reruns_the_stages_that_import_it_but_no_costly_one(
     assert changed(before, plans()) == stages
 
 
+def test_the_models_code_refits_only_a_method_that_runs_the_text_tower(plans, monkeypatch):
+    with_sct = ("  doctor: {", "  sct: {}\n  doctor: {")
+    before, digest = plans(*with_sct), code_digest._file_digest
+    edited = code_digest.PACKAGE / "backbones/embedder.py"
+    monkeypatch.setattr(code_digest, "_file_digest", lambda f: digest(f) + "edit" * (f == edited))
+    assert changed(before, plans(*with_sct)) == {"fit-sct"}
+
+
 @pytest.mark.parametrize("stage", VERSIONS)
 def test_a_new_version_reruns_its_costly_stage(plans, monkeypatch, stage):
     before = plans(profile="paper")
@@ -122,7 +130,7 @@ def test_comments_and_docstrings_rerun_nothing(tmp_path):
     [
         ("main_shots:", "main_shot:", "unknown key 'main_shot' .*did you mean 'main_shots'"),
         ("energy:", "enrgy:", "unknown method 'enrgy'.*choose from: dac"),
-        ("mnist-mini: {}", "mnist-mimi: {}", "unknown dataset 'mnist-mimi'.*choose from: dtd"),
+        ("mnist-mini:", "mnist-mimi:", "unknown dataset 'mnist-mimi'.*choose from: dtd"),
         ("source: git", "precision: int4", "precision: 'int4' is not allowed.*'fp32'"),
         ("- vilu", "- vliu", "to skip 'vliu'"),
         ("profile: quick", "profile: quik", "did you mean 'quick'"),

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from misd._moved import MOVED
+from misd.views import TEXT_ENCODER
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # Files that a module reads from beside itself.
@@ -15,6 +16,13 @@ DATA_FILES = {
     "experiments/published.py": ["published.csv"],
     "report/page.py": ["report.html.j2"],
 }
+# Every fit can import it, and with it the models' code, but only a method that asks runs it.
+_TEXT_TOWER = PACKAGE / "backbones/text_encoder.py"
+
+
+def code_behind(sees: tuple[str, ...]) -> list[Path]:
+    """What a method runs because it declares these inputs, beyond what it imports."""
+    return [_TEXT_TOWER] if TEXT_ENCODER in sees else []
 
 
 @cache
@@ -55,7 +63,7 @@ def _imported_files(path: Path) -> list[Path]:
             root, name = PACKAGE.parent, MOVED.get(name, name)
         module = root.joinpath(*name.strip(".").split("."))
         found += [f for f in (module.with_suffix(".py"), module / "__init__.py") if f.is_file()]
-    return found
+    return [file for file in found if file != _TEXT_TOWER]
 
 
 def reachable(*scripts: Path) -> set[Path]:

@@ -19,7 +19,7 @@ from misd.classifier import Images
 from misd.embeddings import Embeddings
 from misd.kit.registry import source_of
 from misd.method import Method
-from misd.pipeline.code_digest import code_digest
+from misd.pipeline.code_digest import code_behind, code_digest
 from misd.pipeline.stamps import Stamp
 from misd.views import TEXT_ENCODER, views_in
 
@@ -45,7 +45,7 @@ class KeptRuns:
     ) -> None:
         self.out, self.cell, self.name = out, cell, name
         source = source_of(kind)
-        code = source and code_digest(Path(fitting.__file__), source)
+        code = source and code_digest(Path(fitting.__file__), source, *code_behind(kind.sees))
         self.causes = code and [code, kind.__qualname__, _data_digest(data, foreign, kind.sees)]
 
     def find(self, protocol: str, shots: int, seed: int) -> Run | None:

@@ -15,7 +15,7 @@ from misd.experiments.label_smoothing import fit_heads
 from misd.experiments.midpoint import fit_midpoints
 from misd.experiments.sensitivity import sweep
 from misd.kit.registry import find_method, source_of
-from misd.pipeline.code_digest import PACKAGE, code_digest
+from misd.pipeline.code_digest import PACKAGE, code_behind, code_digest
 from misd.pipeline.layout import Layout
 from misd.pipeline.params import Params
 from misd.pipeline.sources import source_plans, warn_if_unwatched
@@ -38,15 +38,16 @@ def plans(params: Params) -> dict[str, Plan]:
 
 
 def _plan(script: str, *methods: str, **values: Any) -> Plan:
-    return {"code": code_digest(STAGES / f"{script}.py", *map(_method_file, methods)), **values}
+    files = [file for name in methods for file in _method_files(name)]
+    return {"code": code_digest(STAGES / f"{script}.py", *files), **values}
 
 
-def _method_file(name: str) -> Path:
-    if (path := source_of(find_method(name))) is None:
+def _method_files(name: str) -> list[Path]:
+    if (path := source_of(kind := find_method(name))) is None:
         raise MisdError(f"the method {name} must be defined in a file")
     if not any(path.is_relative_to(folder) for folder in (PACKAGE, STAGES.resolve())):
         warn_if_unwatched(path)
-    return path
+    return [path, *code_behind(kind.sees)]
 
 
 def _fits(params: Params) -> Iterator[tuple[str, Plan]]:
