@@ -51,6 +51,7 @@ def test_it_is_handed_the_documented_files_alone(program, embeddings, tmp_path):
         r"score,prediction\n0.5,3\n-1e2,0\n",
         r"\357\273\277Score, Prediction\r\n0.5, 3.0\r\n-100, 0\r\n\r\n",
         r'"","score","prediction"\n"1",0.5,3\n"2",-100,0',  # R's write.csv
+        r"score\tprediction\n0.5\t3\n-100\t0\n",
     ],
 )
 def test_scores_read_as_languages_write_them(program, embeddings, written):
@@ -63,7 +64,8 @@ def test_scores_read_as_languages_write_them(program, embeddings, written):
     [
         ("#!/bin/sh\ntrue", "wrote no scores.csv"),
         ("#!/bin/sh\r\ntrue", "must end in LF"),
-        ("#!/bin/sh\nprintf '1\\n2' >$1/scores.csv", "must name the columns"),
+        ("#!/bin/sh\nprintf '1\\n2' >$1/scores.csv", "its scores.csv needs a header"),
+        ("#!/bin/sh\nprintf 'score\\n0,53\\n0,25' >$1/scores.csv", "line 2.*decimal comma"),
         ("#!/bin/sh\nprintf 'score\\n2' >$1/scores.csv", "1 rows for 2 images"),
         ("#!/bin/sh\nprintf 'score\\nhigh\\n2' >$1/scores.csv", "must hold numbers"),
         ("#!/bin/sh\nprintf 'score,prediction\\n1,5\\n2,0' >$1/scores.csv", "from 0 to 4"),

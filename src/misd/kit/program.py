@@ -12,6 +12,7 @@ import numpy as np
 
 from misd.classifier import Images
 from misd.errors import MisdError, one_line
+from misd.inputs.spreadsheet import read_records
 from misd.method import Method, Scores, Task
 from misd.storage.files import write_json
 
@@ -96,20 +97,21 @@ def _run(program: Path, folder: Path) -> None:
 
 
 def _read_scores(path: Path, images: Images) -> Scores:
-    import pandas as pd
-
     try:
-        table = pd.read_csv(path, skipinitialspace=True)
-        table = table.rename(columns=lambda name: name.strip().lower())
-        columns = table.filter(["score", "prediction", "confidence"]).astype(float)
-    except ValueError as error:
-        raise MisdError(f"its scores.csv must hold numbers: {one_line(error)}") from error
-    if "score" not in columns:
-        raise MisdError("the first line of its scores.csv must name the columns, one of them score")
-    if len(columns) != len(images):
-        raise MisdError(f"its scores.csv has {len(columns)} rows for {len(images)} images")
+        rows = read_records(path, {"score": ()}, {"prediction": (), "confidence": ()})
+        columns = {
+            name: np.array([float(row.cells[name]) for row in rows]) for name in rows[0].cells
+        }
+    except MisdError as error:  # its folder is gone by the time that anyone reads this
+        raise MisdError(str(error).replace(str(path), "its scores.csv")) from error
+    except (ValueError, KeyError) as error:
+        raise MisdError(
+            f"its scores.csv must hold numbers, with a decimal point: {one_line(error)}"
+        ) from error
+    if len(rows) != len(images):
+        raise MisdError(f"its scores.csv has {len(rows)} rows for {len(images)} images")
     if "prediction" in columns:
-        if not columns["prediction"].isin(range(classes := images.classifier.class_count)).all():
-            raise MisdError(f"a prediction in its scores.csv is no class from 0 to {classes - 1}")
-        columns = columns.astype({"prediction": int})
-    return Scores(**{str(name): column.to_numpy() for name, column in columns.items()})
+        if not np.isin(columns["prediction"], range(count := images.classifier.class_count)).all():
+            raise MisdError(f"a prediction in its scores.csv is no class from 0 to {count - 1}")
+        columns["prediction"] = columns["prediction"].astype(int)
+    return Scores(**columns)
