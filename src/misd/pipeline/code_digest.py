@@ -52,17 +52,29 @@ def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
             yield from _imports(child)
 
 
+def _own_modules(script: Path) -> frozenset[Path]:
+    """What lies beside a method's file or its package. Among installed ones, that package alone."""
+    if script.is_relative_to(PACKAGE) or script.suffix != ".py":
+        return frozenset()
+    root = next(folder for folder in script.parents if not (folder / "__init__.py").exists())
+    if any(root.glob("*.dist-info")):
+        return frozenset([root / script.relative_to(root).parts[0]])
+    return frozenset([*script.parent.iterdir(), *root.iterdir()])
+
+
 @cache
-def _imported_files(path: Path) -> list[Path]:
-    """Modules of misd, and, for a method kept elsewhere, those of its own folder or package."""
-    own_root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+def _imported_files(path: Path, own: frozenset[Path]) -> list[Path]:
+    """Modules of misd, and, for a method kept elsewhere, those among its `own`."""
     found = []
     for level, name in _imports(_tree(path)):
-        root = path.parents[level - 1] if level else own_root
-        if not level and name.split(".")[0] == PACKAGE.name:
-            root, name = PACKAGE.parent, MOVED.get(name, name)
-        module = root.joinpath(*name.strip(".").split("."))
-        found += [f for f in (module.with_suffix(".py"), module / "__init__.py") if f.is_file()]
+        if level:
+            roots = [path.parents[level - 1]]
+        elif (top := name.split(".")[0]) == PACKAGE.name:
+            roots, name = [PACKAGE.parent], MOVED.get(name, name)
+        else:
+            roots = [m.parent for m in own if m.stem == top]
+        for module in (root.joinpath(*name.strip(".").split(".")) for root in roots):
+            found += [f for f in (module.with_suffix(".py"), module / "__init__.py") if f.is_file()]
     return [file for file in found if file != _TEXT_TOWER]
 
 
@@ -70,10 +82,12 @@ def reachable(*scripts: Path) -> set[Path]:
     """The scripts, what they import, however deep, and the data files of those modules."""
     found: set[Path] = set()
     waiting = [script.resolve() for script in scripts]
+    own = frozenset[Path]().union(*map(_own_modules, waiting))
     while waiting:
         if (path := waiting.pop()) not in found:
             found.add(path)
-            waiting += _imported_files(path) if path.suffix == ".py" else []
+            mine = frozenset() if path.is_relative_to(PACKAGE) else own
+            waiting += _imported_files(path, mine) if path.suffix == ".py" else []
     for module, patterns in DATA_FILES.items():
         if (owner := PACKAGE / module) in found:
             found |= {file for pattern in patterns for file in owner.parent.glob(pattern)}
