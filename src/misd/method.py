@@ -109,7 +109,7 @@ class Method(ABC):
     """Settings are arguments of the constructor, and what `fit` learns is kept in attributes."""
 
     title: ClassVar[str] = ""
-    """The name in tables; by default the method's own."""
+    """A built-in's name in tables. An added method has its own, or the `title` in params.yaml."""
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
     """A fit is handed these and nothing else, and the leaderboard lists them."""
     shared_fit: ClassVar[Roles | None] = None
@@ -118,6 +118,11 @@ class Method(ABC):
     """Values for arguments of the constructor, among which the kit chooses on the shots."""
     tuned_settings: Mapping[str, Any] = {}
     """What was chosen for this fit. The results record it."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(cls.sees, str):  # ("labels"), without its comma
+            cls.sees = (cls.sees,)
 
     def fit(self, task: Task) -> Self:
         return self

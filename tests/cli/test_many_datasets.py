@@ -12,6 +12,7 @@ from scipy import stats
 
 from misd import run_benchmark
 from misd.pipeline import standalone_fits
+from misd.pipeline.many_datasets import expanded
 from misd.pipeline.two_methods import compare_two
 from tests.support.docs import code_blocks
 from tests.support.made_up import made_up_embeddings
@@ -145,3 +146,9 @@ def test_the_torch_tutorial_followed_to_the_letter(misd, files, tmp_path, monkey
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{adapter}\end{document}"
     )
     subprocess.run(["pdflatex", "-halt-on-error", paper], check=True, capture_output=True)
+
+
+def test_a_folder_of_embeddings_is_no_cause_for_a_warning(tmp_path, recwarn):
+    (tmp_path / "a.npz").touch()
+    assert expanded([tmp_path]) == [str(tmp_path / "a.npz")]
+    assert not recwarn.list

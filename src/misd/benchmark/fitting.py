@@ -15,9 +15,9 @@ from misd.benchmark.protocols import Draw, draw, rules_of
 from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
-from misd.errors import MisdWarning, NotRun, one_line, warn
+from misd.errors import MisdWarning, NotRun, warn
 from misd.kit.registry import configured, find_method
-from misd.kit.tracebacks import own_traceback
+from misd.kit.tracebacks import FAULTS, in_words, own_traceback
 from misd.kit.tuning import as_text, fitted
 from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
 from misd.tensors import one_thread, seeded
@@ -75,7 +75,7 @@ def _sees(kind: type[Method], entrant: Entrant) -> tuple[str, ...]:
     """A constructor may change it. One that fails will do so again in the fit, which notes it."""
     try:
         return configured(kind, entrant.settings).sees
-    except Exception:
+    except FAULTS:
         return kind.sees
 
 
@@ -92,7 +92,7 @@ def _fit(
             with seeded(rows.seed):
                 outcome = judge(partial(checked_scores, method), rows.data)
             parameters = None if (count := method.parameter_count()) is None else int(count)
-        except Exception as error:  # one method's fault must not cost the other fits
+        except FAULTS as error:  # one method's fault must not cost the other fits
             return _failed(entrant, kind, run, error), None
     notes = "; ".join(sorted({str(w.message) for w in caught if w.category is MisdWarning}))
     keeps = rows.data.test.has_logits and all(
@@ -104,7 +104,7 @@ def _fit(
     return replace(run, parameters=parameters, fit_seconds=seconds, tuned=tuned), method
 
 
-def _failed(entrant: Entrant, kind: type[Method], run: Run, error: Exception) -> Run:
+def _failed(entrant: Entrant, kind: type[Method], run: Run, error: BaseException) -> Run:
     if isinstance(error, NotApplicable):
         return _stopped(run, error)
     if entrant.debug:
@@ -112,8 +112,8 @@ def _failed(entrant: Entrant, kind: type[Method], run: Run, error: Exception) ->
     return replace(_stopped(run, error), traceback=own_traceback(error, kind.__module__))
 
 
-def _stopped(run: Run, error: Exception) -> Run:
-    status, notes = "failed", f"{type(error).__name__}: {one_line(error)}"
+def _stopped(run: Run, error: BaseException) -> Run:
+    status, notes = "failed", f"{type(error).__name__}: {in_words(error)}"
     if isinstance(error, NotApplicable):
         status, notes = "not run" if isinstance(error, NotRun) else "not applicable", str(error)
     return replace(run, outcome=None, status=status, notes=notes)
@@ -143,7 +143,7 @@ def _with_foreign(entrant: Entrant, run: Run, method: Method, foreign: Images | 
             more = _judge(partial(checked_scores, method), foreign, np.full(len(foreign), NO_CLASS))
         more = replace(more, row=more.row + run.test_size, unknown=np.ones(len(foreign), bool))
         outcome = Outcome.joined([run.outcome, more])
-    except Exception as error:
+    except FAULTS as error:
         return _failed(entrant, type(method), run, error)
     return replace(run, outcome=outcome, test_size=len(outcome.row))
 

@@ -52,6 +52,10 @@ def find_images(*places: Path, beside: Container[str] = ()) -> list[Path]:
     return found
 
 
+def holds_images(folder: Path) -> bool:
+    return any(map(is_image, _walk(folder, frozenset())))
+
+
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) not in above:  # a link may lead back up
         for path in entries(folder):

@@ -11,10 +11,10 @@ import numpy as np
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
-from misd.errors import MisdError, MisdWarning, one_line
+from misd.errors import MisdError, MisdWarning
 from misd.kit.made_up import MadeUpText, made_up_view
 from misd.kit.registry import configured, find_method
-from misd.kit.tracebacks import with_traceback
+from misd.kit.tracebacks import FAULTS, in_words, with_traceback
 from misd.kit.tuning import fitted
 from misd.method import Method, Task, checked_scores
 from misd.storage.archive import read_archive, write_archive
@@ -106,8 +106,8 @@ def _survives_awkward_shots(trial: _Trial) -> None:
     for case, run in cases.items():
         try:
             run()
-        except Exception as error:
-            raise _InCase(f"with {case}: {one_line(error)}") from error
+        except FAULTS as error:
+            raise _InCase(f"with {case}: {in_words(error)}") from error
 
 
 def _leaves_input_alone(trial: _Trial) -> None:
@@ -160,11 +160,11 @@ def check_method(method: str | Callable[[], Method], debug: bool = False) -> Non
         try:
             with warnings.catch_warnings(action="ignore", category=MisdWarning):
                 check(_Trial(make, kind))
-        except Exception as error:  # the author's code may raise anything
+        except FAULTS as error:
             causes.append((isinstance(error, _InCase) and error.__cause__) or error)
             if debug:
                 raise causes[0] from None
-            failures.setdefault(one_line(error), []).append(name)
+            failures.setdefault(in_words(error), []).append(name)
     if failures:
         faults = (f"{', '.join(names)} ({fault})" for fault, names in failures.items())
         refusal = MisdError(f"failed: {'; '.join(faults)}")

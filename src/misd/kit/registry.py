@@ -13,9 +13,10 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from misd.errors import MisdError, one_line, unknown
+from misd.errors import MisdError, unknown
+from misd.kit.neighbours import make_importable
 from misd.kit.program import Program, program_at
-from misd.kit.tracebacks import with_traceback
+from misd.kit.tracebacks import FAULTS, in_words, with_traceback
 from misd.method import Method
 
 BUILT_IN_FOLDER = Path(__file__).parents[1] / "methods"
@@ -63,8 +64,8 @@ def find_method(name: str) -> type[Method]:
     location, _, class_name = (target, "", "") if target.endswith(".py") else target.partition(":")
     try:
         module = _import(location)
-    except Exception as error:  # an author's file may raise anything
-        refusal = MisdError(f"cannot import the method {name}: {one_line(error)}")
+    except FAULTS as error:
+        refusal = MisdError(f"cannot import the method {name}: {in_words(error)}{_hint(location)}")
         raise with_traceback(refusal, error, location) from error
     found = [
         value
@@ -75,9 +76,14 @@ def find_method(name: str) -> type[Method]:
     if len(found) != 1:
         raise MisdError(
             f"{target} must define one subclass of misd.Method with a score method, "
-            f"but has {len(found)}"
+            f"but has {len(found)}{_hint(location)}"
         )
     return found[0]
+
+
+def _hint(location: str) -> str:
+    is_script = Path(location).is_file() and Path(location).read_bytes().startswith(b"#!")
+    return "; to run it as a separate program, name the file without .py" * is_script
 
 
 def make_method(name: str, settings: Mapping[str, Any] | None = None) -> Method:
@@ -122,8 +128,8 @@ def _import(location: str) -> ModuleType:
         if "" not in sys.path:
             sys.path.append("")  # as `python -c` would, so that a package in this folder is found
         return importlib.import_module(location)
-    if (folder := str(Path(location).absolute().parent)) not in sys.path:
-        sys.path.append(folder)  # so that it can import the files beside it
+    if Path(location).is_file():
+        make_importable(Path(location).absolute().parent.resolve())
     spec = importlib.util.spec_from_file_location(f"misd_file_{Path(location).stem}", location)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

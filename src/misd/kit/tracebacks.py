@@ -6,8 +6,16 @@ from pathlib import Path
 from types import FrameType
 from typing import TypeVar
 
+from misd.errors import one_line
+
 Error = TypeVar("Error", bound=Exception)
+FAULTS = (Exception, SystemExit)
+"""What an author's code may raise. An exit that got through would look like success."""
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+
+
+def in_words(error: BaseException) -> str:
+    return f"it called exit({error.code!r})" if isinstance(error, SystemExit) else one_line(error)
 
 
 def own_traceback(error: BaseException, home: str) -> str:

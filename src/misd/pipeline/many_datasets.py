@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from misd.datasets import shipped
 from misd.embeddings import Embeddings
-from misd.inputs.image_files import find_images
+from misd.inputs.image_files import holds_images
 
 SHIPPED = "shipped"
 Source = TypeVar("Source")
@@ -35,7 +35,7 @@ def _files_of(name: str) -> list[str]:
 
 
 def _has_images(folder: Path) -> bool:
-    return any(folder.rglob("*.parquet")) or any(find_images(folder))
+    return any(folder.rglob("*.parquet")) or holds_images(folder)
 
 
 def distinct_names(datasets: Sequence[Embeddings], origins: Sequence[object]) -> list[str]:
