@@ -48,6 +48,7 @@ def test_the_whole_profile_is_added_up(study):
     small = {"backbones": {"clip-b32": params.grid.backbones["clip-b32"]}, "prompt_tuning": budget}
     params.profiles["paper"] = params.grid.model_copy(update=small)
     both = {name: study.model(name) for name in ("clip-b32", "dinov2-small")}
-    *parts, total = whole_profile.whole_profile(params, both, study.files)
-    assert len(parts) == 4
-    assert total.ratio > 0
+    *parts, timed, total = whole_profile.whole_profile(params, both, study.files)
+    assert len(parts) == 3
+    assert timed.ratio > 0
+    assert total.ratio is None  # it holds the estimate itself

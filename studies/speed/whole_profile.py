@@ -40,11 +40,11 @@ def whole_profile(
     for part, spent in timed.items():
         beside = f"`misd estimate`: {duration(estimated[part])}" if part in estimated else ""
         yield Row(f"`{params.profile}`: {part}", duration(spent), beside, None, "")
-    fits, expected = estimated["fits and report"], sum(estimated.values())
-    yield Row("fits and report, scaled from one timed fit", duration(fits), "", None, "")
-    total = sum(timed.values()) + fits
+    fits = estimated.pop("fits and report")  # on both sides, it would pull the ratio towards 1
+    total, expected = sum(timed.values()), sum(estimated.values())
     beside = f"`misd estimate`: {duration(expected)}"
-    yield Row("in all", duration(total), beside, total / expected, "3 hours; 0.5 to 2")
+    yield Row("these timed parts", duration(total), beside, total / expected, "0.5 to 2")
+    yield Row("with fits and report, as estimated", duration(total + fits), "", None, "3 hours")
 
 
 def _an_image_through_all(models: Mapping[str, Embedder], files: list[Path]) -> float:

@@ -9,12 +9,13 @@ import torch
 from huggingface_hub import constants
 
 from misd import Detector, Embeddings, MisdError, MisdWarning
-from misd.backbones import weights
+from misd.backbones import text_encoder, weights
 from misd.backbones.class_prompts import class_vectors
 from misd.backbones.embedder import Embedder
 from misd.backbones.on_disk import weights_on_disk
 from misd.backbones.text_encoder import FrozenText
 from misd.backbones.weights import find_weights
+from misd.runtime import hardware
 from tests.support import models
 from tests.support.made_up import made_up_embeddings
 
@@ -90,6 +91,14 @@ def test_nor_does_a_tag_or_a_folder_that_it_names(downloads, tmp_path):
     assert weights_on_disk("clip-b32", None) is None
     with pytest.raises(MisdError, match="needs a download"):
         FrozenText("siglip-b16", folder, "fp32", "", []).encode(["a"])
+
+
+def test_the_text_tower_of_int16_embeddings_goes_to_a_methods_gpu(tiny_siglip, monkeypatch):
+    monkeypatch.setattr(hardware, "best_device", lambda: "cpu:0")  # to misd, another device
+    monkeypatch.setattr(text_encoder, "_loaded", Embedder)
+    folder = str(tiny_siglip)
+    tower = FrozenText(folder, folder, "int16", find_weights(folder, None).digest, ["a"])
+    assert tower._embedder().device == "cpu:0"
 
 
 def test_the_papers_backbones_are_fetched_at_their_revisions(monkeypatch, tmp_path):

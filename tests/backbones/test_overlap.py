@@ -144,6 +144,14 @@ def test_the_gpus_decoder_is_opt_in_and_has_a_cache_of_its_own(make, monkeypatch
     assert make(way="on the GPU").cache.path != make().cache.path
 
 
+def test_a_cpu_never_gets_the_vectors_of_the_faster_resizing(make):
+    files = plain_files(5)
+    list(make("open_clip").stream(files))
+    usual = make("open_clip", "beside the model")
+    list(usual.stream(files))
+    assert usual.images_encoded == 5
+
+
 def test_short_of_memory_the_batch_halves(make):
     embedder, sizes = make(), []
     real = embedder.encoder.encode_images

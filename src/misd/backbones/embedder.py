@@ -62,8 +62,11 @@ class Embedder:
 
     @property
     def variant(self) -> str:
-        """What changes the vectors, beside the weights. A GPU's decoder gives other pixels."""
-        return f"{self.precision}_nvjpeg" if self.decoding == "on the GPU" else self.precision
+        """What changes the vectors, beside the weights. The faster ways give other pixels."""
+        if self.decoding == "on the GPU":
+            return f"{self.precision}_nvjpeg"
+        quickly_resized = self.decoding == "ahead" and self.weights.spec.library == "open_clip"
+        return f"{self.precision}_quick" if quickly_resized else self.precision
 
     def __getstate__(self) -> dict[str, object]:
         """A copy loads the model again: the hooks of bf16 cannot be pickled."""

@@ -13,6 +13,7 @@ from misd.backbones.weights import BACKBONES
 from misd.embeddings import Embeddings
 from misd.errors import NotRun
 from misd.inputs.image_set import ImageSet
+from misd.runtime import hardware
 from misd.runtime.hardware import Precision
 from misd.views import Prompt
 
@@ -60,7 +61,9 @@ class FrozenText:
 
     def _embedder(self) -> Embedder:
         folder = weights_on_disk(self.model, self.path)
-        embedder = _loaded(self.model, str(folder) if folder else None, self.precision)
+        # int16 would keep the tower on the CPU, away from a method's other tensors.
+        precision = self.precision if hardware.best_device() == "cpu" else "fp32"
+        embedder = _loaded(self.model, str(folder) if folder else None, precision)
         if embedder.digest != self.digest:
             raise NotRun(f"the weights of {self.model} are not those that made these embeddings")
         return embedder
