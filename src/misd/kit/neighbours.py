@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 _last_used: dict[Path, float] = {}
@@ -20,15 +21,25 @@ def make_importable(folder: Path) -> None:
 
 def _forget_outdated(folder: Path) -> None:
     """Its modules, if one was edited or a namesake from another method's folder is loaded."""
+    loaded = list(_loaded_namesakes(folder))
+    if any(home != folder or _changed(file, _last_used[folder]) for _, home, file in loaded):
+        tops = {top for top, _, _ in loaded}
+        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+            del sys.modules[name]
+
+
+def _loaded_namesakes(folder: Path) -> Iterator[tuple[str, Path, Path]]:
+    """Top-level name, method's folder and file of each module named like something in `folder`."""
     names = {entry.stem for entry in folder.iterdir()} - {"misd", "__main__"}
-    loaded, outdated = set(), False
     for name, module in list(sys.modules.items()):
-        if (top := name.partition(".")[0]) in names and getattr(module, "__file__", None):
-            file = Path(str(module.__file__))
-            for home in _last_used:
-                if file == home / f"{top}.py" or file.is_relative_to(home / top):
-                    loaded.add(top)
-                    gone = home != folder or not file.exists()
-                    outdated |= gone or file.stat().st_mtime > _last_used[folder]
-    for name in [name for name in sys.modules if outdated and name.partition(".")[0] in loaded]:
-        del sys.modules[name]
+        top = name.partition(".")[0]
+        if top not in names or not getattr(module, "__file__", None):
+            continue
+        file = Path(str(module.__file__))
+        for home in _last_used:
+            if file == home / f"{top}.py" or file.is_relative_to(home / top):
+                yield top, home, file
+
+
+def _changed(file: Path, since: float) -> bool:
+    return not file.exists() or file.stat().st_mtime > since

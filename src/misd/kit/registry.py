@@ -83,7 +83,7 @@ def find_method(name: str) -> type[Method]:
 
 def _hint(location: str) -> str:
     is_script = Path(location).is_file() and Path(location).read_bytes().startswith(b"#!")
-    return "; to run it as a separate program, name the file without .py" * is_script
+    return "; to run it as a separate program, name the file without .py" if is_script else ""
 
 
 def make_method(name: str, settings: Mapping[str, Any] | None = None) -> Method:
