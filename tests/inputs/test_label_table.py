@@ -4,6 +4,7 @@ import sys
 from itertools import combinations
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from openpyxl import Workbook
 
@@ -11,7 +12,7 @@ from misd import Embeddings, MisdError, MisdWarning
 from misd.inputs.collection import RowReference, read_collection, row_reference
 from misd.inputs.names import NO_CLASS
 from misd.inputs.own_data import read_image_set
-from misd.inputs.spreadsheet import read_table
+from misd.inputs.spreadsheet import read_table, read_text
 from misd.storage.files import inert
 
 
@@ -219,3 +220,33 @@ def test_embed_writes_the_groups_and_marks_no_class(misd, folders, tiny_siglip, 
     assert [(group[:4], blue.count(group)) for group in set(blue)] == [("clip", 3)] * 2
     assert len(set(green)) == len(green) == 6
     assert embedded(["path", "label"], *(row[:2] for row in rows)).train_groups is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize(
+    "names", ["猫 犬", "5€ 10€", "açaí maçã pão limão", "bébé été", "Äpfel dog", "да нет"]
+)
+def test_unicode_is_never_taken_for_another_encoding(tmp_path, names, encoding):
+    names = names.split()
+    table = "path,label\r\n" + "".join(f"im/{k}.png,{names[k % 2]}\r\n" for k in range(30))
+    for text in (table, "\n".join([*names, "other"])):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "t.csv") == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Äpfel\ndog\n", "dog\ncafé", "cat\n" * 99_999 + "café\ndog\n"], ids=len
+)
+def test_one_accent_anywhere_makes_a_file_western_european(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode("cp1252"))
+    with pytest.warns(MisdWarning, match="cp1252"):
+        assert read_text(tmp_path / "t.csv") == text
+
+
+def test_a_second_sheet_of_labels_is_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for label in ("cat", "dog"):
+            pd.DataFrame({"path": ["a.png"], "label": [label]}).to_excel(book, sheet_name=label)
+    with pytest.warns(MisdWarning, match="only the first counts"):
+        assert read_collection(tmp_path / "t.xlsx").classes == ["cat"]

@@ -1,5 +1,6 @@
 """Tables as people save them: CSV in any common encoding and dialect, xlsx, or JSON Lines."""
 
+import codecs
 import csv
 import io
 import json
@@ -13,13 +14,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import chardet
 
 from misd.errors import MisdError, one_line, warn
 
 MAX_TABLE_BYTES = 512 << 20
 MAX_RECORDS = 2_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_8_sig", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _TRUE = "1 1.0 1,0 1.00 1,00 true t yes y wahr vrai verdadero verdadeiro vero waar prawda истина"
@@ -51,13 +52,15 @@ def truth(cell: str) -> bool | None:
 
 def read_text(path: Path) -> str:
     content = read_content(path)
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None:
-        raise MisdError(f"{path} is not text in a known encoding; save it as CSV in UTF-8")
-    text = str(decoded).replace("\ufeff", "").rstrip("\x1a\0")
-    if not decoded.encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]\w*", text)):
+    found = chardet.detect(content, max_bytes=MAX_TABLE_BYTES + 1, include_encodings=_ENCODINGS)
+    encoding = codecs.lookup(found["encoding"] or "utf-8").name
+    try:
+        text = content.decode(encoding).replace("\ufeff", "").rstrip("\x1a\0")
+    except UnicodeError as error:
+        raise MisdError(f"{path} is not text in a known encoding; save it in UTF-8") from error
+    if not encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]\w*", text)):
         warn(
-            f"{path} is not in Unicode, so it is read as Western European ({decoded.encoding}); "
+            f"{path} is not in Unicode, so it is read as Western European ({encoding}); "
             f"if {odd[0][:40]!r} looks wrong, save it in UTF-8"
         )
     return text
@@ -102,14 +105,21 @@ def has_columns(path: Path, columns: Columns) -> bool:
 def _header(path: Path, columns: Columns) -> tuple[Row, Iterator[Row]]:
     """With the rows under it."""
     seen: list[str] = []
-    for rows in _readings(path):
+    for rows in (readings := _readings(path)):
         with suppress(csv.Error):  # quotes make no sense under the wrong delimiter
             for row in islice(rows, _HEADER_WITHIN):
                 if is_header(row.cells, columns):
+                    if is_workbook(path):
+                        _warn_of_sheets(path, readings, columns)
                     return row, _whole(path, rows, row.line)
                 seen = max(seen, row.cells, key=len)
     found = f"its widest row starts {one_line(Exception(seen[:6]))}" if seen else "it is empty"
     raise NoHeaderError(f"{path} needs a header with the columns {' and '.join(columns)}; {found}")
+
+
+def _warn_of_sheets(path: Path, later: Iterable[Iterator[Row]], columns: Columns) -> None:
+    if any(is_header(row.cells, columns) for rows in later for row in islice(rows, _HEADER_WITHIN)):
+        warn(f"{path} has several such sheets, and only the first counts; save each as a file")
 
 
 def _whole(path: Path, rows: Iterator[Row], line: int) -> Iterator[Row]:
