@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from misd import MisdError
 from misd.cli.options import check_output
 from misd.cli.overwriting import refuse_to_replace_report
 from misd.runtime.messages import plain_messages
@@ -68,3 +69,38 @@ def test_running_out_of_memory_is_one_line(capsys):
     with pytest.raises(SystemExit), plain_messages():
         raise MemoryError("Unable to allocate 74.5 GiB")
     assert capsys.readouterr().err.startswith("error: out of memory (Unable to allocate 74.5 GiB)")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", "path,prediction,confidence,accept,zero_shot,error,correct\na,b,1,true,b,,1\n"),
+        ("p.csv", "id,breed\na,pug\n"),
+        ("p.csv", "cat\ndog\n"),
+        ("p.jsonl", '{"path": "a.png", "breed": "pug"}\n'),
+        ("p.html", "<!doctype html>\n<title>Mine</title>"),
+        ("README.md", "Mine"),
+        ("model.onnx", "weights"),
+    ],
+)
+def test_only_what_misd_wrote_is_replaced(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(MisdError, match="choose another name"):
+        check_output(tmp_path / name)
+
+
+def test_the_outputs_of_the_first_release_are_misds_own(tmp_path):
+    stored = ROOT / "tests/formats/v1"
+    (tmp_path / "p.csv").write_text("path,prediction,confidence,accept,zero_shot,error\r\n")
+    check_output(tmp_path / "p.csv")
+    check_output(stored / "lmn.misd", embeddings=False)
+    check_output(stored / "embeddings.npz")
+    with pytest.raises(MisdError, match="is a detector"):
+        check_output(stored / "lmn.misd")
+
+
+def test_a_second_benchmark_leaves_the_users_report(misd, refusal, embeddings_file, tmp_path):
+    run = ["benchmark", embeddings_file, "--methods", "zero-shot", "--shots", "2", "--no-report"]
+    assert misd(*run, "--out", tmp_path / "b").returncode == 0
+    (tmp_path / "b/report.md").write_text("mine")
+    assert "not misd's report" in refusal(*run, "--out", tmp_path / "b")

@@ -224,3 +224,20 @@ def test_the_parts_that_programs_may_call(fitted, folders, embeddings, embedding
         for row in assess_file(Detector().fit_embeddings(embeddings), embeddings_file):
             write(row)
     assert (tmp_path / "p.html").read_text("utf-8").count("made-up.npz#") == 200
+
+
+def test_labels_may_be_truths_and_class_names_an_array(folders, tiny_siglip, tmp_path):
+    paths = sorted(folders.glob("*/*.png"))
+    is_red = [path.parent.name == "red" for path in paths]
+    Detector(str(tiny_siglip)).fit(paths, is_red).save(tmp_path / "d")
+    detector = Detector.load(tmp_path / "d")
+    assert detector.score(paths, is_red) == np.mean(detector.predict(paths) == is_red) > 0.8
+    names = np.unique([path.parent.name for path in paths])
+    assert [*Detector(str(tiny_siglip), names).fit(folders).classes_] == [*names]
+
+
+def test_scikit_learn_is_not_left_to_misread_unsorted_classes():
+    from sklearn.base import is_classifier
+
+    with pytest.warns(MisdWarning, match="sort class_names"):
+        assert is_classifier(Detector(class_names=["red", "green"]))

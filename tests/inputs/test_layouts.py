@@ -138,3 +138,80 @@ def test_a_datasets_files_start_no_download(tmp_path):
     (tmp_path / "README.md").write_text(card)
     with pytest.raises(MisdError, match="names files elsewhere"):
         read_collection(tmp_path, "fine_label")
+
+
+def numbered(*folders):
+    return [f"{folder}/{k}.png" for folder in folders for k in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("table", "folder"), [("train", "train"), ("val", "val"), ("testLabels", "test")]
+)
+def test_a_tables_name_says_which_namesakes_it_means(tmp_path, table, folder):
+    make(tmp_path, *numbered("train", "val", "test"), **{table: "id,label\n0,a\n1,b\n2,a"})
+    (tmp_path / folder / "2.png").unlink()
+    found = [item.read() for item in read_collection(tmp_path / f"{table}.csv").items]
+    assert [*found[:2], str(found[2])] == [*map(str.encode, numbered(folder)[:2]), "no such file"]
+
+
+def test_a_table_that_names_no_split_is_told_which_it_got(tmp_path):
+    make(tmp_path, *numbered("train", "test"), latest="id,label\n0,a\n1,b\n2,a")
+    with pytest.warns(MisdWarning, match="taken from .*train, though .*test"):
+        assert [name for name, *_ in read(tmp_path / "latest.csv")] == numbered("train")
+
+
+def test_bare_names_may_lie_in_several_folders(tmp_path):
+    make(tmp_path, "part_1/a.jpg", "part_2/b.jpg", t="filepaths,labels\na,cat\nb,dog")
+    assert [name for name, *_ in read(tmp_path / "t.csv")] == ["part_1/a.jpg", "part_2/b.jpg"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["seg_{split}/seg_{split}/{label}", "cars_{split}/{label}", "{label}/{split}"]
+)
+def test_splits_are_found_in_other_layouts(tmp_path, layout):
+    wanted = {(label, test) for label in ("cat", "dog") for test in (False, True)}
+    for label, test in wanted:
+        make(tmp_path, layout.format(label=label, split="test" if test else "train") + "/a.png")
+    make(tmp_path, *["seg_pred/seg_pred/a.png"] * layout.startswith("seg"))
+    assert {(label, test) for _, label, test in read(tmp_path)} == wanted
+
+
+def test_some_folders_are_no_classes_and_some_no_splits(tmp_path):
+    make(tmp_path, "a/train/cat/images/a.png", "a/train/dog/a.png", "a/val/images/a.png")
+    assert [label for _, label, _ in read(tmp_path / "a")] == ["cat", "dog", None]
+    make(tmp_path, "b/freight_train/a.png", "b/test_tube/a.png")
+    assert read_collection(tmp_path / "b").classes == ["freight_train", "test_tube"]
+
+
+@pytest.mark.parametrize(
+    ("column", "pool", "test"),
+    [("data set", "valid", "test"), ("Usage", "Training", "PublicTest"), ("is_test", 0, "TRUE")],
+)
+def test_a_split_column_goes_by_many_names(tmp_path, column, pool, test):
+    make(tmp_path, "a.jpg", "b.jpg", t=f"path,label,{column}\na.jpg,x,{pool}\nb.jpg,x,{test}")
+    assert [is_test for *_, is_test in read(tmp_path / "t.csv")] == [False, True]
+
+
+def test_metadata_that_repeats_some_folders_leaves_the_others_their_labels(tmp_path):
+    make(tmp_path, "cat/a.jpg", "dog/b.jpg", metadata="file_name,label\ncat/a.jpg,cat")
+    assert [label for _, label, _ in read(tmp_path)] == ["cat", "dog"]
+
+
+def test_labels_that_may_be_none_several_or_unread_are_told(tmp_path):
+    make(tmp_path, "a.jpg", na="path,label\na.jpg,#N/A", two="path,label\na.jpg,\"['x', 'y']\"")
+    with pytest.warns(MisdWarning, match="'#N/A' counts as a class"):
+        read(tmp_path / "na.csv")
+    with pytest.raises(MisdError, match="is a list"):
+        read(tmp_path / "two.csv")
+    with pytest.warns(MisdWarning, match="only if you name that file"):
+        read(tmp_path)
+
+
+def test_a_spreadsheet_may_drop_a_labels_zeros(folders, tiny_siglip, tmp_path):
+    for number, folder in enumerate(sorted(folders.iterdir())):
+        folder.rename(folders / f"00{number}")
+    make(tmp_path, corrections=f"path,label,audit\n{folders}/000/0.png,1,FALSE")
+    detector = Detector(str(tiny_siglip), method="temperature")
+    assert [*detector.fit_sources(folders, tmp_path / "corrections.csv").classes_] == sorted(
+        folder.name for folder in folders.iterdir()
+    )

@@ -177,6 +177,7 @@ def benchmark(
     label_column: options.LabelColumn = None,
 ) -> None:
     """Compare methods on one dataset or on several."""
+    from misd.cli.overwriting import refuse_to_replace_report
     from misd.pipeline.many_datasets import expanded
     from misd.pipeline.standalone import check_folder, check_grid, check_protocol, run_benchmark
 
@@ -193,6 +194,7 @@ def benchmark(
             raise MisdError(f"{files[0]} holds embeddings, so --foreign must name an .npz file too")
     options.check_output(out, folder=True)
     check_folder(out)
+    refuse_to_replace_report(out)
     options.choose_workers(jobs, scheduler)
     views, data = _asked_for_by(names or ()), {}
     # The files first, so that a fault in one shows before any image is embedded.

@@ -69,7 +69,7 @@ def fit(
     ] = None,
     page_size: _PageSize = 500,
     method: Annotated[
-        str, Option(metavar="NAME", help="Default: second-opinion, or label-free without labels.")
+        str, Option(metavar="NAME", help="auto is second-opinion, or label-free without labels.")
     ] = "auto",
     backbone: options.Backbone = None,
     weights: options.Weights = None,

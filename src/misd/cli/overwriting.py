@@ -1,18 +1,23 @@
 """Whether an output would replace something of the user's that misd could not make again."""
 
+import re
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from misd.backbones.model_files import WEIGHT_SUFFIXES
+from misd.detection.assessment import COLUMNS, Assessment, Suspect
 from misd.errors import MisdError
 from misd.inputs.image_files import is_image
 from misd.inputs.label_table import has_label_columns
 
-_OUR_STARTS = (b"path,prediction,", b"path,label,suggested,", b'{"path": ', b"<!doctype html")
 _OUR_TABLE, _OUR_REPORT = rb"% Needs \usepackage{booktabs}", b"Misclassification detection: "
+_OUR_PAGE = b'<link rel="icon" href="data:,">\n<title>'
+_OUR_COLUMNS = (Assessment._fields, COLUMNS, Suspect._fields)
+_OUR_SUFFIXES = ("", ".csv", ".jsonl", ".html", ".npz", ".misd", ".detector")
 _MAYBE_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
+_PLACEHOLDER = re.compile(rb"[\w .]{0,40}\s*")  # as a script leaves to claim the name
 
 
 def refuse_to_replace(path: Path, inputs: Iterable[Path], flag: str, embeddings: bool) -> None:
@@ -29,30 +34,47 @@ def refuse_to_replace_report(folder: Path) -> None:
 
 
 def _users_own(path: Path, inputs: Iterable[Path], embeddings: bool) -> str | None:
-    arrays = _entries(path)
-    if "test_features.npy" in arrays or "train_features.npy" in arrays:
-        return None if embeddings else "holds embeddings"
-    if "detector.npy" in arrays or not path.stat().st_size:
+    """Only what misd knows for its own may go."""
+    if arrays := {name[:-4] for name in _entries(path) if name.endswith(".npy")}:
+        return _users_arrays(arrays, embeddings)
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    suffix = path.suffix.lower()
+    if not start or _OUR_PAGE in start or start.startswith(_OUR_TABLE) or _has_our_columns(start):
         return None
-    if any(name.endswith(".npy") for name in arrays):
-        return "holds arrays that misd did not write"
+    if suffix in (".misd", ".detector"):  # a damaged one
+        return None
     if is_image(path):
         return "is an image"
-    if path.suffix.lower() in WEIGHT_SUFFIXES:
+    if suffix in WEIGHT_SUFFIXES:
         return "may hold a model's weights"
-    with path.open("rb") as file:
-        start = file.readline(1 << 16)
-    if path.suffix.lower() == ".tex" and not start.startswith(_OUR_TABLE):
+    if suffix == ".tex":
         return "is no table of misd's"
-    is_ours = start.lower().startswith(_OUR_STARTS)
-    is_untouched = is_ours and (b"suggested" in start or b"label" not in start.lower())
-    if path.suffix.lower() in _MAYBE_TABLES and not is_untouched:
-        with suppress(MisdError):  # it is no table
-            if has_label_columns(path):
-                return "holds labels"
+    with suppress(MisdError):  # it is no table
+        if suffix in _MAYBE_TABLES and has_label_columns(path):
+            return "holds labels"
     places = {path.resolve().parent, path.parent.resolve()}
-    folder = next((f for f in inputs if any(p.is_relative_to(f.resolve()) for p in places)), None)
-    return f"is a file of the input {folder}" if folder and not is_ours else None
+    folders = (f for f in inputs if any(place.is_relative_to(f.resolve()) for place in places))
+    if folder := next(folders, None):
+        return f"is a file of the input {folder}"
+    is_placeholder = suffix in _OUR_SUFFIXES and _PLACEHOLDER.fullmatch(start)
+    return None if is_placeholder else "is not as misd wrote it"
+
+
+def _users_arrays(names: set[str], embeddings: bool) -> str | None:
+    if "detector" in names:
+        return "is a detector" if embeddings else None
+    if not embeddings and not names.isdisjoint({"train_features", "test_features"}):
+        return "holds embeddings"
+    is_ours = names >= {"format_version", "provenance"} and "test_logits" not in names
+    return None if is_ours else "holds arrays that misd did not write"
+
+
+def _has_our_columns(start: bytes) -> bool:
+    """A column that someone has added may hold their labels."""
+    line = start.decode("utf-8-sig", "replace").splitlines()[:1] or [""]
+    keys = re.findall(r'(?:^{|, )"(\w+)": ', line[0]) or line[0].split(",")
+    return tuple(keys) in _OUR_COLUMNS
 
 
 def _entries(path: Path) -> list[str]:

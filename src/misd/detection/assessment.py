@@ -1,4 +1,4 @@
-"""What a detector says of one image."""
+"""What a detector says of one image, and of one label."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -52,3 +52,14 @@ class Assessment(_Fields):
 
 
 COLUMNS = (*Assessment._fields, "unfamiliar", "candidates")
+
+
+class Suspect(NamedTuple):
+    path: str
+    label: Label
+    suggested: Label
+    """The likeliest class, by the other labelled images."""
+    suspect: bool
+    """Whether the fit left it out."""
+    label_probability: float | None
+    """By the other labelled images. None for the only one of a class, and for one of no class."""

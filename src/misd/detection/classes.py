@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from misd.detection.sources import Source
 from misd.errors import MisdError, warn
 from misd.inputs.class_list import ClassNames, words_by_class
-from misd.inputs.names import NO_CLASS, match_key, to_words
+from misd.inputs.names import NO_CLASS, match_key, plain_number, to_words
 
 
 def respell(sources: list[Source], words: Mapping[str, str]) -> list[str]:
@@ -26,7 +26,7 @@ def respell(sources: list[Source], words: Mapping[str, str]) -> list[str]:
 
 
 def _spoken(label: str) -> str:
-    return to_words(unicodedata.normalize("NFKC", label)).rstrip(".")
+    return to_words(plain_number(unicodedata.normalize("NFKC", label))).rstrip(".")
 
 
 def prompted_classes(

@@ -16,10 +16,11 @@ from misd.backbones.on_disk import weights_on_disk
 from misd.detection import assessing, evaluating
 from misd.detection.assessing import Seen
 from misd.detection.assessment import Assessment as Assessment
+from misd.detection.assessment import Suspect
 from misd.detection.deciding import Summary
 from misd.detection.examples import plain_labels
 from misd.detection.fitted import Fitted
-from misd.detection.fitting import Findings, Suspect, fit_sources
+from misd.detection.fitting import Findings, fit_sources
 from misd.detection.model import Wishes, model_of
 from misd.detection.scorecard import Scorecard
 from misd.detection.sources import (
@@ -34,8 +35,8 @@ from misd.detection.sources import (
 from misd.detection.subject import Subject, anchored, subject_of
 from misd.detection.thresholds import Goal
 from misd.embeddings import Embeddings
-from misd.errors import MisdError, unknown
-from misd.inputs.class_list import ClassNames
+from misd.errors import MisdError, unknown, warn
+from misd.inputs.class_list import ClassNames, plain_class_names
 from misd.inputs.names import PLAIN_TEMPLATE, check_template
 from misd.inputs.pictures import ImagesLike
 from misd.kit.registry import find_method
@@ -104,6 +105,9 @@ class Detector:
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
+        names = plain_class_names(self.class_names)
+        if isinstance(names, list) and names != sorted(names):
+            warn("scikit-learn's scorers of probabilities need sorted classes; sort class_names")
         return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -154,7 +158,8 @@ class Detector:
                 embedders.append(self._embedder_for(subject))
             return embedders[0]
 
-        wishes = Wishes(self.backbone, weights, self.class_names, template, blind)
+        names = plain_class_names(self.class_names)
+        wishes = Wishes(self.backbone, weights, names, template, blind)
         model = model_of(given, more, wishes, embedder)
         self._fitted, self._findings = fit_sources(
             model, given, more, self.method, goal, self.keep_predictions, self.seed
@@ -364,7 +369,7 @@ class Detector:
             subject.follow(backbone, weights, cache)
         subject.refuse_other("model", backbone and anchored(backbone), subject.backbone)
         subject.refuse_other("prompt", template, subject.template)
-        if class_names is not None:
+        if (class_names := plain_class_names(class_names)) is not None:
             subject.refuse_other_classes(class_names)
         detector = cls(
             subject.backbone or backbone,

@@ -3,12 +3,11 @@
 import os
 from dataclasses import dataclass, replace
 from math import isnan
-from typing import NamedTuple
 
 import numpy as np
 
 from misd.classifier import Images
-from misd.detection.assessment import Label
+from misd.detection.assessment import Label, Suspect
 from misd.detection.fitted import Fitted
 from misd.detection.known import Known, Lookup, directions
 from misd.detection.labelled import Labelled, Role
@@ -28,17 +27,6 @@ _FEWEST_UNLABELLED = 30
 _ROWS_TO_SUSPECT_TRAINING = 100
 _BYTES_A_NUMBER = 56
 """At a fit's peak, for each number of the vectors and of the held-out logits."""
-
-
-class Suspect(NamedTuple):
-    path: str
-    label: Label
-    suggested: Label
-    """The likeliest class, by the other labelled images."""
-    suspect: bool
-    """Whether the fit left it out."""
-    label_probability: float | None
-    """By the other labelled images. None for the only one of a class, and for one of no class."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from misd.arrays import Floats
-from misd.detection.assessment import COLUMNS, Assessment
+from misd.detection.assessment import COLUMNS, Assessment, Suspect
 from misd.detection.fitted import Fitted
-from misd.detection.fitting import Findings, Suspect
+from misd.detection.fitting import Findings
 from misd.detection.reviewing import PAGE_SIZE, StreamReview, write_suspects
 from misd.errors import unknown
 from misd.storage.files import atomic, inert

@@ -142,7 +142,7 @@ def any_source(
     for row in rows:
         row.label = NO_CLASS if row.label and to_label(row.label) == NO_CLASS else row.label
     _beside(rows, as_array(logits), None if groups is None else plain_labels(groups))
-    return Source("the images", rows, labels={str(x): x for x in given or () if type(x) is int})
+    return Source("the images", rows, labels={str(x): x for x in given or () if isinstance(x, int)})
 
 
 def _beside(rows: list[Row], logits: Floats | None, groups: list[Any] | None) -> None:

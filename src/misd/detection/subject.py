@@ -23,7 +23,7 @@ class Subject(BaseModel):
     """The folder that the user named, if any."""
     weights_sha256: str = ""
     template: str = ""
-    classes: list[str | int]
+    classes: list[str | bool | int]
     words: list[str]
 
     def refuse_other(self, what: str, theirs: object, ours: object) -> None:

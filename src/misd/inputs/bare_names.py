@@ -4,9 +4,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from misd.errors import MisdError
+from misd.errors import MisdError, warn
 from misd.inputs.image_files import entries, has_image_suffix
-from misd.inputs.splits import is_split, is_test_split
+from misd.inputs.splits import is_test_split, split_words
+
+Held = dict[Path, set[str]]
+"""The wanted names that each folder holds."""
 
 
 def with_suffixes(paths: Collection[Path]) -> dict[Path, Path]:
@@ -18,24 +21,43 @@ def with_suffixes(paths: Collection[Path]) -> dict[Path, Path]:
     return {path: files[0] for path, files in matches.items() if files}
 
 
-def folder_of(names: Collection[str], table: Path, split: str) -> Path | None:
-    """The one folder near the table that holds most of these images."""
-    counts = {folder: len(_images(folder).keys() & names) for folder in _below(table.parent, 2)}
-    most = max(counts.values(), default=0)
-    best = [folder for folder, count in counts.items() if count == most and 2 * most > len(names)]
-    if len(best) > 1:  # train/ and test/ often number their images alike
-        wants_test = is_test_split(split) if split else "test" in table.stem.lower()
-        best = [f for f in best if _is_of_split(f.relative_to(table.parent), wants_test)] or best
-    if len(best) > 1:
-        raise MisdError(
-            f"the images of {table} could be those in {best[0]} or in {best[1]}; start each path "
-            "with its folder, or move the table there"
-        )
-    return best[0] if best else None
+def folders_of(names: Collection[str], table: Path, split: str) -> dict[str, Path]:
+    """Where near the table each image is, if most are."""
+    held = {f: found for f in _below(table.parent, 2) if (found := _images(f).keys() & names)}
+    if _overlap(held):  # train/ and test/ often number their images alike
+        held = _of_split(held, names, table, split)
+    if _overlap(held):
+        best, second = sorted(held, key=lambda folder: -len(held[folder]))[:2]
+        if len(held[best]) == len(held[second]):
+            raise MisdError(
+                f"the images of {table} could be those in {best} or in {second}; start each path "
+                "with its folder, or move the table there"
+            )
+        held = {best: held[best]}
+    places = {name: folder for folder, found in held.items() for name in found}
+    return places if 2 * len(places) > len(names) else {}
 
 
-def _is_of_split(folder: Path, test: bool) -> bool:
-    return any(is_split(part) and is_test_split(part) == test for part in folder.parts)
+def _overlap(held: Held) -> bool:
+    return sum(map(len, held.values())) > len(set().union(*held.values()))
+
+
+def _of_split(held: Held, names: Collection[str], table: Path, split: str) -> Held:
+    wanted = split_words(split or table.stem)
+    words = {folder: split_words(str(folder.relative_to(table.parent))) for folder in held}
+    tests = {folder for folder in held if any(map(is_test_split, words[folder]))}
+    for folders in (
+        [folder for folder in held if wanted and wanted[0] in words[folder]],
+        [f for f in held if words[f] and (f in tests) == any(map(is_test_split, wanted))],
+    ):
+        if 2 * len(set().union(*(held[folder] for folder in folders))) > len(names):
+            if not wanted and tests:
+                warn(
+                    f"the images of {table} are taken from {folders[0]}, though {min(tests)} has "
+                    "such names too; to change that, start each path with its folder"
+                )
+            return {folder: held[folder] for folder in folders}
+    return held
 
 
 def _images(folder: Path) -> dict[str, list[Path]]:

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +19,12 @@ from misd.inputs.label_table import has_label_columns, read_label_table
 from misd.inputs.locations import RowReference as RowReference
 from misd.inputs.locations import row_reference as row_reference
 from misd.inputs.names import NO_CLASS, to_label
-from misd.inputs.splits import is_split, is_test_split
+from misd.inputs.splits import are_twin_splits, is_split, is_test_split, split_words
 from misd.storage.files import PathLike
 
 _METADATA = ("metadata.csv", "metadata.jsonl")
+_MOST_SPLITS = 10
+_NO_CLASS_FOLDER = re.compile(r"images?|imgs?|unknown|unlabell?ed", re.I)
 
 
 class Item(NamedTuple):
@@ -50,6 +54,8 @@ def read_collection(source: PathLike, label_column: str | None = None) -> Collec
         name, items = path.stem, _from_table(path, label_column)
     elif path.is_dir() and not _is_hub_layout(path):
         name, items = path.resolve().name, _from_folders(path, label_column)
+        if not any(item.label for item in items):
+            _warn_of_tables(path, label_column)
     elif path.is_dir():
         name, items = path.resolve().name, _from_hub(str(path), label_column)
     elif re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not path.parent.is_dir():
@@ -84,28 +90,61 @@ def _is_hub_layout(folder: Path) -> bool:
     return any(folder.glob("[!.]*.parquet")) or any(folder.glob("data/[!.]*.parquet"))
 
 
-def _from_folders(folder: Path, label_column: str | None, is_test: bool = False) -> list[Item]:
+def _warn_of_tables(folder: Path, label_column: str | None) -> None:
+    for table in entries(folder):
+        if table.suffix.lower() in (".csv", ".xlsx") and table.name not in _METADATA:
+            with suppress(MisdError):  # it is no table
+                if has_label_columns(table, label_column):
+                    warn(f"the labels in {table} count only if you name that file as a source")
+
+
+def _from_folders(folder: Path, label_column: str | None, split: str = "") -> list[Item]:
     """Each subfolder is a class. Images beside them are unlabelled."""
-    listed = entries(folder)
+    listed, is_test = entries(folder), is_test_split(split)
     folders = [path for path in listed if path.is_dir()]
     items = file_items((p for p in listed if not p.is_dir() and is_image(p)), None, is_test)
-    splits = [path for path in folders if is_split(path.name)]
-    # A lone `train` among other folders is a class of vehicles, unless it holds classes itself.
-    are_splits = splits == folders or any(map(_holds_classes, splits))
+    splits = _splits(folders)
     for path in folders:
-        if not are_splits:
-            found = file_items(find_images(path, beside=_METADATA), path.name, is_test)
-            items += _with_metadata(path, found, label_column)
+        if not splits:
+            is_class = not (split and folders == [path] and _NO_CLASS_FOLDER.fullmatch(path.name))
+            items += _from_class(path, path.name if is_class else None, label_column, is_test)
         elif path in splits:
-            items += _from_folders(path, label_column, is_test or is_test_split(path.name))
+            items += _from_folders(path, label_column, split if is_test else splits[path])
         else:
             warn(f"{path} is no split, and is passed over")
     return _with_metadata(folder, items, label_column)
 
 
+def _splits(folders: list[Path]) -> dict[Path, str]:
+    """Empty where the folders are classes."""
+    named = {path: path.name for path in folders if is_split(path.name)}
+    hinted = [path for path in folders if path not in named and split_words(path.name)]
+    for pool, test in permutations(hinted[:_MOST_SPLITS], 2):
+        if are_twin_splits(pool.name, test.name):
+            named |= {pool: "train", test: "test"}
+    # A lone `train` among other folders is a class of vehicles, unless it holds classes itself.
+    return named if len(named) == len(folders) or any(map(_holds_classes, named)) else {}
+
+
 def _holds_classes(folder: Path) -> bool:
     listed = entries(folder)
+    if listed == [folder / folder.name] and listed[0].is_dir():  # as archives unpack
+        listed = entries(listed[0])
     return sum(path.is_dir() for path in listed) > 1 or any(p.name in _METADATA for p in listed)
+
+
+def _from_class(
+    folder: Path, label: str | None, label_column: str | None, is_test: bool
+) -> list[Item]:
+    """A class may hold its own `train/` and `test/`."""
+    inside = [path for path in entries(folder) if is_split(path.name) and path.is_dir()]
+    tests = [path for path in inside if len(inside) > 1 and is_test_split(path.name)]
+    items = [
+        item
+        for path in find_images(folder, beside=_METADATA)
+        for item in file_items([path], label, is_test or any(map(path.is_relative_to, tests)))
+    ]
+    return _with_metadata(folder, items, label_column)
 
 
 def _with_metadata(folder: Path, items: list[Item], label_column: str | None) -> list[Item]:
@@ -127,6 +166,7 @@ def _with_metadata(folder: Path, items: list[Item], label_column: str | None) ->
     pairs = {(row.label or "", item and item.label) for row, item in rows}
     numbers, names = {number for number, _ in pairs}, {name for _, name in pairs if name}
     keeps_names = all(map(str.isdecimal, numbers)) and 1 < len(pairs) == len(numbers) == len(names)
+    keeps_names |= all(label == name for label, name in pairs)  # or repeats them
     in_table = {item.name for _, item in rows if item}
     return [
         row._replace(

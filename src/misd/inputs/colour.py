@@ -9,6 +9,7 @@ from PIL import Image, ImageCms
 
 _MODES = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}
 _USUAL_GAMMA_ENDS = 0.6  # screens have 1/2.2, and old Macs 1/1.8
+_NEARLY_BLACK = 32
 _SRGB_COLOURS: dict[str, Any] = {
     "whitepoint": [0.3127, 0.329, 1],
     "primaries": [0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1],
@@ -49,6 +50,30 @@ def in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     if image.has_transparency_data:
         converted.putalpha(image.convert("RGBA").getchannel("A"))
     return converted
+
+
+def deep_in_srgb(pixels: np.ndarray, profile: bytes | None) -> np.ndarray | None:
+    """Of 16-bit H x W x C, in 8 bits. A profile says what white is, and shadows need all bits."""
+    from imagecodecs import cms_profile, cms_transform
+
+    transform = _transform(profile) if profile and pixels.dtype == np.uint16 else None
+    if not profile or transform is None:
+        return None
+    if transform.input_mode == "RGB":
+        pixels = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    elif pixels.shape[2] == 1 and transform.input_mode == "L":
+        pixels = pixels[..., 0]
+    else:
+        return None
+    converted = cms_transform(
+        np.ascontiguousarray(pixels),
+        profile,
+        cms_profile("srgb"),
+        colorspace="rgb" if pixels.ndim == 3 else "gray",
+        outcolorspace="rgb",
+        outdtype=np.uint8,
+    )
+    return converted if converted.max() > _NEARLY_BLACK else None  # then it has fewer bits
 
 
 @lru_cache(32)

@@ -1,7 +1,8 @@
-"""The TIFF and PNG files that Pillow refuses or cuts to 8 bits: many bands, or deep colour."""
+"""The files that Pillow refuses or cuts to 8 bits: many bands, or deep colour."""
 
 import io
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import imagecodecs
@@ -11,6 +12,7 @@ from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from misd.errors import MisdError
+from misd.inputs.colour import deep_in_srgb, profile_of
 from misd.inputs.depth import to_eight_bits
 
 MAX_DEEP_BYTES = 2 << 30
@@ -19,18 +21,24 @@ _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs what we then report
 
 
-def read_png(content: bytes, opened: Image.Image) -> Image.Image:
-    pixels = imagecodecs.png_decode(content)
+def read_deep(content: bytes, opened: Image.Image) -> Image.Image:
+    """A PNG, a JPEG 2000 or a binary PPM."""
+    if opened.format == "PPM":
+        samples = np.frombuffer(content[-6 * opened.width * opened.height :], ">u2")
+        pixels = samples.astype(np.uint16).reshape(opened.height, opened.width, 3)
+    else:
+        decode = imagecodecs.png_decode if opened.format == "PNG" else imagecodecs.jpeg2k_decode
+        pixels = np.atleast_3d(decode(content))
     colours = 3 if pixels.shape[2] >= 3 else 1
-    image = _image(pixels, colours, has_alpha=pixels.shape[2] > colours)
-    image.info = {key: value for key, value in opened.info.items() if key != "transparency"}
+    image = _image(pixels, colours, pixels.shape[2] > colours, profile_of(opened))
+    image.getexif().update(opened.getexif())
     return image
 
 
 def read_tiff(content: bytes, max_pixels: int) -> Image.Image | None:
     """The first page, if it is grey or RGB."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page: Any = file.pages.first
+        page: Any = next(_pictures(file), file.pages.first)
         if page.photometric > PHOTOMETRIC.RGB:
             return None
         if page.imagewidth * page.imagelength > max_pixels:
@@ -50,24 +58,41 @@ def read_tiff(content: bytes, max_pixels: int) -> Image.Image | None:
             raise MisdError(f"it unpacks to more than {MAX_DEEP_BYTES >> 30} GiB; scale it down")
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(planes[..., 0], 0, 2) if len(planes) > 1 else planes[0]
-        image = _image(pixels, colours, has_alpha, page.photometric == PHOTOMETRIC.MINISWHITE)
-        image.info["icc_profile"] = page.iccprofile
+        no_data = page.nodata if "GDAL_NODATA" in page.tags else None
+        is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+        image = _image(pixels, colours, has_alpha, page.iccprofile, is_inverted, no_data)
+        if page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):
+            image = Image.merge(f"{image.mode[:-1]}a", image.split()).convert(image.mode)
         image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
         return image
 
 
 def tiff_pages(content: bytes) -> int:
-    """Overviews and masks are no pictures of their own."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
-        pages: Any = file.pages
-        return sum(not (page.is_reduced or page.is_mask) for page in pages)
+        # ImageJ may write one header for a whole stack.
+        return max(sum(1 for _ in _pictures(file)), (file.imagej_metadata or {}).get("images", 1))
 
 
-def _image(pixels: np.ndarray, colours: int, has_alpha: bool, invert: bool = False) -> Image.Image:
+def _pictures(file: Any) -> Iterator[Any]:
+    """Overviews and masks are no pictures of their own."""
+    return (page for page in file.pages if not (page.is_reduced or page.is_mask))
+
+
+def _image(
+    pixels: np.ndarray,
+    colours: int,
+    has_alpha: bool,
+    profile: bytes | None,
+    invert: bool = False,
+    no_data: float | None = None,
+) -> Image.Image:
     shown = pixels[..., :colours]
-    shown = shown if shown.dtype == np.uint8 else to_eight_bits(shown)
+    if (converted := deep_in_srgb(shown, profile)) is not None:
+        shown, profile = converted, None
+    shown = shown if shown.dtype == np.uint8 else to_eight_bits(shown, no_data)
     shown = 255 - shown if invert else shown
-    image = Image.fromarray(shown[..., 0] if colours == 1 else shown)
+    image = Image.fromarray(shown[..., 0] if shown.shape[2] == 1 else shown)
     if has_alpha:
         image.putalpha(Image.fromarray(to_eight_bits(pixels[..., colours])))
+    image.info["icc_profile"] = profile
     return image

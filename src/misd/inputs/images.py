@@ -24,6 +24,7 @@ BACKGROUND = "white"
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 _JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BITS_A_SAMPLE, _COMPRESSION, _PHOTOMETRIC, _BANDS, _SAMPLE_FORMAT = 258, 259, 262, 277, 339
+_KIND, _DESCRIPTION = 254, 270
 _NEWER_COMPRESSIONS = 34000  # from here on, it depends on how Pillow was built
 _NOT_READ = {
     rb"\xff\xd8.*?\xff[\xc1-\xc3]\0[\x0b\x11][\x09-\x10]": "a JPEG of over 8 bits; save it as PNG",
@@ -32,6 +33,7 @@ _NOT_READ = {
     rb".{128}DICM": "DICOM, which misd does not read; save it as PNG, in the window you view it in",
     rb"version https://git-lfs": "not an image, but Git LFS's pointer to one; run git lfs pull",
 }
+_DEEP_PPM, _NEARLY_BLACK = re.compile(rb"P6\s+(#.*\s+)*\d+\s+\d+\s+65535\s"), 16
 _UNUSUAL_GAMMA = re.compile(rb"gAMA(?!\0\0\xb1)")
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\b"), 0)
 
@@ -95,11 +97,20 @@ def _load(content: bytes, side: int | None) -> Image.Image:
         scale = side / max(image.size)
         image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
     image.load()
-    if _is_deep_png(content) and not image.mode.startswith("I"):
-        from misd.inputs.deep_images import read_png
+    if _has_lost_bits(content, image):
+        from misd.inputs.deep_images import read_deep
 
-        return read_png(content, image)
+        return read_deep(content, image)
     return image
+
+
+def _has_lost_bits(content: bytes, image: Image.Image) -> bool:
+    """Pillow keeps the top 8 bits of deep colour, which 12-bit data hardly reach."""
+    if image.format == "JPEG2000":
+        return image.mode == "RGB" and np.asarray(image).max() <= _NEARLY_BLACK
+    if _is_deep_png(content):
+        return bool(profile_of(image)) or not image.mode.startswith("I")
+    return bool(_DEEP_PPM.match(content))
 
 
 def _open(content: bytes) -> Image.Image:
@@ -125,6 +136,9 @@ def _is_plain_tiff(content: bytes) -> bool:
         tags = cast(Any, _open(content)).tag_v2
     except UnidentifiedImageError:
         return False
+    is_thumbnail, is_array = tags.get(_KIND, 0) & 1, '{"shape"' in tags.get(_DESCRIPTION, "")
+    if is_thumbnail or is_array:
+        return False
     is_bytes = max(tags.get(_BITS_A_SAMPLE, [1])) <= 8 and max(tags.get(_SAMPLE_FORMAT, [1])) == 1
     is_usual = is_bytes and tags.get(_COMPRESSION, 1) < _NEWER_COMPRESSIONS
     return is_usual and (tags.get(_PHOTOMETRIC, 0) > 1 or tags.get(_BANDS, 1) == 1)
@@ -137,7 +151,7 @@ def reading_of(content: bytes) -> bytes:
     else:
         has_profile = b"iCCP" in content or _UNUSUAL_GAMMA.search(content)
         is_plain = content.startswith(_PNG) and not (has_profile or _is_deep_png(content))
-    return b"" if is_plain or isinstance(content, AsPublished) else b"profiles and depths:"
+    return b"" if is_plain or isinstance(content, AsPublished) else b"profiles, depths and no data:"
 
 
 def warn_of_frames(name: object, content: bytes) -> None:

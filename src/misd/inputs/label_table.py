@@ -1,6 +1,7 @@
 """A table of `path` and `label`, with any of `split`, `group` and `audit`."""
 
 import os
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from misd.errors import MisdError, warn
-from misd.inputs.bare_names import folder_of, with_suffixes
+from misd.inputs.bare_names import folders_of, with_suffixes
 from misd.inputs.locations import locate, row_reference
 from misd.inputs.names import to_label
 from misd.inputs.splits import is_split
@@ -24,8 +25,18 @@ from misd.inputs.spreadsheet import (
 from misd.storage.files import undo_inert
 
 _PATHS = "filepath imagepath filename file image imagefile imagename imageid img imgpath id"
+_PATHS += " paths filepaths imagepaths filenames files images fname"
 _COLUMNS = {"path": _PATHS.split(), "label": ["class", "classname", "category", "labels", "target"]}
-_OPTIONAL: Columns = {"split": [], "group": [], "audit": []}
+_OPTIONAL: Columns = {
+    "split": [],
+    "subset": ["set", "dataset", "usage", "partition", "phase"],
+    "istest": [],
+    "istrain": ["istraining", "istrainingimage"],
+    "group": [],
+    "audit": [],
+}
+_MAYBE_MISSING = {"NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL", "null", "None"}
+_LIST = re.compile(r"""\[(['"].*['"]|\d+(, ?\d+)*)\]""")
 
 
 class LabelRow(NamedTuple):
@@ -55,7 +66,9 @@ def read_label_table(table: Path, label_column: str | None = None) -> Iterator[L
         records = read_records(table, _columns(label_column), _OPTIONAL)
     except NoHeaderError as error:
         raise MisdError(f"{error}; --label-column names another for the labels") from error
-    splits = {cells.get("split", "").lower() for _, cells in records} - {""}
+    for _, cells in records:
+        cells.setdefault("split", _implied_split(cells))
+    splits = {cells["split"].lower() for _, cells in records} - {""}
     if others := sorted(split for split in splits if not is_split(split)):
         warn(
             f"{table}: rows of the split {others[0]!r} count as training; "
@@ -65,6 +78,8 @@ def read_label_table(table: Path, label_column: str | None = None) -> Iterator[L
     for (line, cells), name in zip(records, _locations(table, records), strict=True):
         where = f"{table}, line {line}"
         label = to_label(_tidy(cells[heading(label_column or "label")]))
+        if label.casefold() not in spellings:
+            _check_label(label, where)
         if (other := spellings.setdefault(label.casefold(), label)) != label:
             clash = f"the labels {label!r} and {other!r} differ only in case"
             if "audit" not in cells:
@@ -74,10 +89,24 @@ def read_label_table(table: Path, label_column: str | None = None) -> Iterator[L
         yield LabelRow(
             name,
             label or None,
-            cells.get("split", "").lower(),
+            cells["split"].lower(),
             _tidy(cells.get("group", "")) or None,
             _audit(cells["audit"], where) if "audit" in cells else None,
         )
+
+
+def _implied_split(cells: dict[str, str]) -> str:
+    """A column with another name than `split` counts only where it says what a split would."""
+    if truth(cells.get("istest", "")) or truth(cells.get("istrain", "")) is False:
+        return "test"
+    return subset if (subset := cells.get("subset")) and is_split(subset) else ""
+
+
+def _check_label(label: str, where: str) -> None:
+    if _LIST.fullmatch(label):
+        raise MisdError(f"{where}: the label {label[:40]} is a list; give each image one label")
+    if label in _MAYBE_MISSING:
+        warn(f"{where}: {label!r} counts as a class; if it means no label, empty those cells")
 
 
 def _locations(table: Path, records: list[Record]) -> list[str]:
@@ -86,15 +115,15 @@ def _locations(table: Path, records: list[Record]) -> list[str]:
     names = [locate(cells["path"], table.parent) for _, cells in records]
     splits: dict[str, list[int]] = {}
     for row, (_, cells) in enumerate(records):
-        splits.setdefault(cells.get("split", ""), []).append(row)
+        splits.setdefault(cells["split"], []).append(row)
     for split, rows in splits.items():
         lost = {row: Path(names[row]) for row in rows if not _is_there(names[row])}
         found = with_suffixes(lost.values())
         # Only where no row is found: one image that is gone must not be taken for its namesake.
         if not found and len(lost) == len(rows):
             bare = {row: path.name for row, path in lost.items() if path.parent == table.parent}
-            if bare and (folder := folder_of(set(bare.values()), table, split)):
-                lost = {row: folder / name for row, name in bare.items()}
+            if bare and (folders := folders_of(set(bare.values()), table, split)):
+                lost = {row: folders[name] / name for row, name in bare.items() if name in folders}
                 found = with_suffixes(lost.values())
         for row, path in lost.items():
             names[row] = str(found.get(path, names[row]))

@@ -32,7 +32,12 @@ def to_words(name: str) -> str:
 
 def match_key(name: str) -> str:
     """Equal for two spellings of one class name."""
-    return "".join(filter(str.isalnum, to_words(name)))
+    return "".join(filter(str.isalnum, to_words(plain_number(name))))
+
+
+def plain_number(name: str) -> str:
+    """Excel saves the label 001 as 1, and pandas as 1.0."""
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", name)
 
 
 def check_template(template: str) -> str:

@@ -1,5 +1,6 @@
 """Images as Python programs hold them: paths, PIL images, numpy arrays and torch tensors."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ Picture = bytes | Image.Image | MisdError
 ImagesLike = str | os.PathLike[str] | Image.Image | Iterable[Any]
 """One image or many. A folder stands for the images under it."""
 _CHANNELS = (1, 3, 4)
+_OVERSHOOT, _NORMALISED_ENDS = 0.005, 4
 
 
 def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
@@ -26,9 +28,10 @@ def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
     for position, image in enumerate([images] if _is_single(images) else images):  # type: ignore[arg-type]
         if isinstance(image, str | os.PathLike):
             yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
-        elif isinstance(image, bytes):
-            warn_of_frames(f"image {position}", image)
-            yield str(position), image
+        elif isinstance(image, bytes) or hasattr(image, "read"):
+            content = image if isinstance(image, bytes) else image.read()
+            warn_of_frames(f"image {position}", content)
+            yield str(position), content
         elif isinstance(image, Image.Image):
             yield str(position), _loaded(image)
         else:
@@ -56,7 +59,7 @@ def _loaded(image: Image.Image) -> Picture:
 
 def _is_single(images: Any) -> bool:
     if not hasattr(images, "ndim"):
-        return isinstance(images, str | bytes | os.PathLike | Image.Image)
+        return isinstance(images, str | bytes | os.PathLike | Image.Image | io.IOBase)
     shape = tuple(images.shape)
     return len(shape) == 2 or (len(shape) == 3 and bool({shape[0], shape[2]} & {*_CHANNELS}))
 
@@ -77,13 +80,29 @@ def _from_array(image: Any) -> Image.Image:
             f"an image must be a path, a PIL image, or numbers of shape H x W, H x W x C or "
             f"C x H x W, not {pixels.dtype} of shape {pixels.shape}"
         )
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels.copy())
     if pixels.dtype == np.uint16:
         return Image.fromarray(to_eight_bits(pixels))
-    is_share = pixels.dtype.kind in "bf" and pixels.max() <= 1.001
-    white = 1 if is_share else 255
-    if not (pixels.min() >= -0.001 and pixels.max() <= white + 0.001):
+    white = _white(pixels)
+    if not _is_within(pixels, white):
         raise MisdError(
             f"pixels run from {pixels.min():g} to {pixels.max():g}; pass them from 0 to 1 or 0 "
             "to 255, before any normalising, which each model does for itself"
         )
-    return Image.fromarray((pixels * (255 / white)).round().astype(np.uint8))
+    return Image.fromarray((pixels * (255 / white)).clip(0, 255).round().astype(np.uint8))
+
+
+def _white(pixels: np.ndarray) -> int:
+    if pixels.dtype.kind in "ui":
+        return 255
+    if pixels.max() <= 1:
+        return 1
+    is_whole = not (pixels % 1).any()
+    return 1 if not is_whole and (pixels.max() < _NORMALISED_ENDS or _is_within(pixels, 1)) else 255
+
+
+def _is_within(pixels: np.ndarray, white: int) -> bool:
+    """Resizing overshoots at edges, by far less than normalising moves all pixels."""
+    excess = np.abs(pixels - pixels.astype(np.float32).clip(0, white)).mean()
+    return bool(excess <= (_OVERSHOOT * white if pixels.dtype.kind == "f" else 0))
