@@ -54,7 +54,10 @@ def test_a_files_own_mark_for_no_data_is_black(pixels, mark):
 def test_a_dark_linear_picture_stays_dark():
     dark = SHARES * 0.3
     linear = np.where(dark < 0.04045, dark / 12.92, ((dark + 0.055) / 1.055) ** 2.4)
-    profile = imagecodecs.cms_profile("linearrgb")
+    primaries = [0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1]
+    profile = imagecodecs.cms_profile(
+        "rgb", gamma=1, whitepoint=[0.3127, 0.329, 1], primaries=primaries
+    )
     content = tiff((linear * 65535).round().astype(np.uint16), iccprofile=profile)
     assert gap(decode(content), dark * 255) < 1.5
 
