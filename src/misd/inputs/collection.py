@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,15 +15,12 @@ from misd.inputs.image_files import entries, find_images, is_image, read_image
 from misd.inputs.image_set import Split
 from misd.inputs.images import warn_of_frames
 from misd.inputs.label_table import has_label_columns, read_label_table
+from misd.inputs.layout import METADATA, is_unlabelled, splits_among, test_folders_of_class
 from misd.inputs.locations import RowReference as RowReference
 from misd.inputs.locations import row_reference as row_reference
 from misd.inputs.names import NO_CLASS, to_label
-from misd.inputs.splits import are_twin_splits, is_split, is_test_split, split_words
+from misd.inputs.splits import is_split, is_test_split
 from misd.storage.files import PathLike
-
-_METADATA = ("metadata.csv", "metadata.jsonl")
-_MOST_SPLITS = 10
-_NO_CLASS_FOLDER = re.compile(r"images?|imgs?|unknown|unlabell?ed", re.I)
 
 
 class Item(NamedTuple):
@@ -92,7 +88,7 @@ def _is_hub_layout(folder: Path) -> bool:
 
 def _warn_of_tables(folder: Path, label_column: str | None) -> None:
     for table in entries(folder):
-        if table.suffix.lower() in (".csv", ".xlsx") and table.name not in _METADATA:
+        if table.suffix.lower() in (".csv", ".xlsx") and table.name not in METADATA:
             with suppress(MisdError):  # it is no table
                 if has_label_columns(table, label_column):
                     warn(f"the labels in {table} count only if you name that file as a source")
@@ -103,11 +99,12 @@ def _from_folders(folder: Path, label_column: str | None, split: str = "") -> li
     listed, is_test = entries(folder), is_test_split(split)
     folders = [path for path in listed if path.is_dir()]
     items = file_items((p for p in listed if not p.is_dir() and is_image(p)), None, is_test)
-    splits = _splits(folders)
+    splits = splits_among(folders)
     for path in folders:
         if not splits:
-            is_class = not (split and folders == [path] and _NO_CLASS_FOLDER.fullmatch(path.name))
-            items += _from_class(path, path.name if is_class else None, label_column, is_test)
+            items += _from_class(
+                path, None if split and is_unlabelled(folders) else path.name, label_column, is_test
+            )
         elif path in splits:
             items += _from_folders(path, label_column, split if is_test else splits[path])
         else:
@@ -115,33 +112,13 @@ def _from_folders(folder: Path, label_column: str | None, split: str = "") -> li
     return _with_metadata(folder, items, label_column)
 
 
-def _splits(folders: list[Path]) -> dict[Path, str]:
-    """Empty where the folders are classes."""
-    named = {path: path.name for path in folders if is_split(path.name)}
-    hinted = [path for path in folders if path not in named and split_words(path.name)]
-    for pool, test in permutations(hinted[:_MOST_SPLITS], 2):
-        if are_twin_splits(pool.name, test.name):
-            named |= {pool: "train", test: "test"}
-    # A lone `train` among other folders is a class of vehicles, unless it holds classes itself.
-    return named if len(named) == len(folders) or any(map(_holds_classes, named)) else {}
-
-
-def _holds_classes(folder: Path) -> bool:
-    listed = entries(folder)
-    if listed == [folder / folder.name] and listed[0].is_dir():  # as archives unpack
-        listed = entries(listed[0])
-    return sum(path.is_dir() for path in listed) > 1 or any(p.name in _METADATA for p in listed)
-
-
 def _from_class(
     folder: Path, label: str | None, label_column: str | None, is_test: bool
 ) -> list[Item]:
-    """A class may hold its own `train/` and `test/`."""
-    inside = [path for path in entries(folder) if is_split(path.name) and path.is_dir()]
-    tests = [path for path in inside if len(inside) > 1 and is_test_split(path.name)]
+    tests = test_folders_of_class(folder)
     items = [
         item
-        for path in find_images(folder, beside=_METADATA)
+        for path in find_images(folder, beside=METADATA)
         for item in file_items([path], label, is_test or any(map(path.is_relative_to, tests)))
     ]
     return _with_metadata(folder, items, label_column)
@@ -149,7 +126,7 @@ def _from_class(
 
 def _with_metadata(folder: Path, items: list[Item], label_column: str | None) -> list[Item]:
     """A table in the folder, as the hub's `imagefolder` has it, gives the labels."""
-    table = next((folder / name for name in _METADATA if (folder / name).is_file()), None)
+    table = next((folder / name for name in METADATA if (folder / name).is_file()), None)
     if not table:
         return items
     has_labels = has_label_columns(table, label_column)
