@@ -69,7 +69,9 @@ def _of_lines(lines: list[str], where: str) -> Entries:
 def _table(lines: list[str]) -> list[list[str]] | None:
     """Only a header, ids or tabs make one: `tench, Tinca tinca` is a name. A title may go first."""
     for start, first in enumerate(lines[:_TITLES]):
-        rows = [_cells(line, _delimiter(first), quotes_join=True) for line in lines[start:]]
+        if (delimiter := _delimiter(first)) not in first:
+            continue
+        rows = [_cells(line, delimiter, quotes_join=True) for line in lines[start:]]
         widths = [max((at + 1 for at, cell in enumerate(row) if cell), default=0) for row in rows]
         if len(rows) < 2 or (width := widths[0]) < 2:
             continue

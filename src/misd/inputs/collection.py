@@ -15,7 +15,7 @@ from misd.inputs.image_files import entries, find_images, is_image, read_image
 from misd.inputs.image_set import Split
 from misd.inputs.images import warn_of_frames
 from misd.inputs.label_table import has_label_columns, read_label_table
-from misd.inputs.layout import METADATA, is_unlabelled, splits_among, test_folders_of_class
+from misd.inputs.layout import METADATA, held_out_folders, is_unlabelled, splits_among
 from misd.inputs.locations import RowReference as RowReference
 from misd.inputs.locations import row_reference as row_reference
 from misd.inputs.names import NO_CLASS, to_label
@@ -102,9 +102,8 @@ def _from_folders(folder: Path, label_column: str | None, split: str = "") -> li
     splits = splits_among(folders)
     for path in folders:
         if not splits:
-            items += _from_class(
-                path, None if split and is_unlabelled(folders) else path.name, label_column, is_test
-            )
+            label = None if split and is_unlabelled(folders) else path.name
+            items += _from_class(path, label, label_column, is_test)
         elif path in splits:
             items += _from_folders(path, label_column, split if is_test else splits[path])
         else:
@@ -115,7 +114,7 @@ def _from_folders(folder: Path, label_column: str | None, split: str = "") -> li
 def _from_class(
     folder: Path, label: str | None, label_column: str | None, is_test: bool
 ) -> list[Item]:
-    tests = test_folders_of_class(folder)
+    tests = held_out_folders(folder)
     items = [
         item
         for path in find_images(folder, beside=METADATA)

@@ -35,7 +35,7 @@ def is_unlabelled(folders: list[Path]) -> bool:
     return len(folders) == 1 and bool(_NO_CLASS_FOLDER.fullmatch(folders[0].name))
 
 
-def test_folders_of_class(folder: Path) -> list[Path]:
+def held_out_folders(folder: Path) -> list[Path]:
     """A class may hold its own `train/` and `test/`."""
     inside = [path for path in entries(folder) if is_split(path.name) and path.is_dir()]
     return [path for path in inside if len(inside) > 1 and is_test_split(path.name)]
