@@ -33,6 +33,7 @@ def test_the_last_line_of_a_run_names_the_largest_gap(folder):
     shift(folder, 0.003)
     assert verdict_on(folder).startswith("Did not reproduce")
     assert "0.0030 (AUROC of lmn on siglip-b16-mnist" in verdict_on(folder)
+    assert "Gaps beyond that: 5;" in verdict_on(folder)
 
 
 def test_nothing_is_quoted_once_the_papers_methods_give_other_numbers(folder):

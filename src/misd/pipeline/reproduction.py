@@ -48,6 +48,8 @@ def verdict_on(folder: Path) -> str:
         method, dataset, backbone, shots, protocol, _, metric = found.idxmax()
         said += f" ({METRIC_TITLES[metric]} of {method} on {backbone}-{dataset}, {shots} shots, "
         said += f"{protocol})"
+    if beyond := (found > TOLERANCE).sum():
+        said += f". Gaps beyond that: {beyond:,}; docs/pipeline.md says what another CPU moves"
     for text, a, b in (("Not committed", ours, theirs), ("Committed, but not run", theirs, ours)):
         names = {name for key in ("method", "dataset") for name in set(a[key]) - set(b[key])}
         said += f". {text}: {', '.join(sorted(names))}" * bool(names)
