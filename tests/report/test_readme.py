@@ -153,7 +153,7 @@ def claims():
 
     return "\n".join(
         row(str(each["claim"]), each["statement"], graded(each, "closest_"), graded(each, ""))
-        for each in table("claims").fillna("").to_dict("records")
+        for each in table("claims").astype(object).fillna("").to_dict("records")
     )
 
 
