@@ -3,6 +3,7 @@ import random
 import re
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -28,6 +29,19 @@ def durations(process):
     starts = [(line, time.monotonic()) for line in process.stdout]
     pairs = zip(starts, [*starts[1:], ("", time.monotonic())], strict=True)
     return {line: end - start for (line, start), (_, end) in pairs if line.startswith("> python")}
+
+
+def wait_within_stage(process, seconds):
+    """A stage may be faster than it was, and the next ones must not slip by unharmed."""
+    moved_on = threading.Event()
+
+    def watch():
+        with suppress(ValueError):  # the pipe is closed after the kill
+            if any(line.startswith("> python") for line in process.stdout):
+                moved_on.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    moved_on.wait(seconds)
 
 
 def test_lock_files_that_a_kill_cut_short_are_set_aside(tmp_path):
@@ -58,7 +72,8 @@ def test_killed_at_random_moments_it_ends_with_the_same_bytes(tmp_path, tiny_sig
                 due = KILLS * ([*seconds].index(line) + 1) / len(seconds) if line in seconds else 0
                 if kills.total() < due:
                     # Late, since a stage starts with its imports and ends with its writes.
-                    time.sleep(seconds[line] * chance.triangular(0, 1, 0.8))
+                    delay = seconds[line] * chance.triangular(0, 1, 0.8)
+                    wait_within_stage(process, delay)
                     os.killpg(process.pid, chance.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
                     kills[line] += 1
                     # DVC carries on if Ctrl-C comes just as a stage ends.
