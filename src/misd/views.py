@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from misd.arrays import Floats
 
-AUGMENTED, PATCHES, TEXT_ENCODER = "augmented", "patches", "text encoder"
+AUGMENTED, INNER, PATCHES, TEXT_ENCODER = "augmented", "inner", "patches", "text encoder"
 SECOND_ENCODER = "encoder:dinov2-small"
 """The view that `second_features` hold."""
 AUGMENTED_COPIES = 5
@@ -39,7 +39,7 @@ def encoder_of(view: str) -> str:
 
 
 def can_be_made(view: str) -> bool:
-    return bool(view == PATCHES or copies_of(view) or encoder_of(view))
+    return bool(view in (INNER, PATCHES) or copies_of(view) or encoder_of(view))
 
 
 def why_absent(view: str) -> str:

@@ -85,12 +85,12 @@ def test_a_fetch_takes_only_its_files_and_survives_kills_and_git_3(folders, tmp_
     subprocess.run(["git", "init", "-q", "--bare", clone], check=True)
     (clone / "shallow.lock").touch()
     for count in (1, 2):
-        git_source.fetch(source, blobs[:count])
+        git_source.fetch([source], blobs[:count])
         assert list(git_source.read_blobs(clone, blobs[:count])) == files[:count]
         with pytest.raises(MisdError, match="lacks file"):
             list(git_source.read_blobs(clone, blobs[count:]))
     folders.rename(tmp_path / "gone")
-    assert git_source.fetch(source, blobs[:2]) == clone
+    assert git_source.fetch([source], blobs[:2]) == clone
 
 
 def test_eurosats_mirrors_name_the_same_classes():

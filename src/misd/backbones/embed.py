@@ -12,10 +12,11 @@ from misd.backbones.text_encoder import how_to_load
 from misd.backbones.views import make_views, other_encoder
 from misd.datasets.catalog import catalog, classes_of
 from misd.embeddings import Embeddings
+from misd.errors import NotApplicable, warn
 from misd.inputs.image_set import ImageSet
 from misd.inputs.names import PLAIN_TEMPLATE
 from misd.runtime import hardware
-from misd.views import SECOND_ENCODER, TEXT_ENCODER, views_in
+from misd.views import INNER, SECOND_ENCODER, TEXT_ENCODER, views_in
 
 
 def embed(
@@ -28,6 +29,8 @@ def embed(
     """`views` are entries of methods' `sees`. `second` stands in for the usual second encoder."""
     if second is None and SECOND_ENCODER in views_in(views):
         second = other_encoder(SECOND_ENCODER, embedder)
+    wanted = [name for name in views_in(views) if name not in (INNER, SECOND_ENCODER)]
+    plain, embedder = embedder, _with_inner(embedder) if INNER in views else embedder
     benchmark = classes_of(images.name).benchmark_templates if images.name in catalog() else []
     text, scale, bias = None, None, 0.0
     if reads_text := embedder.weights.reads_text:
@@ -35,8 +38,13 @@ def embed(
         scale, bias = embedder.logit_scale_and_bias()
     train, test = _both_splits(images, embedder)
     train_second, test_second = _both_splits(images, second) if second else (None, None)
-    files, wanted = _Files(images), [name for name in views_in(views) if name != SECOND_ENCODER]
-    made = make_views(wanted, embedder, files, len(files), test.shape[1])
+    made = {}
+    if embedder.inner:
+        width = test.shape[1] - embedder.inner_width()
+        made[INNER] = np.concatenate([train[:, width:], test[:, width:]])
+        train, test = train[:, :width], test[:, :width]
+    files = _Files(images)
+    made |= make_views(wanted, plain, files, len(files), test.shape[1])
     spec = embedder.weights.spec
     return Embeddings(
         train,
@@ -66,8 +74,18 @@ def embed(
         }
         | ({"jpeg_decoder": "nvJPEG"} if embedder.decoding == "on the GPU" else {})
         | ({"second_encoder": second.backbone} if second else {})
-        | (how_to_load(embedder, images) if TEXT_ENCODER in views else {}),
+        | (how_to_load(plain, images) if TEXT_ENCODER in views else {}),
     )
+
+
+def _with_inner(embedder: Embedder) -> Embedder:
+    """One that gives the inner vector in the same pass, if this model has one."""
+    try:
+        (both := embedder.with_inner()).inner_width()
+    except NotApplicable as error:
+        warn(f"{embedder.backbone} gives no view {INNER!r}: {error}")
+        return embedder
+    return both
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,10 @@ _LOADING, _TOKENIZING, _COUNTING = threading.RLock(), threading.Lock(), threadin
 
 
 class Embedder:
-    """Safe to call from several threads. With `cache=False` it never touches misd's cache."""
+    """Safe to call from several threads. With `cache=False` it never touches misd's cache.
+
+    With `inner=True`, an image's vector is its final vector and then its inner vector.
+    """
 
     def __init__(
         self,
@@ -44,11 +47,12 @@ class Embedder:
         weights: PathLike | None = None,
         precision: hardware.Precision = "auto",
         cache: bool = True,
+        inner: bool = False,
     ) -> None:
         if precision not in get_args(hardware.Precision):
             raise unknown("precision", precision, get_args(hardware.Precision))
         hardware.check_precision(precision)
-        self.backbone = backbone
+        self.backbone, self.inner = backbone, inner
         self.weights = find_weights(backbone, weights, cache)
         self._folder = Path(weights).absolute() if weights else None
         self.digest = self.weights.digest
@@ -58,7 +62,11 @@ class Embedder:
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
         self.decoding = hardware.best_decoding(self.device)
-        self.cache = VectorCache(cache_file(self.digest, self.variant)) if cache else NoCache()
+        file = cache_file(self.digest, f"{self.variant}_inner" if inner else self.variant)
+        self.cache = VectorCache(file) if cache else NoCache()
+
+    def with_inner(self) -> "Embedder":
+        return Embedder(self.backbone, self._folder, self.precision, self.weights.cache, inner=True)
 
     @property
     def variant(self) -> str:
@@ -102,6 +110,10 @@ class Embedder:
                 f"cannot load {self.backbone} from {self.weights.path}: {one_line(error)}"
             ) from error
         encoder.place(self.device, self.precision)
+        if self.inner:
+            from misd.backbones.inner import InnerBlocks
+
+            encoder.inner = InnerBlocks(encoder.image_tower)
         return encoder
 
     def stream(
@@ -177,6 +189,14 @@ class Embedder:
             self.cache.put({b"logits": stored})
         return float(stored[0]), float(stored[1])
 
+    def inner_width(self) -> int:
+        """How many of the last values of an image's vector are its inner vector."""
+        stored = self.cache.get([b"inner width"]).get(b"inner width")
+        if stored is None:
+            stored = np.array([self.encoder.inner.width if self.encoder.inner else 0], np.float32)
+            self.cache.put({b"inner width": stored})
+        return int(stored[0])
+
     def _chunk_size(self) -> int:
         if scheduler_address():
             return SHARD * _SHARDS_AT_ONCE
@@ -187,7 +207,7 @@ class Embedder:
         if not scheduler_address():
             return [self.encode(pictures)]
         items = list(pictures.items())
-        model = (self.backbone, self._folder, self.precision, self.weights.cache)
+        model = (self.backbone, self._folder, self.precision, self.weights.cache, self.inner)
         shards = (dict(items[start:][:SHARD]) for start in range(0, len(items), SHARD))
         return run_all([partial(_encode_on_worker, model, self.digest, shard) for shard in shards])
 
@@ -238,7 +258,7 @@ _worker_embedder = cache(Embedder)
 
 
 def _encode_on_worker(
-    model: tuple[str, Path | None, hardware.Precision, bool],
+    model: tuple[str, Path | None, hardware.Precision, bool, bool],
     digest: str,
     pictures: dict[bytes, Picture],
 ) -> Encoded:

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.backbones import bf16, int16
+from misd.backbones.inner import InnerBlocks
 from misd.backbones.resizing import Recipe, Resizing
 from misd.runtime.hardware import Precision
 
@@ -23,6 +24,8 @@ class Encoder(ABC):
     reads_text = True
     device = "cpu"
     image_dtype = torch.float32
+    inner: InnerBlocks | None = None
+    """If set, each image's inner vector follows its final vector, end to end."""
 
     @abstractmethod
     def preprocess(self, image: Image.Image) -> Tensor:
@@ -82,7 +85,8 @@ class Encoder(ABC):
             pixels = pixels.pin_memory()
         pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
         with torch.autocast(self.device, enabled=False):  # a caller's would change the precision
-            return self._image_features(pixels.to(self.image_dtype)).float()
+            final = self._image_features(pixels.to(self.image_dtype)).float()
+        return torch.cat([final, self.inner.latest()], 1) if self.inner else final
 
     def encode_tokens(self, tokens: Tensor) -> Tensor:
         with torch.autocast(self.device, enabled=False):

@@ -14,7 +14,7 @@ from misd.errors import MisdError, NotApplicable, warn
 from misd.inputs.images import decode
 from misd.inputs.pictures import Picture
 from misd.runtime.progress import progress
-from misd.views import AUGMENTED, PATCHES, can_be_made, copies_of, encoder_of
+from misd.views import AUGMENTED, INNER, PATCHES, can_be_made, copies_of, encoder_of
 
 
 def make_views(
@@ -37,6 +37,9 @@ def other_encoder(name: str, embedder: Embedder) -> Embedder:
 def _make(name: str, embedder: Embedder, files: Iterable[bytes], count: int, width: int) -> Floats:
     if encoder_of(name):
         return other_encoder(name, embedder).images(files, count, name)
+    if name == INNER:
+        both = embedder.with_inner()
+        return both.images(files, count, name)[:, -both.inner_width() :]
     if name == PATCHES:
         flat = _in_half_precision(PatchEmbedder(embedder), files, count, name)
     else:

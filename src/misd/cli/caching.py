@@ -58,7 +58,7 @@ def _clone_names() -> set[str]:
     from misd.datasets.catalog import catalog
 
     entries = catalog().values()
-    sources = [entry.git for entry in entries if entry.git]
+    sources = [source for entry in entries for source in entry.git]
     sources += [s for entry in entries for cell in entry.ready_made.values() for s in cell.sources]
     return {source.repo.replace("/", "--") for source in sources}
 

@@ -42,12 +42,13 @@ class ReadyMade(_Record):
 
 class Entry(_Record):
     classes: str
+    only_classes: list[str] = []
     sizes: dict[str, int]
     pool: int | None = None
     first_train_rows: int | None = None
     pixel_sha256: str | None = None
     hub: Repository | None = None
-    git: Repository | None = None
+    git: list[Repository] = []
     packaged: Literal["mlxtend"] | None = None
     ready_made: dict[str, ReadyMade] = {}
     pool_a_class: int | None = None
@@ -65,8 +66,9 @@ def catalog() -> dict[str, Entry]:
 
 @cache
 def classes_of(dataset: str) -> Classes:
-    path = _HERE / "classes" / f"{catalog()[dataset].classes}.json"
-    return Classes(**json.loads(path.read_text(encoding="utf-8")))
+    entry = catalog()[dataset]
+    facts = json.loads((_HERE / "classes" / f"{entry.classes}.json").read_text(encoding="utf-8"))
+    return Classes(**facts | {"names": entry.only_classes or facts["names"]})
 
 
 def family_of(dataset: str) -> str | None:

@@ -1,5 +1,6 @@
 # The datasets that misd knows by name. docs/datasets.md says how each differs from the paper's.
 #   classes   a file in classes/, with the names in label order and the prompt templates
+#             (`only_classes` keeps some of them)
 #   sizes     images in each split; `test` is the test set and the others feed the pool
 #   pool      how many of those others are drawn, blind to their labels (default: all)
 #   git       images are read by blob id, which is a checksum, as listed in manifests/
@@ -13,14 +14,14 @@ flowers102:
   classes: flowers102
   sizes: {train: 1020, validation: 1020, test: 6149}
   hub: {repo: dpdl-benchmark/oxford_flowers102}
-  git: {repo: dan-doyle/ImageClassifier, revision: 3b74e03840323d364bd46f6a1e3794f1e21d7370}
+  git: [{repo: dan-doyle/ImageClassifier, revision: 3b74e03840323d364bd46f6a1e3794f1e21d7370}]
 
 eurosat:
   classes: eurosat
   sizes: {train: 16200, test: 5400}
   pool: 1200
   hub: {repo: mteb/eurosat-rgb, revision: da02b77448e750b3b034e0b5da008167b9706571}
-  git: {repo: wongyufei1/AAI3001_EuroSAT, revision: ec3907fd9a75989f217ca05b16e94346aba54b50}
+  git: [{repo: wongyufei1/AAI3001_EuroSAT, revision: ec3907fd9a75989f217ca05b16e94346aba54b50}]
 
 resisc45:
   classes: resisc45
@@ -44,12 +45,25 @@ cub:
 dtd-part:
   classes: dtd
   sizes: {train: 1409, test: 704}
-  git: {repo: ellabettison/fyp, revision: 488a23f72a74bc9ce090ccc78f44e185bf869dff}
+  git: [{repo: ellabettison/fyp, revision: 488a23f72a74bc9ce090ccc78f44e185bf869dff}]
+
+resisc45-part:
+  classes: resisc45
+  only_classes: [
+    airplane, airport, basketball court, beach, cloud, commercial area, dense residential, desert,
+    forest, harbor, industrial area, island, lake, mountain, railway station, river, ship,
+    tennis court, wetland,
+  ]
+  sizes: {train: 7930, validation: 2669, test: 2701}
+  pool: 1900
+  git:
+    - {repo: inking02/compile-moi-si-tu-peux, revision: 91c621f9127137857ecc55d0fe7399d3cce3cfbc}
+    - {repo: leewssam/NPU-RESISC45-Classification, revision: df2bd5ba8879728766e1e0d27c31efb3a56ee22a}
 
 cub-crops:
   classes: cub
   sizes: {train: 5994, test: 5794}
-  git: {repo: Zeyu-Shen/ProtoPNet, revision: 23d425ed3e60ecdb2d1f0608504ea0a2b7540d86}
+  git: [{repo: Zeyu-Shen/ProtoPNet, revision: 23d425ed3e60ecdb2d1f0608504ea0a2b7540d86}]
 
 mnist-mini:
   classes: mnist

@@ -4,7 +4,7 @@ import csv
 import gzip
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,11 @@ def is_clone(folder: Path) -> bool:
     return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
-def fetch(source: Repository, blob_ids: Iterable[str] | None = None) -> Path:
-    """Bring these files of the pinned commit into the cache, or all of them."""
-    clone = cache_dir() / "git" / source.repo.replace("/", "--")
-    fetch_into(clone, f"{HOST}/{source.repo}", str(source.revision), blob_ids)
+def fetch(sources: Sequence[Repository], blob_ids: Collection[str] | None = None) -> Path:
+    """Bring these files of the pinned commits, or all of them, into one clone in the cache."""
+    clone = cache_dir() / "git" / sources[0].repo.replace("/", "--")
+    for source in sources:
+        fetch_into(clone, f"{HOST}/{source.repo}", str(source.revision), blob_ids)
     return clone
 
 

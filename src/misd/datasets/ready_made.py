@@ -57,7 +57,7 @@ def _fetch(name: str, cell: ReadyMade) -> dict[str, np.ndarray]:
     arrays = {}
     for source in cell.sources:
         try:
-            clone = git_source.fetch(source, source.files.values())
+            clone = git_source.fetch([source], source.files.values())
         except OSError as error:
             raise unreachable(name, f"github.com/{source.repo}", error, ".npz") from error
         contents = git_source.read_blobs(clone, source.files.values())

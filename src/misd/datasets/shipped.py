@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from misd.embeddings import FORMAT_VERSION, Embeddings, descriptions
+from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, Embeddings, descriptions
 from misd.errors import MisdError
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.rounding import to_bytes
@@ -49,9 +49,12 @@ def save(path: Path, embeddings: Embeddings) -> None:
     for name, value in embeddings.arrays().items():
         if name.endswith("text_features"):
             arrays[name] = value.astype(np.float16)
+        elif name.endswith("features") or name.startswith((TRAIN_VIEW, TEST_VIEW)):
+            arrays |= to_bytes(name, value)
         else:
-            arrays |= to_bytes(name, value) if name.endswith("features") else {name: value}
-    write_archive(path, arrays, embeddings.format_version, compress=True)
+            arrays[name] = value
+    version = FORMAT_VERSION if embeddings.views else embeddings.format_version
+    write_archive(path, arrays, version, compress=True)
 
 
 def save_tuned(path: Path, tuned: Embeddings, plain: Embeddings) -> None:

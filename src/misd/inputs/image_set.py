@@ -64,9 +64,7 @@ class ImageSet:
 
     def with_pool(self, size: int | None) -> "ImageSet":
         """Keep at most `size` training images, drawn blind to labels, and no byte duplicates."""
-        drawn = self.train.take(
-            np.sort(np.random.RandomState(0).permutation(len(self.train))[:size])
-        )
+        drawn = self.train.take(random_rows(len(self.train), size))
         seen = {hashlib.sha256(image).digest() for image in self.test}
         fresh = []
         for row, image in enumerate(drawn):
@@ -75,6 +73,16 @@ class ImageSet:
                 seen.add(digest)
                 fresh.append(row)
         return replace(self, train=drawn.take(fresh))
+
+    def with_pool_per_class(self, count: int | None) -> "ImageSet":
+        """Keep at most `count` random training images of each class."""
+        order = np.random.RandomState(0).permutation(len(self.train))
+        labels = self.train.labels[order]
+        kept = np.concatenate([order[labels == label][:count] for label in np.unique(labels)])
+        return replace(self, train=self.train.take(np.sort(kept)))
+
+    def with_test_images(self, count: int | None) -> "ImageSet":
+        return replace(self, test=self.test.take(random_rows(len(self.test), count)))
 
     def digest(self) -> str:
         """Of every file and label, in order."""
@@ -97,6 +105,11 @@ class ImageSet:
         if not about["source"].startswith(OWN_IMAGES):
             train, test = train.as_published(), test.as_published()
         return ImageSet(train=train, test=test, **about)
+
+
+def random_rows(total: int, count: int | None) -> NDArray[np.int64]:
+    """The same rows every time, in order. A smaller draw is part of a larger one."""
+    return np.sort(np.random.RandomState(0).permutation(total)[:count])
 
 
 def _write_split(path: Path, split: Split) -> None:

@@ -24,10 +24,17 @@ def to_bytes(name: str, vectors: Floats) -> dict[str, np.ndarray]:
 def from_bytes(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The arrays, with the rounded ones restored. It sums nothing, so every CPU gives the same."""
     restored = dict(arrays)
-    for name in [key.removesuffix("_codes") for key in arrays if key.endswith("features_codes")]:
+    for name in [key.removesuffix("_codes") for key in arrays if _holds_codes(key, arrays)]:
         try:
             codes, low, step, factor = (restored.pop(f"{name}_{part}") for part in PARTS)
             restored[name] = (low + step * codes) * factor[:, None]
         except (KeyError, ValueError, IndexError, TypeError) as error:
             raise MisdError(f"the parts of {name} ({', '.join(PARTS)}) do not match") from error
     return restored
+
+
+def _holds_codes(key: str, arrays: Mapping[str, np.ndarray]) -> bool:
+    """A view may have any name, so it counts as rounded only with all its parts."""
+    name, _, part = key.rpartition("_")
+    has_all = all(f"{name}_{each}" in arrays for each in PARTS)
+    return part == "codes" and (name.endswith("features") or has_all)
