@@ -4,10 +4,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from misd import Detector, Embeddings, MisdWarning
+from misd import Embeddings, MisdWarning
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.results import Results
 from misd.benchmark.runs import load_runs
@@ -24,14 +23,6 @@ def test_embeddings():
     assert (data.dataset, data.class_names) == ("made-up", ["ant", "bee", "cat"])
     with np.load(V1 / "embeddings.npz") as raw:
         assert np.array_equal(data.test_features, raw["test_features"])
-
-
-@pytest.mark.parametrize("method", ["second-opinion", "shot-classifier", "label-free", "lmn"])
-def test_detectors_give_the_answers_that_they_gave(method):
-    features = Embeddings.load(V1 / "embeddings.npz").test_features
-    found = pd.DataFrame(Detector.load(V1 / f"{method}.misd").assess_features([features]))
-    expected = pd.read_csv(V1 / f"{method}.csv")
-    pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-5)
 
 
 def test_results_scores_and_shots(tmp_path):

@@ -1,0 +1,35 @@
+"""Detectors that released versions wrote, each beside the rows that it gave then."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from misd.cli.main import main
+
+HERE = Path(__file__).parent
+# One of version 2 is named DATA.CASE, after the embeddings that it was fitted on.
+VERSION_2 = sorted(path.stem for path in HERE.glob("v2/detectors/*.misd"))
+
+
+def predicted(out, *arguments):
+    main(["predict", *map(str, arguments), "--out", str(out)])
+    return pd.read_csv(out)
+
+
+@pytest.mark.parametrize("method", ["second-opinion", "shot-classifier", "label-free", "lmn"])
+def test_version_1(method, tmp_path):
+    found = predicted(tmp_path / "rows.csv", HERE / f"v1/{method}.misd", HERE / "v1/embeddings.npz")
+    expected = pd.read_csv(HERE / f"v1/{method}.csv").drop(
+        columns=["path", "error"], errors="ignore"
+    )
+    pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", VERSION_2)
+def test_version_2(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE / "v2")
+    data, case = name.split(".")
+    method = ["--method", "in_torch.py"] if case == "in-torch" else []
+    found = predicted(tmp_path / "rows.csv", f"detectors/{name}.misd", f"{data}.npz", *method)
+    pd.testing.assert_frame_equal(found, pd.read_csv(f"detectors/{name}.csv"), atol=1e-5)
