@@ -7,6 +7,7 @@ import pytest
 from misd import MisdWarning, run_benchmark
 from misd.arrays import unit
 from misd.datasets.ready_made import ready_made
+from misd.kit.registry import make_method
 from misd.learning.lmn_settings import DEFAULT, released_settings
 from misd.learning.meta_network import Recipe, train
 from misd.methods.lmn import Lmn
@@ -14,13 +15,26 @@ from tests.support.made_up import task_of
 from tests.support.reference_lmn import fit_reference
 
 
+@pytest.mark.parametrize("text_input", ["predicted", "largest-dot-product"])
 @pytest.mark.parametrize("fusion", ["sum", "product"])
-def test_without_dropout_training_equals_the_plain_pytorch_loop(embeddings, fusion):
+def test_without_dropout_training_equals_the_plain_pytorch_loop(embeddings, fusion, text_input):
     task, settings = task_of(embeddings), DEFAULT._replace(epochs=40, fusion=fusion)
-    recipe = Recipe(40, (settings.learning_rate,), settings.width, dropout=0)
+    recipe = Recipe(40, (settings.learning_rate,), settings.width, dropout=0, text_input=text_input)
     [network], _ = train(task, recipe, Lmn().loss([settings]))
-    expected = fit_reference(task, settings, dropout=0).tau(embeddings.test)
+    expected = fit_reference(task, settings, 0, text_input).tau(embeddings.test)
     assert network.scores(embeddings.test).tau == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["lmn", "fpc-only", "sct-loss"])
+def test_the_released_forms_differ_only_where_text_lengths_do(embeddings, name):
+    def taus(data):
+        methods = [make_method(each, {"epochs": 20}) for each in (name, f"{name}-as-released")]
+        return [method.fit(task_of(data)).score(data.test).tau for method in methods]
+
+    plain, released = taus(replace(embeddings, text_features=3 * unit(embeddings.text_features)))
+    assert plain == pytest.approx(released)
+    plain, released = taus(embeddings)
+    assert plain != pytest.approx(released, rel=1e-3)
 
 
 def test_a_stack_equals_its_members_trained_alone(embeddings):

@@ -12,8 +12,9 @@ from misd.learning.meta_network import BRANCHES, initial_weights
 
 
 class ReferenceLmn(nn.Module):
-    def __init__(self, task, width, dropout):
+    def __init__(self, task, width, dropout, text_input):
         super().__init__()
+        self.text_input = text_input
         classes, dimension = task.classifier.text_features.shape
         self.text, self.dropout = torch.tensor(task.classifier.text_features), nn.Dropout(dropout)
         self.branches = nn.ModuleList(nn.Linear(n, width) for n in (classes, dimension, dimension))
@@ -26,7 +27,8 @@ class ReferenceLmn(nn.Module):
         self.out.bias.data = torch.tensor(start["out_bias"].reshape(1))
 
     def forward(self, logits, image):
-        inputs = (logits, self.dropout(image), self.text[logits.argmax(1)])
+        match = logits if self.text_input == "predicted" else image @ self.text.T
+        inputs = (logits, self.dropout(image), self.text[match.argmax(1)])
         hidden = torch.cat([layer(x) for layer, x in zip(self.branches, inputs, strict=True)], 1)
         return torch.log(self.out(hidden.relu()).exp() + 1.1)
 
@@ -61,9 +63,9 @@ def reference_loss(scaled, labels, beta, lam, fusion, with_psi=True, as_released
     return beta * on_right[right].mean() + wrong_weight * on_wrong[~right].mean()
 
 
-def fit_reference(task, settings, dropout=0.6):
+def fit_reference(task, settings, dropout=0.6, text_input="predicted"):
     torch.manual_seed(task.seed)
-    network = ReferenceLmn(task, settings.width, dropout)
+    network = ReferenceLmn(task, settings.width, dropout, text_input)
     optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, weight_decay=0.1)
     held_out = torch.tensor(validation_rows(len(task.labels), task.seed))
     everything = (*tensors(task.shots), torch.tensor(task.labels))

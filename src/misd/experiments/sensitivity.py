@@ -1,4 +1,4 @@
-"""The LMN across lambda and beta. All else stays at the dataset's released settings."""
+"""The LMN as released, across lambda and beta. All else stays at the dataset's released settings."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from misd.benchmark.fitting import blank_run, judge
 from misd.benchmark.protocols import draw
 from misd.benchmark.runs import Run
 from misd.embeddings import Embeddings
-from misd.methods.lmn import Lmn
+from misd.learning.lmn_family import AsReleased
 
 FUSIONS = ("sum", "product")
 Variant = tuple[dict[str, Any], dict[str, Any]]
@@ -20,7 +20,7 @@ def fit_variants(
     embeddings: Embeddings, ranks: Ints, seed: int, shots: int, variants: Sequence[Variant]
 ) -> list[Run]:
     rows = draw(embeddings, ranks, "standard", shots, seed)
-    networks = Lmn().fit_stack(rows.task(), [change for change, _ in variants])
+    networks = AsReleased().fit_stack(rows.task(), [change for change, _ in variants])
     runs = []
     for network, (_, tags) in zip(networks, variants, strict=True):
         run = blank_run(" ".join(["lmn", *map(str, tags.values())]), rows, shots)

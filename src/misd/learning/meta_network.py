@@ -22,11 +22,13 @@ from misd.method import Scores, Task
 Loss = Callable[[Rescaled], tuple[Numbers, Numbers]]
 Weights = dict[str, Floats]
 BRANCHES = ("logits", "image", "text")
+TextInput = Literal["predicted", "largest-dot-product"]
+"""Whose text embedding the network is given: the paper says the first, its code does the second."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """The defaults are the paper's release."""
+    """The defaults are the paper's release, but for the text input."""
 
     epochs: int
     learning_rates: tuple[float, ...]
@@ -42,6 +44,7 @@ class Recipe:
     """The epochs among which validation loss chooses (default: all)."""
     validate: bool = True
     """If not, every shot trains and the last epoch is kept."""
+    text_input: TextInput = "predicted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,13 @@ class MetaNetwork:
     image_length: float
     """The length that unit image embeddings are given, since the weight decay suits raw ones."""
     fitted_on_unit: bool
+    text_input: TextInput = "predicted"
+
+    def text_rows(self, images: Images) -> Ints:
+        """For each image, the class whose text embedding the network is given."""
+        if self.text_input == "predicted":
+            return images.prediction
+        return (images.unit @ images.classifier.text_features.T).argmax(1)
 
     def inputs(self, images: Images) -> dict[str, Floats]:
         rescale = self.fitted_on_unit | is_unit(images.features)
@@ -61,14 +71,14 @@ class MetaNetwork:
             text = text * usual_length(text)
         return {"logits": images.logits, "image": image, "text": text}
 
-    def forward(self, inputs: dict[str, Floats], prediction: Ints) -> tuple[Floats, Floats, Floats]:
+    def forward(self, inputs: dict[str, Floats], text_rows: Ints) -> tuple[Floats, Floats, Floats]:
         """The hidden layer (N x 3 x S x h), the output a (S x N), and tau."""
         w = self.weights
         stack, width = w["out"].shape[1:]
-        hidden = np.empty((len(prediction), 3, stack, width), inputs["image"].dtype)
+        hidden = np.empty((len(text_rows), 3, stack, width), inputs["image"].dtype)
         for index, branch in enumerate(BRANCHES):
             projected = inputs[branch] @ w[branch].reshape(-1, stack * width)
-            projected = projected[prediction] if branch == "text" else projected
+            projected = projected[text_rows] if branch == "text" else projected
             hidden[:, index] = projected.reshape(-1, stack, width)
         hidden += w["bias"]
         if self.relu:
@@ -77,7 +87,7 @@ class MetaNetwork:
         return hidden, a, np.logaddexp(a.astype(np.float64), np.log(self.offset))
 
     def scores(self, images: Images) -> Scores:
-        tau = self.forward(self.inputs(images), images.prediction)[2][0]
+        tau = self.forward(self.inputs(images), self.text_rows(images))[2][0]
         return Scores.of_logits(tau[:, None] * images.logits, images.prediction, tau)
 
     def parameter_count(self) -> int:
@@ -102,7 +112,7 @@ def initial_weights(classes: int, dimension: int, width: int, seed: int) -> Weig
 class _Batch:
     def __init__(self, network: MetaNetwork, images: Images, labels: Ints) -> None:
         self.inputs = {k: v.astype(np.float32) for k, v in network.inputs(images).items()}
-        self.prediction = images.prediction
+        self.text_rows = network.text_rows(images)
         self.logits = LabelledLogits(images.logits, labels)
         right = self.logits.right
         # An empty group drops out of the loss, where a plain mean would give NaN.
@@ -112,11 +122,11 @@ class _Batch:
         return np.where(self.logits.right, *loss(Rescaled(self.logits, tau))) * self.share
 
     def loss(self, network: MetaNetwork, loss: Loss) -> Floats:
-        return self.costs(network.forward(self.inputs, self.prediction)[2], loss).real.sum(1)
+        return self.costs(network.forward(self.inputs, self.text_rows)[2], loss).real.sum(1)
 
     def gradients(self, network: MetaNetwork, loss: Loss, image: Floats) -> Weights:
         inputs = self.inputs | {"image": image}
-        hidden, a, tau = network.forward(inputs, self.prediction)
+        hidden, a, tau = network.forward(inputs, self.text_rows)
         d_tau = self.costs(tau, loss).imag / STEP
         d_a = d_tau * sigmoid(a - np.log(network.offset))
         d_a = np.where(np.abs(d_a) < 1e-20, 0, d_a).astype(np.float32)  # no slow subnormals
@@ -131,15 +141,15 @@ class _Batch:
         for index, branch in enumerate(BRANCHES):
             d_branch = d_hidden[:, index].reshape(len(hidden), -1)
             if branch == "text":
-                d_branch = self._sum_by_prediction(d_branch)
+                d_branch = self._sum_by_text_row(d_branch)
             gradients[branch] = (inputs[branch].T @ d_branch).reshape(network.weights[branch].shape)
         return gradients
 
-    def _sum_by_prediction(self, rows: Floats) -> Floats:
-        """Needs the rows sorted by prediction."""
-        starts = np.flatnonzero(np.diff(self.prediction, prepend=-1))
+    def _sum_by_text_row(self, rows: Floats) -> Floats:
+        """Needs the rows sorted by their text row."""
+        starts = np.flatnonzero(np.diff(self.text_rows, prepend=-1))
         sums = np.zeros((self.logits.class_count, rows.shape[1]), np.float32)
-        sums[self.prediction[starts]] = np.add.reduceat(rows, starts)
+        sums[self.text_rows[starts]] = np.add.reduceat(rows, starts)
         return sums
 
 
@@ -164,7 +174,9 @@ def _untrained(task: Task, recipe: Recipe) -> MetaNetwork:
     length = usual_length(features) if all_unit else np.linalg.norm(features, axis=1).mean()
     if all_unit:
         warn("the embeddings have unit length, so the LMN rescales them to sqrt(D)/2")
-    return MetaNetwork(weights, recipe.relu, recipe.offset, float(length), all_unit)
+    return MetaNetwork(
+        weights, recipe.relu, recipe.offset, float(length), all_unit, recipe.text_input
+    )
 
 
 def train(task: Task, recipe: Recipe, loss: Loss) -> tuple[list[MetaNetwork], Floats]:
@@ -174,7 +186,7 @@ def train(task: Task, recipe: Recipe, loss: Loss) -> tuple[list[MetaNetwork], Fl
         warn(f"the shots hold no {missing} prediction, so half of the LMN's loss is empty")
     network = _untrained(task, recipe)
     held_out = validation_rows(len(task.labels), task.seed, 0.2 if recipe.validate else 0)
-    order = np.argsort(task.shots.prediction, kind="stable")
+    order = np.argsort(network.text_rows(task.shots), kind="stable")
     training, validation = (
         _Batch(network, task.shots[rows], task.labels[rows]) if len(rows) else None
         for rows in (order[~held_out[order]], order[held_out[order]])

@@ -4,16 +4,9 @@ SCT itself, which is `sct`, tunes prompts on patch features. The paper's code ho
 unused, so it is probably the paper's "SCT" row. See `sct_loss` for the formula.
 """
 
-from collections.abc import Sequence
-
-from misd.learning.lmn_settings import Settings
-from misd.learning.losses import sct_loss
-from misd.learning.meta_network import Loss
-from misd.methods.lmn import Lmn
+from misd.learning.lmn_family import LmnFamily
 
 
-class SctLoss(Lmn):
+class SctLoss(LmnFamily):
     title = "SCT-style loss"
-
-    def loss(self, stack: Sequence[Settings]) -> Loss:
-        return sct_loss
+    objective = "sct"

@@ -1,0 +1,11 @@
+"""The Lightweight Meta Network as the authors' code runs it, which gives the published numbers.
+
+It differs from `lmn` in one input. The code feeds the text embedding with the largest raw dot
+product with the image, which is often not that of the predicted class.
+"""
+
+from misd.learning.lmn_family import AsReleased
+
+
+class LmnAsReleased(AsReleased):
+    title = "LMN as released"
