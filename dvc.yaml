@@ -1,135 +1,198 @@
-# `plan` checks params.yaml and writes a small file for every other stage: the parameters that the
-# stage uses, and the declared version or a digest of its code. Each stage depends on its own.
-# The profile is part of each stage's name, so profiles keep separate outputs and lock entries.
-# `persist` marks stages that keep, dataset by dataset, the outputs whose inputs have not changed.
-#
-# If DVC "could not find 'profile'", params.yaml is in its earlier form: run `misd update-params`.
+# Each stage is a script in stages/, and reruns when one of its `deps` or `params` changes.
+# If DVC "could not find 'item.use'", a method in params.yaml lacks `use`, the path of its file.
 
 stages:
-  plan:
-    matrix: &profile
-      profile: ["${profile}"]
-    cmd: python stages/plan.py
-    deps: [src/misd, stages, embeddings, local_copies]
-    params:
-      - params.yaml:
-    outs:
-      - artifacts/${profile}/plan: {cache: false}
-
   download:
-    matrix: *profile
-    cmd: python stages/download.py artifacts/${profile}/plan/download.json
-    deps:
-      - artifacts/${profile}/plan/download.json
-    outs:
-      - artifacts/${profile}/data/images: &kept {persist: true}
+    foreach: ${datasets}
+    do:
+      cmd: python stages/download.py ${item}
+      deps: [stages/download.py, embeddings, local_copies, src/misd/datasets, src/misd/inputs]
+      params: [shipped, source, sources, pool_images, test_images]
+      outs: ["artifacts/images/${item}"]
 
   embed:
-    matrix: *profile
-    cmd: python stages/embed.py artifacts/${profile}/plan/embed.json
+    matrix:
+      backbone: ${backbones}
+      dataset: ${datasets}
+    cmd: python stages/embed.py ${item.backbone} ${item.dataset}
     deps:
-      - artifacts/${profile}/plan/embed.json
-      - artifacts/${profile}/data/images
-    outs:
-      - artifacts/${profile}/data/embeddings: *kept
+      - stages/embed.py
+      - artifacts/images/${item.dataset}
+      - embeddings
+      - local_copies
+      - src/misd/backbones
+      - src/misd/datasets
+      - src/misd/embeddings.py
+      - src/misd/inputs
+      - src/misd/storage
+    params: [shipped, sources, pool_images, test_images, template, views, precision]
+    outs: ["artifacts/embeddings/${item.backbone}_${item.dataset}.npz"]
 
-  sample:
-    matrix: *profile
-    cmd: python stages/sample.py artifacts/${profile}/plan/sample.json
+  shots:
+    cmd: python stages/shots.py
     deps:
-      - artifacts/${profile}/plan/sample.json
-      - artifacts/${profile}/data/embeddings
-    outs:
-      - artifacts/${profile}/shots
+      - stages/shots.py
+      - artifacts/embeddings
+      - src/misd/benchmark/protocols.py
+      - src/misd/datasets/sampling.py
+    params: [backbones, datasets, seeds]
+    outs: [artifacts/shots]
 
   tune:
-    matrix: *profile
-    cmd: python stages/tune.py artifacts/${profile}/plan/tune.json
-    deps:
-      - artifacts/${profile}/plan/tune.json
-      - artifacts/${profile}/data
-    outs:
-      - artifacts/${profile}/tuned: *kept
+    foreach: ${datasets}
+    do:
+      cmd: python stages/tune.py ${item}
+      deps:
+        - stages/tune.py
+        - artifacts/embeddings
+        - artifacts/images/${item}
+        - artifacts/shots
+        - embeddings
+        - src/misd/backbones
+        - src/misd/datasets
+        - src/misd/tuning
+      params:
+        [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
+      outs: ["artifacts/tuned/${item}"]
 
   fit:
-    matrix:
-      profile: ["${profile}"]
-      method: ${methods}
-    cmd: python stages/fit.py artifacts/${profile}/plan/fit-${item.method}.json
-    deps:
-      - artifacts/${profile}/plan/fit-${item.method}.json
-      - artifacts/${profile}/data/embeddings
-      - artifacts/${profile}/shots
-    outs:
-      - artifacts/${profile}/scores/${item.method}: *kept
+    foreach: ${methods}
+    do:
+      cmd: python stages/fit.py ${key}
+      deps:
+        - stages/fit.py
+        - ${item.use}
+        - artifacts/embeddings
+        - artifacts/shots
+        - src/misd/arrays.py
+        - src/misd/benchmark
+        - src/misd/classifier.py
+        - src/misd/datasets
+        - src/misd/embeddings.py
+        - src/misd/kit
+        - src/misd/learning
+        - src/misd/method.py
+        - src/misd/metrics
+        - src/misd/pipeline/params.py
+        - src/misd/tensors.py
+        - src/misd/views.py
+      params: [backbones, datasets, shots, main_shots, "methods.${key}"]
+      outs: ["artifacts/scores/${key}.npz"]
 
   experiment:
-    matrix:
-      profile: ["${profile}"]
-      name: [sensitivity, midpoint, label_smoothing]
-    cmd: python stages/experiment.py artifacts/${profile}/plan/${item.name}.json
-    deps:
-      - artifacts/${profile}/plan/${item.name}.json
-      - artifacts/${profile}/data/embeddings
-      - artifacts/${profile}/shots
-    outs:
-      - artifacts/${profile}/experiments/${item.name}: *kept
+    foreach: [sensitivity, midpoint, label_smoothing]
+    do:
+      cmd: python stages/${item}.py
+      deps:
+        - stages/${item}.py
+        - artifacts/embeddings
+        - artifacts/shots
+        - src/misd/arrays.py
+        - src/misd/benchmark
+        - src/misd/classifier.py
+        - src/misd/datasets
+        - src/misd/embeddings.py
+        - src/misd/experiments/label_smoothing.py
+        - src/misd/experiments/midpoint.py
+        - src/misd/experiments/sensitivity.py
+        - src/misd/learning
+        - src/misd/method.py
+        - src/misd/methods/temperature.py
+        - src/misd/metrics
+      params: [backbones, datasets, main_shots, "${item}"]
+      outs: ["artifacts/experiments/${item}.npz"]
 
   prompt_tuning:
-    matrix: *profile
-    cmd: python stages/prompt_tuning.py artifacts/${profile}/plan/prompt_tuning.json
+    cmd: python stages/prompt_tuning.py
     deps:
-      - artifacts/${profile}/plan/prompt_tuning.json
-      - artifacts/${profile}/data/embeddings
-      - artifacts/${profile}/tuned
-    outs:
-      - artifacts/${profile}/experiments/prompt_tuning: *kept
+      - stages/prompt_tuning.py
+      - artifacts/embeddings
+      - artifacts/shots
+      - artifacts/tuned
+      - src/misd/arrays.py
+      - src/misd/benchmark
+      - src/misd/classifier.py
+      - src/misd/datasets
+      - src/misd/embeddings.py
+      - src/misd/experiments/prompt_tuning.py
+      - src/misd/learning
+      - src/misd/method.py
+      - src/misd/methods/dac.py
+      - src/misd/methods/lmn_as_released.py
+      - src/misd/methods/zero_shot.py
+    params: [backbones, datasets, main_shots, seeds, prompt_tuning]
+    outs: [artifacts/experiments/prompt_tuning.npz]
 
   evaluate:
-    matrix: *profile
-    cmd: python stages/evaluate.py artifacts/${profile}/plan/evaluate.json
+    cmd: python stages/evaluate.py
     deps:
-      - artifacts/${profile}/plan/evaluate.json
-      - artifacts/${profile}/data/embeddings
-      - artifacts/${profile}/scores
-      - artifacts/${profile}/experiments
-    outs:
-      - artifacts/${profile}/measures: *kept
-      - results/${profile}: {cache: false}
+      - stages/evaluate.py
+      - artifacts/embeddings
+      - artifacts/experiments
+      - artifacts/scores
+      - src/misd/benchmark
+      - src/misd/datasets
+      - src/misd/experiments
+      - src/misd/methods
+      - src/misd/metrics
+      - src/misd/pipeline/summary.py
+    params:
+      - params.yaml:
+    outs: # file by file, since DVC empties an output, and results/ may hold folders of your own
+      - results/calibration.csv: &in_git {cache: false}
+      - results/claims.csv: *in_git
+      - results/intervals.csv: *in_git
+      - results/label_smoothing.csv: *in_git
+      - results/label_smoothing_statements.csv: *in_git
+      - results/metrics.csv: *in_git
+      - results/midpoint.csv: *in_git
+      - results/open_vocabulary.csv: *in_git
+      - results/per_class.csv: *in_git
+      - results/prompt_tuning.csv: *in_git
+      - results/provenance.json: *in_git
+      - results/published.csv: *in_git
+      - results/reliability.csv: *in_git
+      - results/risk_coverage.csv: *in_git
+      - results/sensitivity.csv: *in_git
+      - results/summary: *in_git
+      - results/tau.csv: *in_git
+      - results/templates.csv: *in_git
+      - results/thresholds.csv: *in_git
+      - results/timings.csv: *in_git
 
   report:
-    matrix: *profile
-    cmd: python stages/report.py artifacts/${profile}/plan/report.json
-    deps:
-      - artifacts/${profile}/plan/report.json
-      - results/${profile}
+    cmd: python stages/report.py
+    deps: [stages/report.py, results, src/misd/report]
     outs:
-      - paper_tables/${profile}: {cache: false}
+      - paper_tables/figures: *in_git
+      - paper_tables/tables: *in_git
+      - paper_tables/report.html: *in_git
+      - paper_tables/report.md: *in_git
 
 metrics:
-  - results/${profile}/summary/auroc.json
+  - results/summary/auroc.json
 
 plots:
   - Mean AUROC by method:
       template: bar_horizontal_sorted
       x: auroc
       y:
-        results/${profile}/summary/by_method.csv: method
+        results/summary/by_method.csv: method
       x_label: Mean AUROC
   - Mean AUROC by shots:
       x: shots
       y:
-        results/${profile}/summary/by_shots.csv: [zero-shot, lmn, second-opinion]
+        results/summary/by_shots.csv: [zero-shot, lmn-as-released, second-opinion]
       y_label: Mean AUROC
   - The LMN by lambda:
       x: value
       y:
-        results/${profile}/summary/by_lambda.csv: [sum, product]
+        results/summary/by_lambda.csv: [sum, product]
       x_label: lambda
       y_label: Mean AUROC
   - The LMN by beta:
       x: value
       y:
-        results/${profile}/summary/by_beta.csv: [sum, product]
+        results/summary/by_beta.csv: [sum, product]
       x_label: beta
       y_label: Mean AUROC

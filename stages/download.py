@@ -1,30 +1,35 @@
-"""Bring each dataset whose pixels are needed, check it, and keep its test set and its pool."""
+"""Bring one dataset, check it, and keep its test set and its pool of training images."""
 
 from pathlib import Path
 
+from this_checkout import run
+
 from misd.datasets.catalog import catalog
-from misd.datasets.download import download
 from misd.inputs.image_set import ImageSet
-from misd.inputs.own_data import read_image_set
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
-from misd.pipeline.stamps import stale
+from misd.pipeline import artifacts
+from misd.pipeline.params import Params
 from misd.storage.files import local_copy
 
 
-def images_of(name: str, wanted: Plan) -> ImageSet:
-    path, pool = wanted["path"], wanted["pool"]
-    if name not in catalog():
-        return read_image_set(path or local_copy(name) or name, name).with_pool(pool)
-    images = download(name, wanted["source"], Path(path) if path else None)
-    return images.with_pool(pool or catalog()[name].pool)
+def images_of(params: Params, dataset: str) -> ImageSet:
+    from misd.datasets.download import download  # these take a second to import
+    from misd.inputs.own_data import read_image_set
+
+    location, pool = params.location(dataset), params.pool_images
+    if dataset in catalog():
+        images = download(dataset, params.source, Path(location) if location else None)
+        pool = pool or catalog()[dataset].pool
+    else:
+        images = read_image_set(location or local_copy(dataset) or dataset, dataset)
+    return images.with_pool(pool).with_test_images(params.test_images)
 
 
-def main(plan: Plan, layout: Layout) -> None:
-    for name, stamp in stale(layout.images, plan["datasets"]).items():
-        images_of(name, plan["datasets"][name]).save(stamp.output)
-        stamp.write()
+def main(params: Params, dataset: str) -> None:
+    if params.uses_shipped(dataset):
+        artifacts.leave_empty(artifacts.images(dataset), "Its embeddings are shipped.")
+    else:
+        images_of(params, dataset).save(artifacts.images(dataset))
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run(main)

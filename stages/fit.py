@@ -1,18 +1,23 @@
-"""Fit one method on every backbone and dataset, and score the test images."""
+"""Fit one method on the shots of each seed, and score the test images with it."""
 
-from functools import partial
+from this_checkout import run
 
-from misd.benchmark.fitting import Entrant, fit_seed
-from misd.pipeline.artifacts import fit_cells
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
+from misd.benchmark.runner import fit_methods
+from misd.benchmark.runs import save_runs
+from misd.pipeline import artifacts
+from misd.pipeline.params import Params
 
 
-def main(plan: Plan, layout: Layout) -> None:
-    entrant = Entrant(**plan["entrant"])
-    fit = partial(fit_seed, entrant, schedule=plan["schedule"])
-    fit_cells(fit, plan, layout, partial(layout.scores, entrant.name), entrant.name)
+def main(params: Params, method: str) -> None:
+    entrant = params.entrant(method)
+    work = [
+        (dataset, entrant, schedule)
+        for backbone in params.backbones
+        if (schedule := params.schedule_on(backbone, method))
+        for dataset in artifacts.with_shots([backbone], params.datasets)
+    ]
+    save_runs(artifacts.scores(method), fit_methods(work))
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run(main)

@@ -1,31 +1,30 @@
-"""Fit detectors on the prompt-tuned bases."""
+"""Fit the paper's methods on the prompt-tuned bases."""
 
-from functools import partial
-from itertools import chain, islice, product
+from itertools import product
 
+from this_checkout import run
+
+from misd.benchmark.runner import fit_methods
 from misd.benchmark.runs import Run, save_runs
 from misd.embeddings import Embeddings
-from misd.experiments.tuned_bases import runs_on_base
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, keep_folder, run_stage
-from misd.runtime.parallel import run_all
+from misd.experiments.prompt_tuning import PLAIN_AND_LMN, runs_on_base
+from misd.pipeline import artifacts
+from misd.pipeline.params import Params
 from misd.tuning.budget import KINDS
 
 
-def runs_of(layout: Layout, shots: int, cell: str, kind: str, seed: int) -> list[Run]:
-    dataset = Embeddings.load(layout.embeddings(cell)).dataset
-    return runs_on_base(Embeddings.load(layout.tuned(cell, kind, seed)), dataset, kind, shots, seed)
-
-
-def main(plan: Plan, layout: Layout) -> None:
-    keep_folder(layout.experiment_scores("prompt_tuning", "any"))
-    job = partial(runs_of, layout.absolute(), plan["shots"])
-    bases = list(product(KINDS, range(plan["seeds"])))
-    results = run_all([partial(job, cell, *base) for cell in plan["cells"] for base in bases])
-    for cell in plan["cells"]:
-        runs = chain.from_iterable(islice(results, len(bases)))
-        save_runs(layout.experiment_scores("prompt_tuning", cell), list(runs))
+def main(params: Params) -> None:
+    runs, backbone = list[Run](), params.prompt_tuning.backbone
+    for dataset, kind, seed in product(params.datasets, KINDS, range(params.seeds)):
+        if (path := artifacts.tuned(dataset, kind, seed)).exists():
+            runs += runs_on_base(Embeddings.load(path), dataset, kind, params.main_shots, seed)
+    # DOR is compared with these on the untuned base. On the first backbone, `fit` has run them.
+    if backbone != params.backbones[0]:
+        tuned = [name for name in params.datasets if any(run.dataset == name for run in runs)]
+        cases = product(artifacts.with_shots([backbone], tuned), PLAIN_AND_LMN)
+        runs += fit_methods([(*case, [("open-vocabulary", params.main_shots)]) for case in cases])
+    save_runs(artifacts.experiment("prompt_tuning"), runs)
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run(main)

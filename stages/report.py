@@ -1,14 +1,16 @@
 """Write the tables, the figures and the report."""
 
+from this_checkout import run
+
 from misd.benchmark.results import Results
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, run_stage
+from misd.pipeline import artifacts
+from misd.pipeline.params import Params
 from misd.report.build import write_everything
 
 
-def main(_plan: Plan, layout: Layout) -> None:
-    write_everything(Results.load(layout.results), layout.paper_tables)
+def main(_params: Params) -> None:
+    write_everything(Results.load(artifacts.RESULTS), artifacts.PAPER_TABLES)
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run(main)

@@ -1,54 +1,60 @@
-"""Give each cell its prompt-tuned bases: shipped, or tuned through the encoder."""
+"""Give one dataset its prompt-tuned bases: the shipped ones, or new ones through the encoder."""
 
 from collections.abc import Iterator
 from itertools import product
 
+from this_checkout import run
+
 from misd.backbones.embedder import Embedder
-from misd.benchmark.protocols import draw_ranks
 from misd.datasets import shipped
 from misd.embeddings import Embeddings
+from misd.errors import warn
 from misd.inputs.image_set import ImageSet
-from misd.pipeline.layout import Layout
-from misd.pipeline.stage import Plan, keep_folder, run_stage
-from misd.pipeline.stamps import Stamp
-from misd.tuning.budget import KINDS, Budget
+from misd.pipeline import artifacts
+from misd.pipeline.params import Params
+from misd.tuning.budget import KINDS
+
+Bases = Iterator[tuple[str, int, Embeddings]]
 
 
-def bases_of(
-    cell: str, wanted: Plan, missing: list[tuple[str, int]], layout: Layout
-) -> Iterator[tuple[str, int, Embeddings]]:
-    base = Embeddings.load(layout.embeddings(cell))
-    if wanted["shipped"]:
-        for kind, seed in missing:
-            yield kind, seed, shipped.load_tuned(shipped.tuned_file(cell, kind, seed), base)
+def from_pixels(params: Params, dataset: str) -> Bases:
+    from misd.tuning.tune import Wanted, tune_all  # it imports torch
+
+    tuning = params.prompt_tuning
+    [plain] = artifacts.with_shots([tuning.backbone], [dataset])
+    embedder = Embedder(*params.model_and_weights(tuning.backbone), params.precision)
+    images = ImageSet.load(artifacts.images(dataset))
+    seeds = list(enumerate(plain.ranks[: tuning.seeds]))
+    wanted = [Wanted(kind, seed, ranks) for kind in KINDS for seed, ranks in seeds]
+    for each, base in tune_all(embedder, images, plain.data, tuning, wanted, params.main_shots):
+        yield each.kind, each.seed, base
+
+
+def from_shipped(params: Params, dataset: str) -> Bases:
+    tuning = params.prompt_tuning
+    cell = f"{tuning.backbone}-{dataset}"
+    budget = tuning.model_dump(exclude={"backbone", "datasets", "seeds"})
+    bases = list(product(KINDS, range(params.seeds)[: tuning.seeds]))
+    files = [shipped.tuned_file(cell, kind, seed) for kind, seed in bases]
+    if not all(shipped.was_tuned(f, params.template, params.main_shots, budget) for f in files):
+        warn(f"no tuned bases of {cell} are shipped for these settings; shipped=false tunes them")
         return
-    from misd.tuning.tune import Wanted, tune_all  # imports torch, so only where there is work
-
-    encoder, budget = wanted["encoder"], Budget(**wanted["budget"])
-    embedder = Embedder(encoder["model"], encoder["weights"], encoder["precision"])
-    images = ImageSet.load(layout.images(wanted["dataset"]))
-    ranks = draw_ranks(base, max(seed for _, seed in missing) + 1)
-    bases = [Wanted(kind, seed, ranks[seed]) for kind, seed in missing]
-    for each, tuned in tune_all(embedder, images, base, budget, bases, wanted["shots"]):
-        yield each.kind, each.seed, tuned
+    plain = Embeddings.load(shipped.cell_file(cell))
+    for (kind, seed), file in zip(bases, files, strict=True):
+        yield kind, seed, shipped.sample(shipped.load_tuned(file, plain), None, params.test_images)
 
 
-def tune_cell(cell: str, wanted: Plan, seeds: int, layout: Layout) -> None:
-    stamps = {
-        (kind, seed): Stamp(layout.tuned(cell, kind, seed), wanted, [layout.embeddings(cell)])
-        for kind, seed in product(KINDS, range(seeds))
-    }
-    if missing := [key for key, stamp in stamps.items() if not stamp.is_fresh()]:
-        for kind, seed, tuned in bases_of(cell, wanted, missing, layout):
-            tuned.save(stamps[kind, seed].output)
-            stamps[kind, seed].write()
-
-
-def main(plan: Plan, layout: Layout) -> None:
-    keep_folder(layout.tuned("any", "any", 0))
-    for cell, wanted in plan["cells"].items():
-        tune_cell(cell, wanted, plan["seeds"], layout)
+def main(params: Params, dataset: str) -> None:
+    backbone, bases = params.prompt_tuning.backbone, []
+    wanted = backbone in params.backbones and dataset in params.prompt_tuning.datasets
+    if wanted and not artifacts.why_not_run(backbone, dataset):
+        make = from_shipped if params.uses_shipped(dataset) else from_pixels
+        for kind, seed, base in make(params, dataset):
+            base.save(path := artifacts.tuned(dataset, kind, seed))
+            bases.append(path)
+    if not bases:
+        artifacts.leave_empty(artifacts.tuned(dataset, "", 0).parent, "No prompt is tuned.")
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run(main)

@@ -1,10 +1,7 @@
 """Find the mistakes of CLIP and SigLIP classifiers, and benchmark the methods that try."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from misd import _moved
 
 if TYPE_CHECKING:
     from misd.classifier import Classifier as Classifier
@@ -50,14 +47,11 @@ _NAMES_BY_MODULE = {
     "pipeline.standalone": ["run_benchmark"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-sys.meta_path.append(_moved.OldPaths())
 
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted(_MODULE_OF)
-    if f"misd.{name}" in (*_moved.MOVED, _moved.EMPTIED):
-        return import_module(f"misd.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'misd' has no attribute {name!r}")
     return getattr(import_module(f"misd.{_MODULE_OF[name]}"), name)

@@ -17,7 +17,7 @@ from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
 
 FORMAT_VERSION = 3
-"""The newest that is read; it adds rounded views. A file is written with the oldest that holds it."""
+"""The newest that is read. A file is written with the oldest version that holds it."""
 MAX_CLASSES = 100_000
 NO_CLASS = -1
 """The label of a test image of no known class, and of a training image without a label."""

@@ -10,15 +10,12 @@ from copy import copy
 from pathlib import Path
 
 from misd.backbones.embedder import Embedder
-from misd.pipeline.params import load_params
 from misd.runtime import hardware
 from misd.runtime.parallel import worker_count
-from studies.common import HERE
 from studies.speed import made_up
 from studies.speed.embedding import all_but_the_model, on_a_gpu
 from studies.speed.row import HEADER, Row
 from studies.speed.tuning import tuning_rows
-from studies.speed.whole_profile import whole_profile
 
 _FILES_FOR_TWO_CORES, _FILES_FOR_A_GPU = 3000, 12000
 
@@ -51,17 +48,11 @@ class Study:
         for name in made_up.ARCHITECTURES:
             yield from tuning_rows("visual-prompt", name, self.model(name), self.files)
 
-    def paper(self) -> Iterator[Row]:
-        params = load_params(HERE.parent / "params.yaml").model_copy(update={"profile": "paper"})
-        models = {name: self.model(name) for name in (*params.grid.backbones, "dinov2-small")}
-        yield from whole_profile(params, models, self.files)
-
 
 ON_A_GPU: dict[str, Callable[[Study], Iterable[Row]]] = {
     "embedding": Study.embedding,
     "text": Study.text,
     "visual": Study.visual,
-    "paper": Study.paper,
 }
 PARTS = ON_A_GPU | {"cores": Study.cores, "text-on-a-cpu": Study.text_on_a_cpu}
 

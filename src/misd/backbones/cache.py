@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from misd.errors import one_line, warn
 from misd.storage.files import cache_dir
-from misd.storage.versions import VERSIONS
 
 Vector = NDArray[np.float32]
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors_v1 (key BLOB PRIMARY KEY, vector BLOB, crc INTEGER)"
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+ENCODER_VERSION = 1
+"""Raise it when the same image and weights give another vector on purpose, to empty the caches."""
 _ROWS_A_STATEMENT = 256  # an old SQLite takes 999 values
 
 
@@ -24,7 +25,7 @@ def cache_file(weights_digest: str, precision: str) -> Path:
     """One for each model, precision and declared version of the encoder."""
     # Users' caches of version 1 have these names.
     first = "53449b8b7269dce2" if precision == "bf16" else "7637ac55e9863b0e"
-    version = first if VERSIONS["embed"] == 1 else f"v{VERSIONS['embed']}"
+    version = first if ENCODER_VERSION == 1 else f"v{ENCODER_VERSION}"
     return cache_dir() / "embeddings" / f"{weights_digest[:24]}-{precision}-{version}.sqlite"
 
 

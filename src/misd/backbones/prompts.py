@@ -115,7 +115,7 @@ def _entry_and_width(encoder: Encoder) -> tuple[nn.Module, int]:
     if trunk is not tower or design == "ModifiedResNet":
         raise MisdError(
             f"a visual prompt needs a plain vision transformer, and this model's is a {design}; "
-            "tune prompts in a profile without it"
+            "choose another prompt_tuning.backbone"
         )
     patching = next(m for m in tower.modules() if isinstance(m, nn.Conv2d))
     return encoder.patch_entry, patching.out_channels

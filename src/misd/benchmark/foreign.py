@@ -21,11 +21,9 @@ from misd.embeddings import (
     pop_views,
 )
 from misd.errors import MisdError
-from misd.storage.archive import read_archive, write_archive
+from misd.storage.archive import read_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
-
-_KEYS = ("test_features", "test_second_features", "test_logits")
 
 
 def from_other_cells(data: Embeddings, cells: Iterable[Embeddings]) -> Images | None:
@@ -59,12 +57,6 @@ def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
     return data.classifier.see(
         features, second, logits, {name: view for name, view in views.items() if view is not None}
     )
-
-
-def save_foreign(path: PathLike, images: Images) -> None:
-    arrays = {key: a for key, a in zip(_KEYS, _arrays(images), strict=True) if a is not None}
-    arrays |= {TEST_VIEW + name: images.view(name) for name in images.views or ()}
-    write_archive(path, arrays, 1)
 
 
 def load_foreign(path: PathLike, data: Embeddings) -> Images:

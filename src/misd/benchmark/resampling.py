@@ -46,7 +46,7 @@ class Bootstrap:
         self.main_shots, self.resamples = main_shots, resamples
         self._runs: dict[tuple[Cell, str, str, int], list[Run]] = defaultdict(list)
         self._counts: dict[tuple[str, int], Ints] = {}
-        self._known, self.used = {} if known is None else known, set[str]()
+        self._known = {} if known is None else known
         for run in runs:
             self._runs[run.cell, run.method, run.protocol, run.shots].append(run)
         # A method that failed on some seeds is not judged on those that it survived.
@@ -85,7 +85,6 @@ class Bootstrap:
         if new := [metric for metric, key in keys.items() if key not in self._known]:
             found = resampled_metrics(outcome.score, outcome.correct, counts, new, outcome.row)
             self._known.update({keys[metric]: values for metric, values in found.items()})
-        self.used.update(keys.values())
         return np.stack([self._known[keys[metric]] for metric in metrics])
 
     def statistic(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from misd.datasets.catalog import is_confirmation
 from misd.embeddings import Embeddings
@@ -15,7 +15,7 @@ from misd.method import Method
 from misd.storage.files import write_json
 from misd.storage.libraries import libraries
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason", "worst_dataset")
 
 
@@ -47,11 +47,11 @@ class CellInfo(BaseModel):
     """Where the answers that are audited come from."""
 
     @classmethod
-    def of(cls, embeddings: Embeddings) -> "CellInfo":
+    def of(cls, embeddings: Embeddings, name: str = "") -> "CellInfo":
         own_logits, has_text = embeddings.test_logits is not None, embeddings.classifier.has_text
         return cls(
             backbone=embeddings.backbone,
-            dataset=embeddings.dataset,
+            dataset=name or embeddings.dataset,
             classes=embeddings.classifier.class_count,
             pool_images=len(embeddings.train_labels),
             test_images=len(embeddings.test_labels),
@@ -65,19 +65,23 @@ class About(BaseModel):
     """The grid that was run, in order, and where its inputs came from."""
 
     format_version: int = FORMAT_VERSION
-    profile: str
+    name: str = Field(validation_alias=AliasChoices("name", "profile"))  # `profile` in version 1
+    kind: Literal["benchmark", "paper"] = "benchmark"
+    """The pipeline's results repeat the paper, and get a report in the paper's order."""
     cells: list[CellInfo]
     methods: list[MethodInfo]
     shots: list[int]
     main_shots: int
     seeds: int
     resamples: int
-    all_code: str = ""
     prompt_tuning: dict[str, Any] = {}
     libraries: dict[str, str] = {}
-    versions: dict[str, int] = {}
-    """Of the pipeline's costly stages."""
-    skipped: list[str] = []
+
+    @property
+    def lmn(self) -> str:
+        """The form of the LMN that stands for the paper's method."""
+        released = any(method.name == "lmn-as-released" for method in self.methods)
+        return "lmn-as-released" if released else "lmn"
 
     def cells_where(self, confirmation: bool) -> list[tuple[str, str]]:
         """The confirmation sets stand apart only where there are others."""
@@ -94,13 +98,15 @@ class About(BaseModel):
 class Results:
     folder: Path
     about: About
+    backbone: str | None = None
+    """With one, the tables hold its rows alone."""
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
         path = folder / "provenance.json"
         if not path.is_file():
-            raise MisdError(f"{folder} holds no results (no provenance.json); try results/quick")
+            raise MisdError(f"{folder} holds no results (no provenance.json); try results")
         try:
             about = json.loads(path.read_text(encoding="utf-8-sig"))
             newer = about["format_version"] > FORMAT_VERSION
@@ -113,14 +119,21 @@ class Results:
     def __getitem__(self, name: str) -> pd.DataFrame:
         """One of the CSV files; empty if that experiment is not part of these results."""
         if name not in self._tables:
-            path = self.folder / f"{name}.csv"
-            self._tables[name] = read_table(path) if path.exists() else pd.DataFrame()
+            # Version 1 kept the rows that a run quoted from another one apart.
+            paths = (self.folder / f"{name}.csv", self.folder / "quoted" / f"{name}.csv")
+            parts = [read_table(path) for path in paths if path.exists()]
+            table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+            if self.backbone and "backbone" in table:
+                table = table[table["backbone"] == self.backbone]
+            self._tables[name] = table
         return self._tables[name]
 
-    def with_quoted(self, name: str) -> pd.DataFrame:
-        """The same, and the rows that it quotes from another profile, which have `quoted_from`."""
-        parts = [part for part in (self[name], self[f"quoted/{name}"]) if len(part)]
-        return pd.concat(parts, ignore_index=True) if parts else self[name]
+    def on_first_backbone(self) -> "Results":
+        return self.on(self.about.cells[0].backbone)
+
+    def on(self, backbone: str) -> "Results":
+        cells = [cell for cell in self.about.cells if cell.backbone == backbone]
+        return Results(self.folder, self.about.model_copy(update={"cells": cells}), backbone)
 
     @property
     def cells(self) -> list[tuple[str, str]]:

@@ -79,7 +79,7 @@ class Run:
         return {name: getattr(self, name) for name in names}
 
 
-def save_runs(path: PathLike, runs: Iterable[Run]) -> None:
+def save_runs(path: PathLike, runs: Iterable[Run], **notes: str) -> None:
     """An array that several runs share is stored once."""
     stored: dict[int, tuple[str, np.ndarray]] = {}
     index = []
@@ -87,7 +87,8 @@ def save_runs(path: PathLike, runs: Iterable[Run]) -> None:
         arrays = run.outcome.arrays() if run.outcome else {}
         names = {k: stored.setdefault(id(a), (f"a{len(stored)}", a))[0] for k, a in arrays.items()}
         index.append({f.name: getattr(run, f.name) for f in fields(run)} | {"outcome": names})
-    write_archive(path, {"index": json.dumps(index), **dict(stored.values())}, FORMAT_VERSION)
+    content = {"index": json.dumps(index), **notes, **dict(stored.values())}
+    write_archive(path, content, FORMAT_VERSION)
 
 
 def load_runs(path: PathLike) -> list[Run]:

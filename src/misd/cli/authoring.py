@@ -12,7 +12,7 @@ def methods() -> None:
 
     for name in installed_methods():
         method = find_method(name)
-        print(f"{name:<31}{method.title or name:<37}{', '.join(method.sees) or 'nothing'}")
+        print(f"{name:<31}{method.title or name:<49}{', '.join(method.sees) or 'nothing'}")
 
 
 def new_method(
@@ -30,7 +30,8 @@ def new_method(
     built_in = Path("src/misd/methods")
     path = scaffold.new_method(name, folder or (built_in if built_in.is_dir() else Path()), torch)
     if path.parent == built_in:
-        print(f"Wrote {path}. Add `{name}: {{}}` under `methods` in params.yaml.")
+        line = f"{name}: {{use: {path.as_posix()}}}"
+        print(f"Wrote {path}. Add `{line}` under `methods` in params.yaml.")
     else:
         print(f"Wrote {path}. Run it with: misd benchmark FILE.npz --methods {path} --out FOLDER")
 

@@ -96,7 +96,7 @@ def embed(
         Option(
             metavar="LIST",
             show_default=False,
-            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL.",
+            help="Or name them: inner, augmented, crops:COUNT, patches, encoder:MODEL.",
         ),
     ] = "",
     label_column: options.LabelColumn = None,
@@ -106,7 +106,9 @@ def embed(
 
     for view in options.listed(views):
         if not can_be_made(view):
-            raise unknown("view", view, ["augmented", "crops:COUNT", "patches", "encoder:MODEL"])
+            raise unknown(
+                "view", view, ["inner", "augmented", "crops:COUNT", "patches", "encoder:MODEL"]
+            )
     wanted = options.listed(views) + _asked_for_by(options.listed(methods))
     if wanted and options.is_embeddings(source):
         raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
@@ -126,7 +128,8 @@ def benchmark(
         Argument(
             metavar="SOURCE...",
             help="Embeddings files, class folders, CSV or xlsx tables of path and label, or hub "
-            "datasets. In a checkout, the word shipped names its five SigLIP datasets.",
+            "datasets. In a checkout, the word shipped names five SigLIP datasets, and "
+            "shipped:clip-b32 those of another backbone.",
         ),
     ],
     out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
@@ -244,7 +247,7 @@ def _print_means(table: "pd.DataFrame") -> None:
 
 
 def versus(
-    results: Annotated[Path, Argument(help="The --out of misd benchmark, or results/PROFILE.")],
+    results: Annotated[Path, Argument(help="The --out of misd benchmark, or results.")],
     mine: Annotated[str, Argument(help="A method of those results.")],
     rival: Annotated[str, Argument(help="Another.")],
     latex: Annotated[

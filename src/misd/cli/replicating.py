@@ -9,15 +9,14 @@ from typer import Argument, Option
 from misd.cli import options
 from misd.errors import MisdError, unknown
 
-ResultsFolder = Annotated[Path, Argument(help="A folder of results, such as results/local.")]
-ParamsFile = Annotated[Path, Option(help="The pipeline's parameters.")]
+ResultsFolder = Annotated[Path, Argument(help="A folder of results, such as results.")]
 LEAST_COSINE = 0.9999
 
 
 def report(
     results: ResultsFolder,
     out: Annotated[
-        Path | None, Option(help="Default: paper_tables/NAME for results/NAME, else in place.")
+        Path | None, Option(help="Default: paper_tables for the pipeline's results, else in place.")
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from results, with no download."""
@@ -25,12 +24,18 @@ def report(
     from misd.cli.overwriting import refuse_to_replace_report
     from misd.report.build import write_everything
 
-    in_project = results.parent.name == "results" and (results.parents[1] / "dvc.yaml").exists()
-    out = out or (results.parents[1] / "paper_tables" / results.name if in_project else results)
+    out = out or _place_of_report(results)
     options.check_output(out, folder=True)
     refuse_to_replace_report(out)
     write_everything(Results.load(results), out)
     print(f"Wrote {out / 'report.html'}.")
+
+
+def _place_of_report(results: Path) -> Path:
+    for folder in (results, results.parent):
+        if folder.name == "results" and (folder.parent / "dvc.yaml").exists():
+            return folder.parent / "paper_tables" / results.relative_to(folder)
+    return results
 
 
 def compare(
@@ -55,45 +60,46 @@ def compare(
     table = table[~table["verdict"].isin(["not run", *["near setting"] * exact])]
     if table.empty:
         raise MisdError(
-            f"no published number has a counterpart in {results}; run the paper profile"
+            f"no published number has a counterpart in {results}; run clip-b32 at 16 shots"
         )
     table = table.assign(within=table["difference"].abs() <= tolerance)
-    columns = ["table", "backbone", "our_dataset", "method", "metric", "published", "ours"]
-    shown = table.filter([*columns, "difference", "verdict", "within", "quoted_from"])
+    columns = [
+        "table",
+        "backbone",
+        "our_dataset",
+        "method",
+        "our_method",
+        "metric",
+        "published",
+        "ours",
+    ]
+    shown = table.filter([*columns, "difference", "verdict", "within"])
     print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
     if beyond := int((~table["within"]).sum()):
         raise MisdError(f"{beyond} of {len(table)} numbers differ by more than {tolerance:g}")
     print(f"All {len(table)} numbers are within {tolerance:g}.")
 
 
-def estimate(
-    profile: Annotated[str | None, Argument(help="Default: the one that params.yaml runs.")] = None,
-    params: ParamsFile = Path("params.yaml"),
+def leaderboard(
+    folder: Annotated[Path, Argument(help="It holds grid.yaml, and gets the results.")] = Path(
+        "leaderboard"
+    ),
+    refit: Annotated[
+        bool, Option("--refit", help="Also fit the runs that are kept from an earlier call.")
+    ] = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
-    """Estimate a profile's download, disk and time on this machine, before it starts."""
-    _require_pipeline()
-    from misd.pipeline.estimate import estimate
-
-    print(estimate(params, profile))
-
-
-def update_params(params: ParamsFile = Path("params.yaml")) -> None:
-    """Bring a params.yaml that says `run: *NAME` up to date, and keep a copy of it."""
-    _require_pipeline()
-    from misd.pipeline.earlier_params import update_file
-    from misd.pipeline.params import load_params
-
-    load_params(params, quietly=True)
-    kept = update_file(params)
-    print(
-        f"{params} is up to date."
-        + f" Its earlier form, with its comments, is {kept}." * bool(kept)
-    )
-
-
-def _require_pipeline() -> None:
+    """Run every method under every protocol, and write the leaderboard."""
     if not find_spec("ruamel"):
         raise MisdError("this needs the pipeline: pip install 'misd-bench[pipeline]'")
+    from misd.cli.overwriting import refuse_to_replace_report
+    from misd.pipeline.leaderboard import run_leaderboard
+
+    refuse_to_replace_report(folder)
+    options.choose_workers(jobs, scheduler)
+    run_leaderboard(folder, refit)
+    print(f"Wrote {folder / 'metrics.csv'} and {folder / 'report.html'}.")
 
 
 def reembed(

@@ -43,6 +43,7 @@ class ReadyMade(_Record):
 class Entry(_Record):
     classes: str
     only_classes: list[str] = []
+    altered: str = ""
     sizes: dict[str, int]
     pool: int | None = None
     first_train_rows: int | None = None

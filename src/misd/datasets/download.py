@@ -44,7 +44,7 @@ def download(
 def unreachable(dataset: str, source: str, error: Exception, suffix: str = "") -> MisdError:
     return MisdError(
         f"cannot get the dataset {dataset} from {source} ({one_line(error)}); put a copy in "
-        f"local_copies/{dataset}{suffix}, or give it a path in params.yaml"
+        f"local_copies/{dataset}{suffix}, or give its path under `sources` in params.yaml"
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, Embeddings, descriptions
 from misd.errors import MisdError
+from misd.inputs.image_set import random_rows
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.rounding import to_bytes
 
@@ -42,6 +43,30 @@ def tuned_file(cell: str, kind: str, seed: int, root: Path | None = None) -> Pat
 
 def provenance(path: Path) -> dict[str, Any]:
     return dict(descriptions(read_archive(path, FORMAT_VERSION, ["provenance"]))["provenance"])
+
+
+def was_tuned(path: Path, template: str, shots: int, budget: dict[str, Any]) -> bool:
+    """Whether this tuned base exists, and was made with these settings."""
+    made = provenance(path) if path.exists() else {}
+    recipe = made.get("tuning", {})
+    return (made.get("prompt"), recipe.get("shots"), recipe.get("budget")) == (
+        template,
+        shots,
+        budget,
+    )
+
+
+def sample(data: Embeddings, pool_images: int | None, test_images: int | None) -> Embeddings:
+    """At most so many random rows of each split."""
+    train = random_rows(len(data.train_labels), pool_images)
+    test = random_rows(len(data.test_labels), test_images)
+    changes: dict[str, Any] = {
+        name: array[train if name.startswith("train_") else test]
+        for name, array in replace(data, views={}).arrays().items()
+        if name.startswith(("train_", "test_"))
+    }
+    views = {name: (view[0][train], view[1][test]) for name, view in data.views.items()}
+    return replace(data, views=views, **changes)
 
 
 def save(path: Path, embeddings: Embeddings) -> None:

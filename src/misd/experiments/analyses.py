@@ -9,24 +9,26 @@ import pandas as pd
 
 from misd.arrays import Floats
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings_table
+from misd.benchmark.protocols import USUAL_PROTOCOLS
 from misd.benchmark.resampling import Bootstrap, Cell
 from misd.benchmark.results import About
 from misd.benchmark.runs import Run
 from misd.experiments.answering import answering_table, contenders
-from misd.experiments.calibration import calibration_tables
+from misd.experiments.calibration import calibration_tables, diagram_methods
 from misd.experiments.claims import claims_table
 from misd.experiments.held_out import main_runs
 from misd.experiments.label_smoothing import smoothing_table
 from misd.experiments.leaderboard import intervals_table, leaderboard_table
 from misd.experiments.leads import leads_table, messy_leads_table, stream_leads_table
 from misd.experiments.midpoint import cost_table
-from misd.experiments.published import published_table
+from misd.experiments.published import OUR_METHOD, published_table
 from misd.experiments.smoothing_statements import statements
 from misd.experiments.tau import tau_table
 from misd.experiments.thresholds import risk_coverage_table, thresholds_table
 from misd.metrics.calibration import ECE_BINS
 
 Tables = Sequence[pd.DataFrame]
+EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
 LEADS = {"leads": leads_table, "leads_messy": messy_leads_table, "leads_stream": stream_leads_table}
 
 
@@ -55,7 +57,14 @@ class Study:
 
     @property
     def main(self) -> list[Run]:
-        return main_runs(self.runs, self.about.main_shots)
+        """In the paper's experiments, those of the first backbone alone."""
+        runs = main_runs(self.runs, self.about.main_shots)
+        first = self.about.cells[0].backbone
+        return [run for run in runs if run.backbone == first or self.about.kind != "paper"]
+
+    @property
+    def every_run(self) -> list[Run]:
+        return [*self.runs, *(run for runs in self.experiments.values() for run in runs)]
 
     @property
     def halved(self) -> list[Run]:
@@ -76,24 +85,23 @@ class Study:
 class Analysis(NamedTuple):
     files: tuple[str, ...]
     make: Callable[[Study], Tables]
-    by_method: bool = False
-    """Its rows on one method and cell need no other runs, so the pipeline can keep them."""
-    resamples: bool = False
-    """It uses the bootstrap, whose draws the pipeline keeps."""
-    pipeline_only: bool = False
-    """It needs the paper's grid, so `misd benchmark` leaves it out."""
-    experiment: str = ""
-    """The stage whose runs it reads, if those of the methods are not enough."""
+    kind: str = ""
+    """With one, only results of that kind have it: `paper` or `benchmark`."""
+    across_cells: bool = False
+    """It needs all cells at once. The others are made cell by cell, and joined."""
     title: str = ""
     """With one, the report shows its files as they are, and needs no code for them."""
 
 
 def _metrics(protocols: Sequence[str], study: Study) -> Tables:
-    return [metrics_table(run for run in study.runs if run.protocol in protocols)]
+    """Where every run has one other protocol, metrics.csv holds those too."""
+    runs = [run for run in study.runs if run.protocol in protocols]
+    return [metrics_table(runs or (study.runs if "standard" in protocols else ()))]
 
 
 def _calibration(study: Study) -> Tables:
-    return [*calibration_tables(study.halved, study.class_names, study.ece_bins).values()]
+    drawn = diagram_methods(study.about)
+    return [*calibration_tables(study.halved, study.class_names, study.ece_bins, drawn).values()]
 
 
 def _thresholds(study: Study) -> Tables:
@@ -103,7 +111,17 @@ def _thresholds(study: Study) -> Tables:
 
 def _leaderboards(study: Study) -> Tables:
     boards = (leaderboard_table(study.bootstrap, study.methods, cells) for cells in study.sets)
-    return [*boards, intervals_table(study.bootstrap, study.methods)]
+    return [*boards, intervals_table(study.bootstrap, study.methods, USUAL_PROTOCOLS, ["auroc"])]
+
+
+def _paper_intervals(study: Study) -> Tables:
+    """For the tables that stand beside the paper's."""
+    added = [method.name for method in study.about.methods if method.group == "added"]
+    methods = [*OUR_METHOD.values(), "lmn", *added]
+    bootstrap = Bootstrap(
+        study.main, study.about.main_shots, study.about.resamples, study.known_draws
+    )
+    return [intervals_table(bootstrap, methods, ["standard"], ["auroc", "fpr90_error"])]
 
 
 def _answering(study: Study) -> Tables:
@@ -116,14 +134,16 @@ def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Tables:
 
 
 def _verdicts(study: Study) -> Tables:
-    about, bootstrap = study.about, study.bootstrap
-    prompts = {(cell.backbone, cell.dataset): cell.provenance.get("prompt") for cell in about.cells}
-    claims = claims_table(bootstrap, study.judged, prompts, about.prompt_tuning.get("epochs"))
-    return [claims, published_table(bootstrap, prompts)]
+    claims = claims_table(study.bootstrap, study.judged, study.about)
+    return [claims, published_table(study.bootstrap, study.about.cells)]
 
 
 def _of_experiment(name: str, study: Study) -> Tables:
     return [metrics_table(study.experiments[name])]
+
+
+def _tau(study: Study) -> Tables:
+    return [tau_table(run for run in study.main if run.method == study.about.lmn)]
 
 
 def _midpoint(study: Study) -> Tables:
@@ -136,36 +156,36 @@ def _smoothing(study: Study) -> Tables:
     return [table := smoothing_table(runs), statements(table)]
 
 
+_PAPERS_PROTOCOLS = ("metrics", "open_vocabulary", "templates")
 ANALYSES = [
     *(
-        Analysis((table,), partial(_metrics, protocols), by_method=True)
+        Analysis(
+            (table,),
+            partial(_metrics, protocols),
+            "" if table in _PAPERS_PROTOCOLS else "benchmark",
+        )
         for table, protocols in PROTOCOLS_OF_TABLE.items()
     ),
-    Analysis(("timings",), lambda study: [timings_table(study.main)], by_method=True),
-    Analysis(("calibration", "reliability", "per_class"), _calibration, by_method=True),
-    Analysis(("thresholds", "risk_coverage"), _thresholds, by_method=True),
+    Analysis(("timings",), lambda study: [timings_table(study.main)]),
+    Analysis(("calibration", "reliability", "per_class"), _calibration),
+    Analysis(("thresholds", "risk_coverage"), _thresholds),
     Analysis(
-        ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, resamples=True
+        ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, "benchmark", True
     ),
-    Analysis(("answering", "answering_confirmation"), _answering, resamples=True),
+    Analysis(("answering", "answering_confirmation"), _answering, "benchmark", True),
     *(
-        Analysis((name, f"{name}_confirmation"), partial(_leads, table), resamples=True)
+        Analysis((name, f"{name}_confirmation"), partial(_leads, table), "benchmark", True)
         for name, table in LEADS.items()
     ),
-    Analysis(("tau",), lambda study: [tau_table(study.main)], by_method=True, pipeline_only=True),
-    Analysis(("claims", "published"), _verdicts, resamples=True, pipeline_only=True),
-    *(
-        Analysis((name,), partial(_of_experiment, name), experiment=name)
-        for name in ("prompt_tuning", "sensitivity")
-    ),
-    Analysis(("midpoint",), _midpoint, experiment="midpoint"),
-    Analysis(
-        ("label_smoothing", "label_smoothing_statements"), _smoothing, experiment="label_smoothing"
-    ),
+    Analysis(("claims", "published"), _verdicts, "paper", True),
+    Analysis(("intervals",), _paper_intervals, "paper"),
+    Analysis(("tau",), _tau, "paper"),
+    Analysis(("prompt_tuning",), partial(_of_experiment, "prompt_tuning"), "paper"),
+    Analysis(("sensitivity",), partial(_of_experiment, "sensitivity"), "paper"),
+    Analysis(("midpoint",), _midpoint, "paper"),
+    Analysis(("label_smoothing", "label_smoothing_statements"), _smoothing, "paper"),
 ]
-EXPERIMENT_OF = {name: a.experiment for a in ANALYSES if a.experiment for name in a.files}
 
 
-def analyse(study: Study, wanted: Callable[[Analysis], bool]) -> dict[str, pd.DataFrame]:
-    chosen = filter(wanted, ANALYSES)
-    return {k: table for a in chosen for k, table in zip(a.files, a.make(study), strict=True)}
+def analyses_of(kind: str) -> list[Analysis]:
+    return [analysis for analysis in ANALYSES if analysis.kind in ("", kind)]

@@ -1,22 +1,29 @@
 """What each method's confidence means, as it comes and after a monotone recalibration."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from misd.benchmark.results import About
 from misd.benchmark.runs import Run
 from misd.experiments.held_out import halves
 from misd.metrics.calibration import calibration_metrics, per_class, reliability
 from misd.metrics.ranking import auroc, tie_groups
 from misd.metrics.recalibration import fit_recalibration
 
-DIAGRAM_METHODS = ("zero-shot", "lmn", "second-opinion")
 DIAGRAM_BINS = 10
 
 
+def diagram_methods(about: About) -> list[str]:
+    return ["zero-shot", about.lmn, "second-opinion"]
+
+
 def calibration_tables(
-    runs: Iterable[Run], class_names: Mapping[tuple[str, str], list[str]], bins: int
+    runs: Iterable[Run],
+    class_names: Mapping[tuple[str, str], list[str]],
+    bins: int,
+    drawn: Collection[str],
 ) -> dict[str, pd.DataFrame]:
     """All on the evaluation half. Diagrams and classes use seed 0, so rows are independent."""
     tables: dict[str, list[dict[str, Any]]] = {
@@ -36,7 +43,7 @@ def calibration_tables(
             tables["calibration"].append(
                 key | measured | calibration_metrics(confidence, correct, bins)
             )
-            if run.seed or run.method not in DIAGRAM_METHODS:
+            if run.seed or run.method not in drawn:
                 continue
             diagram = reliability(confidence, correct, DIAGRAM_BINS)
             low, high = diagram.wilson_interval()

@@ -1,7 +1,7 @@
 """The paper's eleven claims, each as checks on the paired bootstrap (docs/replication.md).
 
-A check tests a claim's direction on the backbones and datasets that were run. The published size
-stands beside it, but is not tested: it belongs to the paper's own grid.
+A check tests a claim's direction on the first backbone, with the LMN as released. The published
+size stands beside it, but is not tested: it belongs to the paper's own datasets.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,11 +15,10 @@ import pandas as pd
 
 from misd.arrays import Floats, Ints
 from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_by_dataset
+from misd.benchmark.results import About
 from misd.benchmark.runs import Outcome, Run
 from misd.datasets.catalog import classes_of, family_of
-from misd.experiments.published import PAPER_SHOTS, is_papers_dataset
-from misd.experiments.verdicts import Check, with_verdicts
-from misd.inputs.names import PLAIN_TEMPLATE
+from misd.experiments.verdicts import Check, judged
 from misd.learning.lmn_settings import RELEASED
 from misd.learning.meta_network import initial_weights
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
@@ -28,7 +27,8 @@ NEAR_BEST = 0.005
 """AUROC within this of the best counts as near it."""
 BARELY = 2.0
 """A relative gain under this many percent counts as barely helping."""
-ZERO_SHOT, LMN = Arm("zero-shot"), Arm("lmn")
+ZERO_SHOT, LMN = Arm("zero-shot"), Arm("lmn-as-released")
+FPC_ONLY, SCT_LOSS = Arm("fpc-only-as-released"), Arm("sct-loss-as-released")
 
 
 class _Quantity(NamedTuple):
@@ -43,36 +43,28 @@ class _Quantity(NamedTuple):
         return Check(text, self.cells, self.over(self.cells), above, over=self.over, **more)
 
 
-def claims_table(
-    bootstrap: Bootstrap,
-    runs: Sequence[Run],
-    prompts: Mapping[Cell, str | None] | None = None,
-    tuning_epochs: int | None = None,
-) -> pd.DataFrame:
-    """By default, the prompt and the epochs of prompt tuning are taken to be the paper's."""
-
-    def is_as_published(cell: Cell) -> bool:
-        prompt = (prompts or {}).get(cell, PLAIN_TEMPLATE)
-        return bootstrap.main_shots == PAPER_SHOTS and is_papers_dataset(cell[1], prompt)
-
-    claims = _Claims(bootstrap, runs, tuning_epochs)
+def claims_table(bootstrap: Bootstrap, runs: Sequence[Run], about: About) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
-        rows = [
-            {"claim": number, "statement": text, "verdict": ""} | check.graded_row(is_as_published)
-            for number, (text, checks) in enumerate(claims.all().items(), 1)
-            for check in checks
-        ]
-    return with_verdicts(pd.DataFrame(rows))
+        return pd.DataFrame(
+            {"claim": number, "statement": text} | row
+            for number, (text, checks) in enumerate(
+                _Claims(bootstrap, runs, about).all().items(), 1
+            )
+            for row in judged(list(checks))
+        )
 
 
 class _Claims:
-    def __init__(self, bootstrap: Bootstrap, runs: Sequence[Run], epochs: int | None) -> None:
+    def __init__(self, bootstrap: Bootstrap, runs: Sequence[Run], about: About) -> None:
         self.bootstrap, self.runs = bootstrap, [run for run in runs if run.outcome]
-        tuned = [run for run in self.runs if run.protocol == "text-prompt"]
-        seeds, datasets = (len({getattr(run, k) for run in tuned}) for k in ("seed", "dataset"))
-        counts = ((epochs, "epoch"), (seeds, "seed"), (datasets, "dataset"))
-        budget = ", ".join(f"{count} {word}{'s' * (count != 1)}" for count, word in counts)
-        self.short_tuning = f"prompts tuned for {budget}" if epochs and tuned else ""
+        self.backbone, tuning = about.cells[0].backbone, about.prompt_tuning
+        self.how_tuned = f"prompts were tuned on {tuning.get('backbone')}"
+        if epochs := tuning.get("epochs"):
+            self.how_tuned += f" for {epochs} epoch{'s' * (epochs > 1)}"
+
+    def cells(self, *arms: Arm) -> list[Cell]:
+        """Those of the first backbone in which all of these arms ran."""
+        return [cell for cell in self.bootstrap.cells(*arms) if cell[0] == self.backbone]
 
     def all(self) -> dict[str, Iterator[Check]]:
         return {
@@ -96,33 +88,45 @@ class _Claims:
         arms: Sequence[Arm],
         metric: str,
         combine: Callable[..., Floats],
-        keep: Callable[[Cell], bool] = lambda _: True,
+        among: Sequence[Cell] | None = None,
     ) -> _Quantity:
         """The mean over datasets of some function of the arms' values."""
-        cells = filter(keep, self.bootstrap.cells(*arms))
+        cells = self.cells(*arms) if among is None else among
         each = {c: combine(*(self.bootstrap.draws(c, arm, metric) for arm in arms)) for c in cells}
         return _Quantity.mean_of(each)
 
-    def gain(self, text: str, new: Arm, old: Arm, metric: str, published: float | None) -> Check:
-        found = self.mean([new, old], metric, lambda a, b: 100 * (a / b - 1))
+    def gain(
+        self,
+        text: str,
+        new: Arm,
+        old: Arm,
+        metric: str,
+        published: float | None,
+        among: Sequence[Cell] | None = None,
+    ) -> Check:
+        """The mean of the relative changes, as the paper gives it."""
+        found = self.mean([new, old], metric, lambda a, b: 100 * (a / b - 1), among)
         above, below = (-np.inf, 0) if metric in LOWER_IS_BETTER else (0, np.inf)
-        text = f"{text}relative change in {METRIC_TITLES[metric]}"
+        text = f"{text}{METRIC_TITLES[metric]}"
         return found.check(text, above, below=below, published=published, unit="%")
 
     def beats(self, rival: Arm, published: Sequence[float]) -> Iterator[Check]:
-        for cell in self.bootstrap.cells(LMN, rival):
+        for cell in self.cells(LMN, rival):
             for arm in (LMN, rival):
-                self.bootstrap.several(cell, arm, PAPER_METRICS)
+                self.bootstrap.several(cell, arm, PAPER_METRICS)  # in one pass
         for metric, size in zip(PAPER_METRICS, published, strict=True):
             yield self.gain("", LMN, rival, metric, size)
 
     def calibration(self) -> Iterator[Check]:
-        for method, published in (("feature-clipping", 0.7), ("temperature", None)):
-            gain = self.gain(f"{method}: ", Arm(method), ZERO_SHOT, "auroc", published)
+        for text, method, published in (
+            ("FeatureClipping's ", "feature-clipping", 0.7),
+            ("temperature scaling's ", "temperature", None),
+        ):
+            gain = self.gain(text, Arm(method), ZERO_SHOT, "auroc", published)
             yield replace(gain, above=-np.inf, below=BARELY)
 
     def ablation(self) -> Iterator[Check]:
-        arms = [LMN, Arm("fpc-only"), ZERO_SHOT]
+        arms = [LMN, FPC_ONLY, ZERO_SHOT]
         whole = self.mean(arms, "auroc", lambda lmn, _, base: lmn - base)
         part = self.mean(arms, "auroc", lambda _, fpc, base: fpc - base)
 
@@ -130,53 +134,52 @@ class _Claims:
             gain = whole.over(cells)
             return np.where(gain <= 0, 0, 100 * part.over(cells) / gain)  # no gain has no share
 
-        yield _Quantity(whole.cells, share).check("FPC's share of the AUROC gain", 50, unit="%")
+        yield _Quantity(whole.cells, share).check("FPC's share of the AUROC gain", 50, unit="share")
         for metric in ("auroc", "fpr90_error"):
-            yield self.gain("adding Ψ: ", LMN, Arm("fpc-only"), metric, None)
+            yield self.gain("with Ψ, ", LMN, FPC_ONLY, metric, None)
 
     def unseen(self) -> Iterator[Check]:
         sign = np.array([-1 if metric in LOWER_IS_BETTER else 1 for metric in PAPER_METRICS])
         for rival, title in (("zero-shot", "zero-shot"), ("dor", "DOR")):
-            arms = [Arm(method, "open-vocabulary", "unseen") for method in ("lmn", rival)]
-            cells, shares = self.bootstrap.cells(*arms), {}
+            arms = [Arm(method, "open-vocabulary", "unseen") for method in (LMN.method, rival)]
+            cells, shares = (self.bootstrap.cells if rival == "dor" else self.cells)(*arms), {}
             for cell in cells:
                 ours, theirs = (self.bootstrap.several(cell, arm, PAPER_METRICS) for arm in arms)
                 lead = sign[:, None] * (ours - theirs)
                 shares[cell] = 100 * (lead > 0).sum(0) / np.isfinite(lead).sum(0)
-            text, short = f"datasets and metrics won against {title}", rival == "dor"
-            yield _Quantity.mean_of(shares).check(
-                text, 50, unit="%", departure=self.short_tuning * short
-            )
+            check = _Quantity.mean_of(shares).check(f"comparisons won against {title}", 50)
+            yield replace(check, unit="share", departure=self.how_tuned * (rival == "dor"))
 
     def tuned_bases(self) -> Iterator[Check]:
         for base, published in (("text-prompt", (1.2, -6.2)), ("visual-prompt", (1.1, -4.4))):
             for metric, size in zip(("auroc", "fpr90_error"), published, strict=True):
-                gain = self.gain(
-                    f"{base}: ", Arm("lmn", base), Arm("zero-shot", base), metric, size
-                )
-                yield replace(gain, departure=self.short_tuning)
+                arms = Arm(LMN.method, base), Arm(ZERO_SHOT.method, base)
+                text, cells = f"on a {base.replace('-', ' ')}, ", self.bootstrap.cells(*arms)
+                yield replace(self.gain(text, *arms, metric, size, cells), departure=self.how_tuned)
 
     def backbones(self) -> Iterator[Check]:
         for name in ("clip-l14", "siglip-b16"):
-            arms = [LMN, Arm("sct-loss")]
-            found = self.mean(arms, "auroc", np.subtract, lambda cell: cell[0] == name)  # noqa: B023
-            absent = f"{name} with both losses is not in this profile"
-            check = found.check(f"{name}: AUROC over the SCT-style loss", 0, absent=absent)
-            yield replace(check, backbones=[name], departure="a loss in the place of SCT itself")
+            cells = [cell for cell in self.bootstrap.cells(LMN, SCT_LOSS) if cell[0] == name]
+            found = self.mean([LMN, SCT_LOSS], "auroc", np.subtract, cells)
+            yield found.check(
+                f"AUROC on {name}", 0, departure="SCT's loss stands in for SCT itself"
+            )
 
     def shots(self) -> Iterator[Check]:
-        first = self.mean([Arm("lmn", shots=4), ZERO_SHOT], "auroc", np.subtract)
+        first = self.mean([LMN._replace(shots=4), ZERO_SHOT], "auroc", np.subtract)
         yield first.check("AUROC at 4 shots over zero-shot", 0)
         for fewer, more in pairwise((4, 8, 16, 32, 64)):
-            arms = [Arm("lmn", shots=more), Arm("lmn", shots=fewer)]
+            arms = [LMN._replace(shots=more), LMN._replace(shots=fewer)]
             # Where a class has no more images to give, the step is not a real one.
             grows = {
                 run.cell
                 for run in self.runs
-                if (run.method, run.shots) == ("lmn", more) and run.fewest_shots > fewer
+                if (run.method, run.shots) == (LMN.method, more) and run.fewest_shots > fewer
             }
-            found = self.mean(arms, "auroc", np.subtract, grows.__contains__)
-            yield found.check(f"AUROC from {fewer} to {more} shots", 0)
+            cells = [cell for cell in self.cells(*arms) if cell in grows]
+            yield self.mean(arms, "auroc", np.subtract, cells).check(
+                f"from {fewer} to {more} shots", 0
+            )
 
     def sensitivity(self) -> Iterator[Check]:
         for parameter, symbol, favourite in (("beta", "β", 0.6), ("lambda", "λ", 0.05)):
@@ -203,13 +206,13 @@ class _Claims:
             right, wrong, rights, wrongs = (counts.astype(np.float32) @ weighted).T
             return right / rights - wrong / wrongs
 
-        gaps = {c: self.bootstrap.statistic(c, LMN, gap)[0] for c in self.bootstrap.cells(LMN)}
+        gaps = {c: self.bootstrap.statistic(c, LMN, gap)[0] for c in self.cells(LMN)}
         yield _Quantity.mean_of(gaps).check("mean τ, right minus wrong", 0)
         leads = {
             cell: gaps[cell] - np.fmax.reduce(others)
             for cell in gaps
             if family_of(cell[1]) == "mnist"
-            if (others := [g for c, g in gaps.items() if c[0] == cell[0] and c != cell])
+            if (others := [g for c, g in gaps.items() if c != cell])
         }
         yield _Quantity.mean_of(leads).check("that gap on MNIST over the largest elsewhere", 0)
 
@@ -223,11 +226,11 @@ class _Claims:
             for name, s in RELEASED["standard"].items()
         ]
         for name, size in (("fewest", min(sizes)), ("most", max(sizes))):
-            quantity = (
-                f"{name} parameters among the six released settings, at CLIP ViT-B/32's width"
-            )
+            quantity = f"{name} parameters in the authors' settings"
             yield Check(quantity, [], np.full(2, size), 16_499, 20_500, unit="count")
-        fits = [run for run in self.runs if run.method == "lmn" and run.fit_seconds is not None]
+        fits = [
+            run for run in self.runs if run.method == LMN.method and run.fit_seconds is not None
+        ]
         fits = [run for run in fits if run.protocol == "standard"]
 
         def slow(cells: Sequence[Cell]) -> Floats:
@@ -235,7 +238,7 @@ class _Claims:
             return np.full(2, count if cells else np.nan)
 
         timed = _Quantity(list(dict.fromkeys(run.cell for run in fits)), slow)
-        yield timed.check("fits that took a minute or more", below=1, unit="count")
+        yield timed.check("fits of a minute or more", below=1, unit="count")
 
 
 def _lead(peak: _Quantity, others: Sequence[_Quantity], cells: Sequence[Cell]) -> Floats:

@@ -1,6 +1,7 @@
 """The task of auditing: each method's AUROC and mean rank, and paired comparisons."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,17 @@ def mean_ranks(draws: Mapping[str, ByCell], ranked: Sequence[str]) -> pd.Series:
     return points.rank(axis=1, ascending=False).groupby(lambda cell: cell[1]).mean().mean()
 
 
-def intervals_table(bootstrap: Bootstrap, methods: Sequence[str]) -> pd.DataFrame:
+def intervals_table(
+    bootstrap: Bootstrap, methods: Sequence[str], protocols: Sequence[str], metrics: Sequence[str]
+) -> pd.DataFrame:
     return pd.DataFrame(
         {"dataset": dataset, "backbone": backbone, "method": method, "protocol": protocol}
-        | {"metric": "auroc"}
+        | {"metric": metric}
         | interval(draws)
-        for protocol in USUAL_PROTOCOLS
-        for method, cells in draws_by_method(bootstrap, methods, Arm("", protocol)).items()
+        for protocol, metric in product(protocols, metrics)
+        for method, cells in draws_by_method(
+            bootstrap, methods, Arm("", protocol), None, metric
+        ).items()
         for (backbone, dataset), draws in cells.items()
     )
 

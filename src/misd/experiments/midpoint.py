@@ -42,7 +42,7 @@ def cost_table(runs: Iterable[Run], cost_ratios: Sequence[float]) -> pd.DataFram
     return pd.DataFrame(
         run.key()
         | {
-            "method": "lmn",
+            "method": "lmn-as-released",
             "cost_ratio": ratio,
             "midpoint": midpoint_for(ratio),
             "cost_at_half": cost_of(run, ratio),

@@ -1,4 +1,4 @@
-"""The LMN as released, across lambda and beta. All else stays at the dataset's released settings."""
+"""The LMN as released, across lambda and beta. Its other settings stay the dataset's own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ def fit_variants(
     networks = AsReleased().fit_stack(rows.task(), [change for change, _ in variants])
     runs = []
     for network, (_, tags) in zip(networks, variants, strict=True):
-        run = blank_run(" ".join(["lmn", *map(str, tags.values())]), rows, shots)
+        run = blank_run(" ".join(["lmn-as-released", *map(str, tags.values())]), rows, shots)
         runs.append(replace(run, outcome=judge(network.scores, embeddings), tags=tags))
     return runs
 

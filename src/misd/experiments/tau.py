@@ -11,7 +11,7 @@ def tau_table(runs: Iterable[Run]) -> pd.DataFrame:
     rows = [
         run.key() | {"prediction": name, "tau": tau.mean(), "tau_std": tau.std()}
         for run in runs
-        if run.method == "lmn" and (outcome := run.outcome) and outcome.tau is not None
+        if (outcome := run.outcome) and outcome.tau is not None
         for name, tau in (
             ("right", outcome.tau[outcome.correct]),
             ("wrong", outcome.tau[~outcome.correct]),

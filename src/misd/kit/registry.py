@@ -55,6 +55,8 @@ def find_method(name: str) -> type[Method]:
     plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     if name in built_in_methods():
         target = f"misd.methods.{name.replace('-', '_')}"
+    elif name.endswith(".py") and Path(name).resolve().parent == BUILT_IN_FOLDER.resolve():
+        target = f"misd.methods.{Path(name).stem}"
     elif _is_program(name):
         return program_at(Path(name))
     elif name in plugins or name.endswith(".py") or ":" in name:

@@ -6,16 +6,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from misd.backbones.weights import BACKBONES
 from misd.datasets import shipped
 from misd.embeddings import Embeddings
+from misd.errors import unknown
 from misd.inputs.image_files import holds_images
 
-SHIPPED = "shipped"
+SHIPPED, SHIPPED_BACKBONE = "shipped", "siglip-b16"
+_PLAIN_SHIPPED = ("cub-crops", "dtd-part", "eurosat", "flowers102", "mnist")
+"""What the word alone stands for. It must not grow, or means over it would change."""
 Source = TypeVar("Source")
 
 
 def expanded(sources: Iterable[Source]) -> list[Source | str]:
-    """The word `shipped` and a folder of embeddings files give those files. Each stands once."""
+    """`shipped`, `shipped:BACKBONE` and a folder of embeddings give their files, each once."""
     found: dict[object, Source | str] = {}
     for source in sources:
         if isinstance(source, str | os.PathLike):
@@ -29,9 +33,18 @@ def expanded(sources: Iterable[Source]) -> list[Source | str]:
 def _files_of(name: str) -> list[str]:
     folder = Path(name)
     if name == SHIPPED and not folder.exists():
-        return [str(shipped.cell_file(cell)) for cell in shipped.cells()]
+        return [str(shipped.cell_file(f"{SHIPPED_BACKBONE}-{each}")) for each in _PLAIN_SHIPPED]
+    if name.startswith(f"{SHIPPED}:") and not folder.exists():
+        return _shipped_files(name.removeprefix(f"{SHIPPED}:"))
     files = sorted(folder.glob("[!.]*.npz")) if folder.is_dir() else []
     return [str(file) for file in files] if files and not _has_images(folder) else [name]
+
+
+def _shipped_files(backbone: str) -> list[str]:
+    cells = {b: [c for c in shipped.cells() if c.startswith(f"{b}-")] for b in BACKBONES}
+    if not cells.get(backbone):
+        raise unknown("backbone with shipped embeddings", backbone, [*filter(cells.get, cells)])
+    return [str(shipped.cell_file(cell)) for cell in cells[backbone]]
 
 
 def _has_images(folder: Path) -> bool:

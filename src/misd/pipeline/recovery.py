@@ -1,7 +1,7 @@
 """DVC writes two files of its own in place, and refuses to start once a kill has cut one short.
 
-No stage can mend that, a params.yaml of the earlier form, or stale quotes,
-so `./run` calls this first.
+No stage can mend that, so `./run` calls this first. It also checks params.yaml and every method,
+since DVC would come upon a mistake only later.
 """
 
 import json
@@ -10,11 +10,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from misd.pipeline.earlier_params import update_file
-from misd.pipeline.layout import Layout
-from misd.pipeline.params import Params, load_params
+from misd.pipeline.params import load_params
 from misd.runtime.messages import plain_messages, say
-from misd.storage.checksums import content_digest
 from misd.storage.files import write_text
 
 
@@ -33,13 +30,6 @@ def mend_dvc_files(root: Path = Path()) -> None:
         say(f"warning: dvc.lock was damaged, and is now {aside}")
 
 
-def forget_stale_quotes(params: Params) -> None:
-    """DVC cannot watch the quoted results: in their own profile, that would be a cycle."""
-    plan, quoted = Layout(params.profile).plan("evaluate"), params.grid.quote
-    if quoted and plan.exists() and content_digest(Layout(quoted).results) not in plan.read_text():
-        plan.unlink()
-
-
 def _is_whole(lock: Path) -> bool:
     from dvc.schema import COMPILED_LOCKFILE_SCHEMA
 
@@ -53,6 +43,5 @@ def _is_whole(lock: Path) -> bool:
 if __name__ == "__main__":
     with plain_messages():
         mend_dvc_files()
-        forget_stale_quotes(load_params(params := Path("params.yaml"), quietly=True))
-        if kept := update_file(params):
-            say(f"params.yaml was in its earlier form, which DVC cannot run; that is now {kept}")
+        for name in (params := load_params()).methods:
+            params.entrant(name)

@@ -1,35 +1,35 @@
-"""Whether a run gave the committed numbers. `./run` ends with this module."""
+"""Whether a run gave the committed numbers. `./run` ends with this module.
+
+Another processor rounds differently, and training can magnify that as a new seed would. So a mean
+that has moved by more than `TOLERANCE` is held against its spread over seeds.
+"""
 
 import io
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
 from misd.benchmark.results import Results, read_table
 from misd.metrics.names import METRIC_TITLES
-from misd.pipeline.layout import Layout
-from misd.pipeline.params import load_params
+from misd.pipeline.artifacts import PAPER_TABLES, RESULTS
 from misd.runtime.messages import plain_messages
 
-TOLERANCE = 0.002
-_TABLES = (*PROTOCOLS_OF_TABLE, "prompt_tuning", "sensitivity")
-_METRICS = ("auroc", "accuracy", "aupr_success", "aurc", "augrc")
+TOLERANCE, STANDARD_DEVIATIONS = 0.002, 2
+_TABLES = ("metrics", "open_vocabulary", "templates", "prompt_tuning", "sensitivity")
+_METRICS = ["auroc", "accuracy", "aupr_success", "aurc", "augrc"]
 _MEAN_OF = ["method", "dataset", "backbone", "shots", "protocol", "subset"]
 
 
-def gaps(ours: pd.DataFrame, theirs: pd.DataFrame, metrics: Sequence[str]) -> pd.Series:
-    """Between the means over seeds that both have. A value that only one defines is 1 away."""
-    a, b = (runs.groupby(_MEAN_OF)[list(metrics)].mean() for runs in (ours, theirs))
-    a, b = a.align(b, join="inner")
-    return (a - b).abs().mask(a.isna() != b.isna(), 1).stack().dropna()
-
-
-def _committed(path: Path) -> pd.DataFrame:
-    git = subprocess.run(["git", "show", f"HEAD:./{path.as_posix()}"], capture_output=True)
-    return read_table(io.BytesIO(git.stdout))
+def gaps(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """The gap of each mean that both have, and the larger of its two spreads over seeds."""
+    groups = [runs.groupby(_MEAN_OF)[_METRICS] for runs in (ours, theirs)]
+    a, b = groups[0].mean().align(groups[1].mean(), join="inner")
+    gap = (a - b).abs().mask(a.isna() != b.isna(), 1)  # where only one is defined
+    spread = pd.concat(each.std() for each in groups).groupby(_MEAN_OF).max()
+    # A run of one seed borrows the spread of its method on the other datasets and protocols.
+    spread = spread.fillna(spread.groupby("method").transform("median")).reindex(gap.index)
+    return pd.DataFrame({"gap": gap.stack(), "spread": spread.fillna(0).stack()}).dropna()
 
 
 def verdict_on(folder: Path) -> str:
@@ -37,27 +37,42 @@ def verdict_on(folder: Path) -> str:
     committed = [runs for name in _TABLES if len(runs := _committed(folder / f"{name}.csv"))]
     if not committed:
         return f"No numbers are committed in {folder}, so there are none to reproduce."
-    ours, theirs = pd.concat(results[name] for name in _TABLES), pd.concat(committed)
-    found = gaps(ours, theirs, _METRICS)
-    if found.empty:
+    own = [runs for name in _TABLES if len(runs := results[name])]
+    ours, theirs = (pd.concat(each).query("status != 'not run'") for each in (own, committed))
+    if (found := gaps(ours, theirs)).empty:
         return "This run shares no method and dataset with the committed numbers."
-    said = "Reproduced" if found.max() <= TOLERANCE else "Did not reproduce"
-    said += f" the committed numbers to {TOLERANCE}: of {len(found):,} means over seeds, "
-    said += f"the largest gap is {found.max():.4f}"
-    if found.max():
-        method, dataset, backbone, shots, protocol, _, metric = found.idxmax()
-        said += f" ({METRIC_TITLES[metric]} of {method} on {backbone}-{dataset}, {shots} shots, "
-        said += f"{protocol})"
-    if beyond := (found > TOLERANCE).sum():
-        said += f". Gaps beyond that: {beyond:,}; docs/pipeline.md says what another CPU moves"
+    moved = found[found["gap"] > TOLERANCE]
+    beyond = moved[moved["gap"] > STANDARD_DEVIATIONS * moved["spread"]]
+    said = [
+        f"{'Did not reproduce' if len(beyond) else 'Reproduced'} the committed numbers: "
+        f"{len(found) - len(moved):,} of {len(found):,} means over seeds agree to {TOLERANCE}."
+    ]
+    spread = f"{STANDARD_DEVIATIONS} standard deviations over seeds"
+    if len(moved) > len(beyond):
+        said.append(f"Another {len(moved) - len(beyond):,} are within {spread}.")
+    if len(beyond):
+        said.append(f"Beyond {spread}: {len(beyond):,}.")
+    if len(moved):
+        said.append(_largest((beyond if len(beyond) else moved)["gap"]))
     for text, a, b in (("Not committed", ours, theirs), ("Committed, but not run", theirs, ours)):
-        names = {name for key in ("method", "dataset") for name in set(a[key]) - set(b[key])}
-        said += f". {text}: {', '.join(sorted(names))}" * bool(names)
-    return f"{said}."
+        keys = ("backbone", "dataset", "method")
+        if names := {name for key in keys for name in set(a[key]) - set(b[key])}:
+            said.append(f"{text}: {', '.join(sorted(names))}.")
+    return " ".join(said)
+
+
+def _largest(gap: pd.Series) -> str:
+    method, dataset, backbone, shots, protocol, _, metric = gap.idxmax()
+    where = f"{method} on {backbone}-{dataset}, {shots} shots, {protocol}"
+    return f"The largest such gap is {gap.max():.4f} ({METRIC_TITLES[metric]} of {where})."
+
+
+def _committed(path: Path) -> pd.DataFrame:
+    git = subprocess.run(["git", "show", f"HEAD:./{path.as_posix()}"], capture_output=True)
+    return read_table(io.BytesIO(git.stdout))
 
 
 if __name__ == "__main__":
     with plain_messages():
-        layout = Layout(load_params(Path("params.yaml")).profile)
-        print(f"The report is {layout.paper_tables / 'report.html'}.")
-        print(verdict_on(layout.results))
+        print(f"The report is {PAPER_TABLES / 'report.html'}.")
+        print(verdict_on(RESULTS))

@@ -8,20 +8,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table
-from misd.benchmark.fitting import Entrant, announce
+from misd.benchmark.evaluation import metrics_table
+from misd.benchmark.fitting import Entrant
 from misd.benchmark.foreign import from_other_cells, load_foreign, mixture
-from misd.benchmark.protocols import PROTOCOLS
+from misd.benchmark.protocols import PROTOCOLS, draw_ranks
 from misd.benchmark.results import About, CellInfo, MethodInfo, Results
+from misd.benchmark.runner import Dataset, fit_methods
+from misd.benchmark.runs import Run
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown
-from misd.experiments.analyses import ANALYSES, Analysis, Study, analyse
+from misd.experiments.analyses import Study, analyses_of
+from misd.experiments.writing import write_results
 from misd.kit.registry import find_method, short_name
 from misd.pipeline.many_datasets import distinct_names, expanded
-from misd.pipeline.standalone_fits import Dataset, Grid, fit_all
 from misd.runtime.defaults import DEFAULT_METHODS
-from misd.storage.files import PathLike, write_csv
+from misd.storage.files import PathLike
 
 _RESAMPLES = 1000
 _WITHOUT_CLASSIFIER = (
@@ -54,8 +56,9 @@ def run_benchmark(
     test set, and implies the protocol `foreign-images`. The default `methods` audit the
     classifier's answers or, where the data have no classifier, give their own.
 
-    `embeddings` may be several, or "shipped". A run that `out` holds from an earlier call is not
-    fitted again, but with `refit`. `debug` fits all in this process, and raises a method's error.
+    `embeddings` may be several, "shipped" or "shipped:BACKBONE". A run that `out` holds from an
+    earlier call is fitted again only with `refit`. `debug` fits all in this process, and raises a
+    method's error.
     """
     files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
     entrants = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)
@@ -66,18 +69,16 @@ def run_benchmark(
     if methods is None:
         entrants = check_grid(_default_methods(loaded), shots, seeds)
     datasets = [
-        Dataset(name, data, _foreign_for(data, loaded, files, protocol))
+        Dataset(name, data, draw_ranks(data, seeds), _foreign_for(data, loaded, files, protocol))
         for name, data in zip(distinct_names(loaded, sources), loaded, strict=True)
     ]
-    entrants = [replace(entrant, debug=debug) for entrant in entrants]
-    grid = Grid(entrants, protocol, sorted(set(shots)), seeds)
-    runs = fit_all(datasets, grid, None if out is None else Path(out), refit or debug)
-    announce(runs)
-    metrics = metrics_table(runs)
+    counts = sorted(set(shots))
+    schedule = [(protocol, count) for count in counts]
+    work = [(each, replace(e, debug=debug), schedule) for each in datasets for e in entrants]
+    runs = fit_methods(work, None if out is None else Path(out), refit or debug)
     if out is not None:
-        class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
-        _write(Path(out), Study(_about(datasets, grid), runs, class_names), metrics, report)
-    return metrics
+        write_folder(Path(out), _about(datasets, entrants, counts, seeds), datasets, runs, report)
+    return metrics_table(runs)
 
 
 def _loaded(
@@ -115,14 +116,16 @@ def _foreign_for(
     return found
 
 
-def _about(datasets: Sequence[Dataset], grid: Grid) -> About:
+def _about(
+    datasets: Sequence[Dataset], entrants: Sequence[Entrant], shots: list[int], seeds: int
+) -> About:
     return About(
-        profile=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
-        cells=[CellInfo.of(d.data).model_copy(update={"dataset": d.name}) for d in datasets],
-        methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in grid.entrants],
-        shots=list(grid.shots),
-        main_shots=16 if 16 in grid.shots else max(grid.shots),
-        seeds=grid.seeds,
+        name=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
+        cells=[CellInfo.of(each.data, each.name) for each in datasets],
+        methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in entrants],
+        shots=shots,
+        main_shots=16 if 16 in shots else max(shots),
+        seeds=seeds,
         resamples=_RESAMPLES,
     )
 
@@ -153,36 +156,23 @@ def check_protocol(name: str, open_vocabulary: bool = False, foreign: bool = Fal
 def check_folder(folder: Path) -> None:
     """An earlier benchmark is replaced. Other files of the same names are not ours to replace."""
     with suppress(MisdError):
-        about = Results.load(folder).about
-        if not (about.versions or about.all_code):  # only the pipeline records its code
+        if Results.load(folder)["claims"].empty:  # only the pipeline judges the paper's claims
             return
-    tables = [f"{name}.csv" for name in _files()]
+    tables = [f"{name}.csv" for each in analyses_of("benchmark") for name in each.files]
     for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *tables):
         if (folder / name).exists():
             raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
 
 
-def _is_possible(analysis: Analysis) -> bool:
-    return not (analysis.pipeline_only or analysis.experiment)
-
-
-def _files() -> list[str]:
-    return [name for each in filter(_is_possible, ANALYSES) for name in each.files]
-
-
-def _write(folder: Path, study: Study, metrics: pd.DataFrame, report: bool) -> None:
+def write_folder(
+    folder: Path, about: About, datasets: Sequence[Dataset], runs: list[Run], report: bool = True
+) -> None:
+    """The results and their report, side by side."""
     from misd.report.build import remove_report, write_everything
 
     with suppress(MisdError):  # an earlier run's tables must not pass for this one's
         remove_report(Results.load(folder), folder)
-    study.about.save(folder)
-    wanted = [a for a in ANALYSES if _is_possible(a) and a.files[0] not in PROTOCOLS_OF_TABLE]
-    tables = analyse(study, wanted.__contains__) if report else {}
-    tables |= dict.fromkeys(("metrics", PROTOCOLS[study.runs[0].protocol].table), metrics)
-    for name in _files():
-        if len(tables.get(name, ())):
-            write_csv(folder / f"{name}.csv", tables[name])
-        else:
-            (folder / f"{name}.csv").unlink(missing_ok=True)
+    class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
+    write_results(Study(about, runs, class_names), folder, metrics_only=not report)
     if report:
         write_everything(Results.load(folder), folder)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from misd.benchmark.kept_runs import run_file
 from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
@@ -12,8 +13,7 @@ from misd.benchmark.runs import Run, load_runs
 from misd.errors import MisdError, unknown
 from misd.experiments.versus import Question, versus
 from misd.kit.registry import short_name
-from misd.pipeline.kept_runs import run_file
-from misd.pipeline.layout import Layout
+from misd.pipeline import artifacts
 from misd.report.table import Table
 from misd.report.versus_table import versus_table
 
@@ -32,7 +32,7 @@ def compare_two(
     protocol = protocol or results["metrics"]["protocol"].iloc[0]
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
-    runs = results.with_quoted(PROTOCOLS[protocol].table)
+    runs = results[PROTOCOLS[protocol].table]
     if runs.empty or protocol not in set(runs["protocol"]):
         raise MisdError(f"{folder} has no runs under the protocol {protocol}")
     mine, rival = (name if name in results.methods() else short_name(name) for name in methods)
@@ -43,15 +43,15 @@ def compare_two(
 
 def _scores(results: Results, question: Question, cell: Cell, method: str) -> list[Run]:
     with suppress(MisdError):
-        return [run for file in _files(results, question, cell, method) for run in load_runs(file)]
+        files = _files(results, question, cell, method)
+        return [run for file in files for run in load_runs(file) if run.cell == cell]
     return []
 
 
 def _files(results: Results, question: Question, cell: Cell, method: str) -> Iterator[Path]:
     about, folder = results.about, results.folder
-    if about.versions:  # of the pipeline
-        layout = Layout(about.profile, folder.absolute().parent.parent)
-        yield layout.scores(method, "-".join(cell))
+    if about.kind == "paper":
+        yield folder.absolute().parent / artifacts.scores(method)
     else:
         for seed in range(about.seeds):
             yield run_file(folder, cell, method, question.protocol, question.shots, seed)

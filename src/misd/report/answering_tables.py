@@ -6,14 +6,8 @@ from misd.benchmark.results import Results
 from misd.metrics.names import METRIC_TITLES
 from misd.report.grid import Block, Grid, select
 from misd.report.leaderboard_tables import SETS, leader
-from misd.report.paper_tables import answerers, at_main_shots, auditors, how, titled
-from misd.report.table import (
-    Best,
-    Table,
-    number,
-    quoted_mark,
-    quoted_notes,
-)
+from misd.report.paper_tables import answerers, at_main_shots, how, titled
+from misd.report.table import Best, Table, number
 from misd.report.wording import counted, difference, listed, mean_with_interval
 
 _WHERE = {
@@ -33,7 +27,7 @@ def answering(results: Results) -> list[Table]:
     caption = f"Ranked by the mean share accepted, at {results.about.main_shots} shots a class."
     tables = []
     for suffix, words in SETS.items():
-        if (board := results.with_quoted(f"answering{suffix}")).empty:
+        if (board := results[f"answering{suffix}"]).empty:
             continue
         rows = [
             [
@@ -46,17 +40,11 @@ def answering(results: Results) -> list[Table]:
             ]
             for place, row in enumerate(board.to_dict("records"))
         ]
-        name, title = f"leaderboard_answering{suffix}", f"Answering{words}{quoted_mark(board)}"
-        notes = [*(quoted_notes(board) or _skipped_note(results)), *_failed_note(results)]
+        name, title = f"leaderboard_answering{suffix}", f"Answering{words}"
+        notes = _failed_note(results)
         finding = f"Share accepted: {leader(results, board, 'accepted')}"
         tables.append(Table(name, title, caption, header, rows, board, notes, finding))
     return tables
-
-
-def _skipped_note(results: Results) -> list[str]:
-    own_answers = set(results.methods()) - set(auditors(results))
-    skipped = [results.title(name) for name in results.about.skipped if name in own_answers]
-    return [f"This profile skips: {listed(skipped)}."] if skipped else []
 
 
 def _failed_note(results: Results) -> list[str]:
@@ -109,7 +97,7 @@ def _leads(
     header = ["Situation", "Rival", "Ours", "Theirs", "Our lead", "We are", "Worst for us"]
     caption, tables = f"{caption} {_LEVEL}", []
     for suffix, words in SETS.items():
-        if (found := results.with_quoted(name + suffix)).empty:
+        if (found := results[name + suffix]).empty:
             continue
         rows = [
             [
@@ -125,7 +113,6 @@ def _leads(
         sides = select(found, strongest=True)["outcome"].value_counts().sort_index()
         tally = listed(f"“{side}” in {count}" for side, count in sides.items())
         finding = f"Against {rival} in {counted(sides.sum(), 'situation')}, ours is {tally}."
-        notes = quoted_notes(found)
-        title = f"{heading}{words}{quoted_mark(found)}"
-        tables.append(Table(name + suffix, title, caption, header, rows, found, notes, finding))
+        title = f"{heading}{words}"
+        tables.append(Table(name + suffix, title, caption, header, rows, found, [], finding))
     return tables

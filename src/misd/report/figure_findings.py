@@ -16,14 +16,12 @@ def shots(results: Results) -> str:
     runs, (fewest, *_, most) = select(results["metrics"], protocol="standard"), results.about.shots
     means = mean_over_datasets(runs, ["method", "shots"], ["auroc"])["auroc"].unstack()
     both = means[[fewest, most]].dropna()
-    shown = both.filter(["lmn", "second-opinion"], axis=0)
+    shown = both.filter([results.about.lmn, "second-opinion"], axis=0)
     each = [
         f"from {few:.3f} to {many:.3f} for {results.title(method)}"
         for method, few, many in (shown if len(shown) else both[-2:]).itertuples()
     ]
-    return (
-        f"From {fewest} to {most} shots, AUROC over all cells goes {listed(each) or 'undefined'}."
-    )
+    return f"From {fewest} to {most} shots, the mean AUROC goes {listed(each) or 'undefined'}."
 
 
 def sensitivity(results: Results, parameter: str) -> str:
@@ -31,7 +29,7 @@ def sensitivity(results: Results, parameter: str) -> str:
     if (means := mean_over_datasets(runs, ["value"], ["auroc"])["auroc"].dropna()).empty:
         return "AUROC is undefined on these cells."
     return (
-        f"With the sum, AUROC over all cells is highest at {means.idxmax():g}, with "
+        f"With the sum, the mean AUROC is highest at {means.idxmax():g}, with "
         f"{means.max():.3f}, and lowest at {means.idxmin():g}, with {means.min():.3f}."
     )
 
@@ -51,19 +49,19 @@ def reliability(results: Results) -> str:
     gaps = select(results["calibration"], version="as is", seed=0).groupby("method")["signed_gap"]
     drawn = dict.fromkeys(select(results["reliability"], version="as is")["method"])
     each = listed(f"{gaps.mean()[method]:+.3f} for {results.title(method)}" for method in drawn)
-    return f"Over all cells, confidence less accuracy is {each}; above 0 is overconfident."
+    return f"On average, confidence minus accuracy is {each}; above 0 is overconfident."
 
 
 def label_smoothing(results: Results) -> str:
     runs = select(results["label_smoothing"], method="smoothing")
     ece = mean_over_datasets(runs, ["epsilon"], ["ece"])["ece"]
-    return f"ECE over all cells is lowest at ε = {ece.idxmin():g}, with {ece.min():.3f}."
+    return f"The mean ECE is lowest at ε = {ece.idxmin():g}, with {ece.min():.3f}."
 
 
 def risk_coverage(results: Results) -> str:
     half = select(results["risk_coverage"], coverage=0.5)
     risk = mean_over_datasets(half, ["method"], ["risk"])["risk"]
-    shown = risk.filter(["zero-shot", "lmn", "second-opinion"])
+    shown = risk.filter(["zero-shot", results.about.lmn, "linear-probe", "second-opinion"])
     shown = shown if len(shown) else risk.filter(auditors(results))[:3]
     each = listed(f"{value:.1%} for {results.title(method)}" for method, value in shown.items())
-    return f"With half of the images accepted, errors over all cells are {each or 'not shown'}."
+    return f"With half of the images accepted, the mean error rate is {each or 'not shown'}."

@@ -1,6 +1,6 @@
 """The commonest table: blocks of methods by datasets, with the mean and the spread over seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan, nan
 from statistics import fmean
@@ -13,7 +13,7 @@ from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import QUOTED, Best, Table, quoted_mark, quoted_note
+from misd.report.table import Best, Table
 from misd.report.wording import listed
 
 Runs = list[dict[str, Any]]
@@ -48,7 +48,7 @@ def metric_blocks(runs: pd.DataFrame, metrics: Sequence[str], prefix: str = "") 
     return [Block(prefix + metric_title(metric), runs, metric) for metric in metrics]
 
 
-def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+def select(table: pd.DataFrame, /, **wanted: object) -> pd.DataFrame:
     for column, value in wanted.items():
         table = table[table[column] == value] if len(table) else table
     return table
@@ -72,6 +72,9 @@ class Grid:
     focus: Sequence[int] = (0,)
     """The blocks that its finding is about."""
     _notes: dict[str, None] = field(default_factory=dict)
+    _unfinished: dict[tuple[str, str], dict[str, dict[str, None]]] = field(default_factory=dict)
+    """By status and reason, each method's datasets."""
+    _fewest: dict[str, int] = field(default_factory=dict)
 
     def tables(self) -> list[Table]:
         """The confirmation sets get a table of their own. None without any runs."""
@@ -95,7 +98,7 @@ class Grid:
         ]
 
     def _table(self, name: str, heading: str, cells: Sequence[Cell]) -> Table:
-        self._notes = {}
+        self._notes, self._unfinished, self._fewest = {}, {}, {}
         rows: list[list[str]] = []
         data = []
         for block in self.blocks:
@@ -106,21 +109,29 @@ class Grid:
                 )
                 for cell in cells
             ]
-            for index, (title, *entries) in enumerate(
-                zip(self.methods.values(), *columns, strict=True)
-            ):
-                rows.append(
-                    [block.title if index == 0 else "", title, *(e.pop("text") for e in entries)]
-                )
+            rows.append([block.title])
+            for title, *entries in zip(self.methods.values(), *columns, strict=True):
+                rows.append([title, *(entry.pop("text") for entry in entries)])
                 data += entries
         backbones = {backbone for backbone, _ in cells}
         caption = (
             f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
         )
-        header = ["Metric", "Method", *(cell_title(cell, cells) for cell in cells)]
+        header = ["Method", *(cell_title(cell, cells) for cell in cells)]
         entries = pd.DataFrame(data)
         finding = " ".join(self._finding(self.blocks[index], entries) for index in self.focus)
-        return Table(name, heading, caption, header, rows, entries, list(self._notes), finding)
+        return Table(name, heading, caption, header, rows, entries, [*self._all_notes()], finding)
+
+    def _all_notes(self) -> Iterator[str]:
+        for (status, reason), datasets_of in self._unfinished.items():
+            for datasets in dict.fromkeys(map(tuple, datasets_of.values())):
+                who = [title for title, own in datasets_of.items() if tuple(own) == datasets]
+                methods = "every method" if len(who) == len(self.methods) > 1 else listed(who)
+                yield f"{status.capitalize()}: {methods} on {listed(datasets)}: {reason}."
+        if self._fewest:
+            each = listed(f"{count} on {dataset}" for dataset, count in self._fewest.items())
+            yield f"† A class that is short of images gives all it has: as few as {each}."
+        yield from self._notes
 
     def _finding(self, block: Block, entries: pd.DataFrame) -> str:
         """Of rows that ran on every cell. Where they compete, the two best and the first."""
@@ -132,8 +143,7 @@ class Grid:
         means = mean_over_datasets(own, ["method"], ["mean"])["mean"][sizes == sizes.max()]
         order = means.sort_values(ascending=block.column in LOWER_IS_BETTER, kind="stable").index
         named = dict.fromkeys([*order[:2], means.index[0]]) if block.mark_best else means.index
-        marks = {m: quoted_mark(select(own, method=m)) for m in named}
-        values = listed(f"{means[m]:{block.form}}{marks[m]} for {self.methods[m]}" for m in named)
+        values = listed(f"{means[m]:{block.form}} for {self.methods[m]}" for m in named)
         if (cells := sizes.max()) == 1:
             return f"{name}: {values}."
         by_cell = own.groupby(["backbone", "dataset"])["best"]
@@ -162,12 +172,10 @@ class Grid:
 
     def _entry(self, block: Block, method: str, cell: Cell, runs: Runs | None) -> dict[str, Any]:
         title = self.methods[method]
-        if runs is None:
-            self._notes[f"Not run: {title}, where this profile does not ask for it."] = None
-            return {"text": "not run", "status": "not run"}
+        runs = runs or [{"status": "not run", "notes": "this run does not ask for it"}]
         if unfinished := [run for run in runs if run.get("status", "ok") != "ok"]:
             status, reason = unfinished[0]["status"], unfinished[0]["notes"]
-            self._notes[f"{status.capitalize()}: {title} on {cell[1]}: {reason}."] = None
+            self._unfinished.setdefault((status, reason), {}).setdefault(title, {})[cell[1]] = None
             return {"text": status, "status": status}
         values = [run[block.column] for run in runs if pd.notna(run[block.column])]
         mean = fmean(values) if values else nan
@@ -182,12 +190,10 @@ class Grid:
             fewest = min(run["fewest_shots"] for run in runs)
             if fewest < runs[0]["shots"]:
                 text += "†"
-                note = f"† {cell[1]}: a class short of images gives all it has, as few as {fewest}."
-                self._notes[note] = None
+                self._fewest[cell[1]] = min(fewest, self._fewest.get(cell[1], fewest))
         counts: dict[str, Any] = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
         if isinstance(source := runs[0].get("quoted_from"), str):
-            text, counts["quoted_from"] = text + QUOTED, source
-            self._notes[quoted_note(source)] = None
+            counts["quoted_from"] = source
         return {"text": text, "mean": mean, "std": spread, **counts, "status": "ok"}
 
 

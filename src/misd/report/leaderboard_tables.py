@@ -4,19 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, mean_over_datasets
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
 from misd.benchmark.protocols import MESSY, PROTOCOLS, USUAL_PROTOCOLS
 from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, select
 from misd.report.paper_tables import at_main_shots, auditors, how, titled
-from misd.report.table import (
-    QUOTED,
-    Best,
-    Table,
-    number,
-    quoted_notes,
-    source_of,
-)
+from misd.report.table import Best, Table, number
 from misd.report.wording import counted, difference, listed, mean_with_interval, on_datasets
 
 SETS = {"": "", "_confirmation": ", on the confirmation sets"}
@@ -41,12 +34,8 @@ def on_messy_data(results: Results) -> list[Table]:
 
 
 def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> pd.DataFrame:
-    """The auditors, with those that are quoted, best first."""
-    board = select(results.with_quoted(f"leaderboard{suffix}"), protocol=protocol)
-    board = select(board, keeps_predictions=True)
-    if board.empty or source_of(board):
-        return board
-    return _with_quoted_methods(board, runs_under(results, protocol, suffix), auditors(results))
+    """The auditors, best first."""
+    return select(results[f"leaderboard{suffix}"], protocol=protocol, keeps_predictions=True)
 
 
 def runs_under(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
@@ -65,25 +54,22 @@ def _leaderboard(results: Results, protocol: str, suffix: str, board: pd.DataFra
     name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard") + suffix
     title = f"Auditing. {PROTOCOLS[protocol].title}{SETS[suffix]}"
     runs = runs_under(results, protocol, suffix)
-    if wholly_quoted := "quoted_from" in board and board["quoted_from"].notna().all():
-        title, runs = f"{title} {QUOTED}", runs[:0]
     sees = {method.name: ", ".join(method.sees) or "nothing" for method in results.about.methods}
     board = board.assign(sees=board["method"].map(sees).fillna(""))
     gains = {key: text for key, text in _GAINS.items() if key in board}
     rows, most = [], board["datasets"].max()
     for place, row in enumerate(board.to_dict("records")):
         auroc = mean_with_interval(row, "auroc")
-        flags = f" {QUOTED}" * (not wholly_quoted and isinstance(row.get("quoted_from"), str))
-        flags += "" if row["datasets"] == most else f" ({row['datasets']} of {most} datasets)"
+        flags = "" if row["datasets"] == most else f" ({row['datasets']} of {most} datasets)"
         first = [results.title(row["method"]) + flags, Best(auroc) if place == 0 else auroc]
         more = [number(row["mean_rank"], ".1f"), row["sees"]]
         rows.append([*first, *(difference(row, key) for key in gains), *more])
-    datasets = ", ".join(dict.fromkeys(runs["dataset"])) or f"that profile's {most} datasets"
+    datasets = ", ".join(dict.fromkeys(runs["dataset"])) or counted(most, "dataset")
     caption = f"Mean AUROC over {datasets} at {results.about.main_shots} shots a class."
-    notes = quoted_notes(board)
+    notes = []
     unranked = set(runs["method"]) - set(board["method"])
     if absent := [results.title(method) for method in auditors(results) if method in unranked]:
-        notes.append(f"Not run, failed or undefined (see the table by dataset): {listed(absent)}.")
+        notes.append(f"Not ranked (see the table by dataset): {listed(absent)}.")
     header = ["Method", "AUROC", *gains.values(), "Mean rank", "Sees"]
     return Table(name, title, caption, header, rows, board, notes, leader(results, board, "auroc"))
 
@@ -101,27 +87,8 @@ def leader(results: Results, board: pd.DataFrame, metric: str) -> str:
     )
 
 
-def _with_quoted_methods(board: pd.DataFrame, runs: pd.DataFrame, kept: list[str]) -> pd.DataFrame:
-    """A quoted method has no scores here, and so no interval or rank."""
-    if runs.empty:
-        return board
-    means = mean_over_datasets(runs, ["method"], ["auroc", "accuracy"])
-    if "accuracy" not in board:  # earlier results
-        board = board.assign(accuracy=board["method"].map(means["accuracy"]))
-    if not (source := source_of(runs)):
-        return board
-    names = runs.dropna(subset=["quoted_from", "auroc"])["method"].unique()
-    quoted = means.loc[[name for name in names if name in kept]]
-    datasets = runs.dropna(subset="auroc").groupby("method")["dataset"].nunique()
-    quoted = quoted.assign(datasets=datasets, keeps_predictions=True, quoted_from=source)
-    ranked = board["mean_rank"].notna()
-    top = pd.concat([board[ranked], quoted.reset_index()])
-    top = top.sort_values("auroc", ascending=False, kind="stable")
-    return pd.concat([top, board[~ranked]], ignore_index=True)
-
-
 def by_dataset(results: Results) -> list[Table]:
-    runs = select(results.with_quoted("metrics"), shots=results.about.main_shots, subset="all")
+    runs = select(results["metrics"], shots=results.about.main_shots, subset="all")
     methods, blocks = titled(results, auditors(results)), [Block("AUROC ↑", runs, "auroc")]
     title = "Auditing, by dataset"
     return Grid(results, "leaderboard_by_dataset", title, how(results), blocks, methods).tables()

@@ -11,7 +11,7 @@ from misd.metrics.names import LOWER_IS_BETTER
 from misd.report.grid import Block, Grid, metric_blocks, metric_title, select
 from misd.report.leaderboard_tables import SETS, runs_under
 from misd.report.paper_tables import at_main_shots, auditors, how, titled
-from misd.report.table import Best, Table, number, quoted_mark, quoted_notes
+from misd.report.table import Best, Table, number, quoted_notes
 from misd.report.wording import listed
 
 _BY_DATASET = ["zero-shot", "lmn", "mcm", "knn-distance", "mahalanobis"]
@@ -49,7 +49,7 @@ def _means(results: Results, protocol: str, suffix: str, runs: pd.DataFrame) -> 
     if pd.notna(share := done["unknown_share"].mean()):
         caption += f" Of the images, {share:.0%} have no known class, and count as errors."
     name = f"messy_{protocol.replace('-', '_')}{suffix}"
-    title = f"{PROTOCOLS[protocol].title}{SETS[suffix]}{quoted_mark(runs)}"
+    title = f"{PROTOCOLS[protocol].title}{SETS[suffix]}"
     header = ["Method", *map(metric_title, metrics), "Answers"]
     notes = [*_reasons(results, runs), *quoted_notes(runs)]
     finding = _finding(results, board)

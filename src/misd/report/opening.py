@@ -1,18 +1,15 @@
-"""The report's first screen: what was found, and what was and was not run."""
+"""The first screen of a benchmark's report: what was found, and what was and was not run."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from misd.benchmark.results import Results
-from misd.experiments.published import NOT_THE_PAPERS
-from misd.experiments.verdicts import GRADES
 from misd.report import messy_tables
 from misd.report.answering_tables import answering
 from misd.report.grid import select
 from misd.report.leaderboard_tables import board_of, leader
-from misd.report.table import QUOTED, quoted_mark, source_of
-from misd.report.verdict_tables import published_count, tally
+from misd.report.table import quoted_notes
 from misd.report.wording import counted, listed, mean_with_interval, on_datasets
 
 _SETTINGS = {
@@ -35,7 +32,7 @@ def findings(results: Results) -> list[str]:
     found = [*_lmn(results, board), *_probe(results, board)]
     if len(board) and not found:
         found.append(f"AUROC: {leader(results, board, 'auroc')}")
-    found += [*_answering(results), *_replication(results)]
+    found += _answering(results)
     # `misd benchmark` under one of those protocols, or on data with no classifier.
     tables = () if found else (*messy_tables.means(results), *answering(results))
     return found or [f"{table.title}. {table.finding}" for table in tables]
@@ -93,42 +90,15 @@ def _answering(results: Results) -> Iterator[str]:
     )
 
 
-def _replication(results: Results) -> Iterator[str]:
-    checks, numbers = results["claims"], results["published"]
-    if len(numbers) and "closest_verdict" not in checks:  # earlier results
-        yield published_count(numbers)
-    elif len(numbers):
-        near = " A near setting has another split, prompt or dataset." * (
-            GRADES[1] in {*checks["closest_grade"], *numbers["verdict"]}
-        )
-        mark = quoted_mark(checks) or quoted_mark(numbers)
-        yield (
-            f"{published_count(numbers)} For the paper's {checks['claim'].nunique()} claims, on "
-            f"its own models, the verdict is {tally(checks, 'closest_')}.{mark}{near}"
-        )
-
-
 def scope(results: Results) -> dict[str, str]:
     """A few lines, by heading."""
-    about, numbers = results.about, results["published"]
+    about = results.about
     by_backbone = pd.DataFrame(results.cells).groupby(0, sort=False)[1]
     grid = "; ".join(f"{backbone} on {listed(datasets)}" for backbone, datasets in by_backbone)
     lines = {"Run": f"{grid}, with {counted(about.seeds, 'draw')} of the shots."}
     if apart := dict.fromkeys(dataset for _, dataset in about.cells_where(True)):
         lines["Run"] += f" The means above leave out {listed(apart)}"
         lines["Run"] += ": the confirmation sets, whose embeddings no design of ours has seen."
-    if quoted := source_of(results["claims"]):
-        methods = [name for name in about.skipped if name in results.methods()]
-        skipped = [counted(len(methods), "method")] * bool(methods)
-        skipped += [name.replace("_", " ") for name in about.skipped if name not in methods]
-        lines[f"Quoted ({QUOTED})"] = (
-            f"{listed([*skipped, 'whatever needs its other cells'])}, from the committed results "
-            f"of the {quoted} profile."
-        )
-    if len(numbers):
-        papers = numbers[numbers["table"] != NOT_THE_PAPERS]
-        exact = papers.loc[papers["verdict"].isin(["reproduced", "differs"]), "dataset"]
-        if absent := [name for name in dict.fromkeys(papers["dataset"]) if name not in set(exact)]:
-            setting = f"{listed(dict.fromkeys(papers['backbone']))} with its splits and prompt"
-            lines["Not run"] = f"the paper's own setting, {setting}, on {listed(absent)}."
+    if quoted := quoted_notes(results["metrics"]):
+        lines["Quoted"] = quoted[0]
     return lines

@@ -1,32 +1,31 @@
 """Figures of the leaderboard, calibration, label smoothing and risk against coverage."""
 
 import numpy as np
-import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
+from misd.experiments.calibration import diagram_methods
 from misd.learning.losses import psi
 from misd.report import style
 from misd.report.grid import cell_title, select
 from misd.report.leaderboard_tables import board_of
 from misd.report.paper_tables import at_main_shots, auditors
-from misd.report.table import quoted_mark
-
-_FEW = ("zero-shot", "lmn", "second-opinion")
-
-
-def _labels(results: Results, board: pd.DataFrame) -> list[str]:
-    marks = [quoted_mark(board[row : row + 1]) for row in range(len(board))]
-    return [results.title(name) + mark for name, mark in zip(board["method"], marks, strict=True)]
 
 
 def summary(results: Results) -> Figure | None:
     """The methods that the findings speak of, and any that were added."""
     if (board := board_of(results)).empty:
         return None
-    named = [*_FEW, "vilu", "icpe", "linear-probe", "label-free", *results.methods("added")]
+    named = [
+        *diagram_methods(results.about),
+        "vilu",
+        "icpe",
+        "linear-probe",
+        "label-free",
+        *results.methods("added"),
+    ]
     board = board[board["method"].isin(named)] if len(board) > len(named) else board
     runs = at_main_shots(results).groupby(["method", "dataset"])["auroc"].mean().unstack()
     runs = runs[[*dict.fromkeys(dataset for _, dataset in results.about.cells_where(False))]]
@@ -38,7 +37,7 @@ def summary(results: Results) -> Figure | None:
         ax.plot(row.auroc, place, "o", color=colour, ms=7)
     ax.plot([], [], "o", color=style.GREY, ms=7, label="Mean")
     ax.plot([], [], "|", color=style.GREY, mew=1.2, ms=8, label="One dataset")
-    ax.set_yticks(range(len(board)), _labels(results, board))
+    ax.set_yticks(range(len(board)), board["method"].map(results.title))
     ax.set(xlabel=f"AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
     return style.one_legend(figure)
 
@@ -52,7 +51,7 @@ def leaderboard(results: Results) -> Figure | None:
         colour = style.colour_in_a_crowd(results, row.method)
         ax.plot([row.auroc_low, row.auroc_high], [place, place], color=colour)
         ax.plot(row.auroc, place, "o", color=colour)
-    ax.set_yticks(range(len(board)), _labels(results, board))
+    ax.set_yticks(range(len(board)), board["method"].map(results.title))
     ax.set(xlabel=f"Mean AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
     return figure
 
@@ -61,7 +60,9 @@ def reliability(results: Results) -> Figure | None:
     bins = results["reliability"]
     if bins.empty:
         return None
-    columns = [(method, "as is") for method in _FEW] + [("lmn", "recalibrated")]
+    columns = [(method, "as is") for method in diagram_methods(results.about)] + [
+        (results.about.lmn, "recalibrated")
+    ]
     columns = [column for column in columns if column[0] in set(bins["method"])]
     figure, axes = style.canvas(len(results.cells), len(columns), 2.6, 2.3)
     s = np.linspace(0, 1, 101)
@@ -80,7 +81,7 @@ def reliability(results: Results) -> Figure | None:
                 ax.text(x, -0.04, str(count), size=6, rotation=90, ha="center", va="top")
             ax.set(xlim=(-0.04, 1.04), ylim=(-0.24, 1.04), yticks=[0, 0.5, 1], xticks=[0, 0.5, 1])
     for top, bottom, (method, version) in zip(axes[0], axes[-1], columns, strict=True):
-        top.set_title(results.title(method) + ", recalibrated" * (version != "as is"))
+        top.set_title(results.title(method) + ",\nrecalibrated" * (version != "as is"))
         bottom.set_xlabel("Confidence")
     return style.one_legend(figure)
 
@@ -120,7 +121,7 @@ def per_class(results: Results) -> Figure | None:
     figure, panels = style.panels(results, results["per_class"], 2.8)
     for ax, cell in panels:
         ax.plot([0, 1], [0, 1], "--", color=style.GREY, lw=1)
-        for method in _FEW:
+        for method in diagram_methods(results.about):
             if len(own := select(cell, method=method)):
                 size = 6 + 50 * own["count"] / own["count"].max()
                 look = {"s": size, "alpha": 0.6, "legend": False, **style.look(method)}
@@ -158,7 +159,12 @@ def risk_coverage(results: Results) -> Figure | None:
     figure, panels = style.panels(results, results["risk_coverage"])
     for ax, cell in panels:
         for method in dict.fromkeys(
-            (*_FEW, "linear-probe", "label-free", *results.methods("added"))
+            (
+                *diagram_methods(results.about),
+                "linear-probe",
+                "label-free",
+                *results.methods("added"),
+            )
         ):
             if len(own := select(cell, method=method)):
                 look, spread = style.look(method), own["risk_std"].fillna(0)

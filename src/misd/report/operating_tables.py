@@ -4,15 +4,10 @@ import pandas as pd
 
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
-from misd.experiments.calibration import DIAGRAM_METHODS
+from misd.experiments.calibration import diagram_methods
 from misd.report.grid import Block, Grid, cell_title, select
 from misd.report.paper_tables import answerers, auditors, titled
-from misd.report.table import (
-    Table,
-    number,
-    quoted_mark,
-    quoted_notes,
-)
+from misd.report.table import Table, number
 from misd.report.wording import listed
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
@@ -52,10 +47,10 @@ def ece_finding(results: Results) -> str:
     ece = mean_over_datasets(results["calibration"], ["version", "method"], ["ece"])["ece"]
     after = ece["recalibrated"]
     said = f"Once recalibrated, every method's mean ECE is at most {after.max():.3f}."
-    if not (shown := [m for m in DIAGRAM_METHODS if ("as is", m) in ece]):
+    if not (shown := [m for m in diagram_methods(results.about) if ("as is", m) in ece]):
         return said
     each = listed(f"{ece['as is', method]:.3f} for {results.title(method)}" for method in shown)
-    return f"As it comes, the mean ECE over all cells is {each}. {said}"
+    return f"As it comes, the mean ECE is {each}. {said}"
 
 
 def per_class(results: Results) -> list[Table]:
@@ -97,8 +92,7 @@ def worst_class(results: Results) -> str:
 
 
 def label_smoothing(results: Results) -> list[Table]:
-    runs, found = map(results.with_quoted, ("label_smoothing", "label_smoothing_statements"))
-    if runs.empty:
+    if (runs := results["label_smoothing"]).empty:
         return []
     arms = {
         "plain": select(runs, method="smoothing", epsilon=0),
@@ -114,6 +108,15 @@ def label_smoothing(results: Results) -> list[Table]:
         "A linear head on the shots, judged on the test set. ε maximises accuracy minus ECE on "
         "validation rows, which also fit the temperature. ECE has 20 equal-width bins."
     )
+    grid = Grid(
+        results, "label_smoothing", "Label smoothing", caption, blocks, methods, focus=[1, 3]
+    )
+    return grid.tables()
+
+
+def smoothing_statements(results: Results) -> list[Table]:
+    if (found := results["label_smoothing_statements"]).empty:
+        return []
     rows = [
         [
             row.statement,
@@ -126,17 +129,14 @@ def label_smoothing(results: Results) -> list[Table]:
     ]
     header = ["Statement", "Dataset", "Verdict", "Evidence"]
     return [
-        *Grid(
-            results, "label_smoothing", "Label smoothing", caption, blocks, methods, focus=[1]
-        ).tables(),
         Table(
             "label_smoothing_statements",
-            "What is said of it" + quoted_mark(found),
+            "What is said of label smoothing",
             "On means over seeds.",
             header,
             rows,
             found,
-            quoted_notes(found),
+            [],
             f"Of the {(found['verdict'] != 'does not apply').sum()} cases where a statement "
             f"applies, it is found in {(found['verdict'] == 'found').sum()}.",
         ),
@@ -173,7 +173,7 @@ def thresholds(results: Results) -> list[Table]:
 
 
 def midpoint(results: Results) -> list[Table]:
-    runs = results.with_quoted("midpoint")
+    runs = results["midpoint"]
     if runs.empty:
         return []
     arms = {

@@ -2,106 +2,139 @@
 
 import base64
 import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from misd.benchmark.results import Results
-from misd.report import opening
-from misd.report.sections import IN_SIGHT, OPEN, SUMMARY, Drawing, Section
+from misd.report.sections import IN_SIGHT, OPEN, Section
 from misd.report.table import Best, Table, markdown
 from misd.report.terms import used_in
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
 
-_TUCKED = ("On the confirmation sets", "The same tables, for the datasets that chose nothing.")
+_TUCKED = ("On the confirmation sets", "The same tables, for datasets not used in our designs.")
+
+
+class Picture(NamedTuple):
+    name: str
+    title: str
+    finding: str
+    caption: str
+
+
+class Top(NamedTuple):
+    """What stands before the sections."""
+
+    name: str
+    introduction: str
+    findings: Sequence[str] = ()
+    scope: Mapping[str, str] = {}
+    summary: Table | Picture | None = None
+    folds: bool = False
+    """Most tables and figures then start folded, with their finding in sight."""
+
+    @property
+    def title(self) -> str:
+        return f"Misclassification detection: {self.name}"
+
+    def is_open(self, item: Table | Picture) -> bool:
+        return not self.folds or Path(file_of(item)).name in OPEN
 
 
 class Part(NamedTuple):
     section: Section
-    tables: list[Table]
-    figures: list[Drawing]
+    items: list[Table | Picture]
+    files: list[Table | Picture]
+    """Those that the page only links to."""
+    terms: Mapping[str, str] = {}
 
     @property
     def anchor(self) -> str:
         return self.section.title.lower().replace(" ", "-")
 
     @property
-    def tucked_away(self) -> list[Table]:
-        return [t for t in self.tables if "_confirmation" in t.name and t.name not in IN_SIGHT]
+    def intro(self) -> str:
+        return self.section.intro if self.items or not self.section.absent else self.section.absent
+
+    @property
+    def shown(self) -> list[Table | Picture]:
+        return [item for item in self.items if item not in self.tucked_away]
+
+    @property
+    def tucked_away(self) -> list[Table | Picture]:
+        return [t for t in self.items if "_confirmation" in t.name and t.name not in IN_SIGHT]
 
 
-def _body(table: Table) -> str:
-    cells = (f"{cell} {getattr(cell, 'detail', '')}" for row in table.rows for cell in row)
-    return " ".join([table.caption, *table.header, *cells])
+def file_of(item: Table | Picture) -> str:
+    return f"tables/{item.name}.md" if isinstance(item, Table) else f"figures/{item.name}.png"
 
 
-def _with_terms(parts: list[Part]) -> Iterator[tuple[Part, dict[str, str]]]:
-    """Each part with the terms that it brings into sight. A fold's others join its caption."""
-    known: dict[str, str] = {}
-    for part in parts:
-        shown = [table for table in part.tables if table not in part.tucked_away]
-        words = [part.section.intro, *(figure.title for figure in part.figures)]
-        words += [f"{t.title} {t.finding} {_body(t) * (t.name in OPEN)}" for t in shown]
-        known |= (new := used_in(" ".join(words), known))
-        tables = []
-        for table in part.tables:
-            own = used_in(f"{table.title} {_body(table)}", known).items()
-            more = "".join(f" {term}: {meaning}." for term, meaning in own)
-            tables.append(replace(table, caption=table.caption + more))
-        yield part._replace(tables=tables), new
-
-
-def write_report(results: Results, parts: list[Part], folder: Path, with_summary: bool) -> None:
+def write_report(top: Top, parts: list[Part], folder: Path) -> None:
     """The figures must already be in `folder`/figures."""
-
-    def picture(name: str) -> str:
-        return base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
-
-    title = f"Misclassification detection: {results.about.profile}"
-    pairs = list(_with_terms(parts))
-    write_text(folder / "report.md", _markdown(results, title, pairs, with_summary))
+    parts = list(_with_terms(top, parts))
+    write_text(folder / "report.md", _markdown(top, parts))
     page = page_template("report/report.html.j2").render(
-        results=results,
-        title=title,
-        opening=opening,
-        summary=SUMMARY if with_summary else None,
-        parts=pairs,
-        unfolded=OPEN,
+        top=top,
+        parts=parts,
         tucked=_TUCKED,
+        file_of=file_of,
         is_best=lambda cell: isinstance(cell, Best),
-        picture=picture,
+        content=lambda picture: base64.b64encode((folder / file_of(picture)).read_bytes()).decode(),
     )
     write_text(folder / "report.html", page + "\n")
 
 
-def _markdown(
-    results: Results, title: str, parts: list[tuple[Part, dict[str, str]]], with_summary: bool
-) -> str:
-    blocks = [f"# {markdown(title)}", opening.setting(results)]
-    blocks.append("\n".join(f"- {markdown(text)}" for text in opening.findings(results)))
-    blocks += [f"![AUROC by method](figures/{SUMMARY.name}.png)"] * with_summary
-    blocks += [f"**{name}:** {markdown(text)}" for name, text in opening.scope(results).items()]
-    blocks.append(" · ".join(f"[{part.section.title}](#{part.anchor})" for part, _ in parts))
-    for part, terms in parts:
-        blocks += [f"## {part.section.title}", markdown(part.section.intro)]
-        blocks.append("\n".join(f"- *{term}*: {meaning}" for term, meaning in terms.items()))
-        blocks += [_table(table) for table in part.tables if table not in part.tucked_away]
-        for name, heading, _, finding, caption in part.figures:
-            body = f"![{heading}](figures/{name}.png)\n\n{caption}\n"
-            blocks.append(_block(f"{name}.png", heading, finding(results), body))
-        if tucked := "\n\n".join(map(_table, part.tucked_away)):
-            blocks.append(_block("", *_TUCKED, tucked + "\n"))
+def _with_terms(top: Top, parts: list[Part]) -> Iterator[Part]:
+    """Each part with the terms that it brings into sight. A fold's others join its caption."""
+    known: dict[str, str] = {}
+    for part in parts:
+        words = [f"{t.title} {t.finding} {_body(t) * top.is_open(t)}" for t in part.shown]
+        known |= (new := used_in(" ".join([part.intro, *words]), known))
+        yield part._replace(items=[_with_own_terms(item, known) for item in part.items], terms=new)
+
+
+def _with_own_terms(item: Table | Picture, known: Mapping[str, str]) -> Table | Picture:
+    if isinstance(item, Picture):
+        return item
+    own = used_in(f"{item.title} {_body(item)}", known).items()
+    return replace(item, caption=item.caption + "".join(f" {term}: {text}." for term, text in own))
+
+
+def _body(item: Table | Picture) -> str:
+    rows = [item.header, *item.rows] if isinstance(item, Table) else []
+    cells = (f"{cell} {getattr(cell, 'detail', '')}" for row in rows for cell in row)
+    return " ".join([item.caption, *cells])
+
+
+def _markdown(top: Top, parts: list[Part]) -> str:
+    blocks = [f"# {markdown(top.title)}", top.introduction]
+    blocks.append("\n".join(f"- {markdown(text)}" for text in top.findings))
+    blocks += [f"![AUROC by method]({file_of(top.summary)})"] if top.summary else []
+    blocks += [f"**{name}:** {markdown(text)}" for name, text in top.scope.items()]
+    blocks.append(" · ".join(f"[{part.section.title}](#{part.anchor})" for part in parts))
+    for part in parts:
+        blocks += [f"## {part.section.title}", markdown(part.intro)]
+        terms = "\n".join(f"- *{term}*: {meaning}" for term, meaning in part.terms.items())
+        first, *others = [_item(top, item) for item in part.shown] or [""]
+        blocks += [terms, first, *others] if top.folds else [first, terms, *others]
+        if tucked := "\n\n".join(_item(top, item) for item in part.tucked_away):
+            blocks.append(_fold(*_TUCKED, tucked + "\n"))
+        if links := [f"[{markdown(item.title)}]({file_of(item)})" for item in part.files]:
+            blocks.append(f"See also: {'; '.join(links)}.")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _table(table: Table) -> str:
-    return _block(table.name, table.title, table.finding, table.markdown(titled=False))
+def _item(top: Top, item: Table | Picture) -> str:
+    if isinstance(item, Table):
+        body = item.markdown(titled=False)
+    else:
+        body = f"![{item.title}]({file_of(item)})\n\n{item.caption}\n"
+    if top.is_open(item):
+        return f"**{markdown(item.title)}.** {markdown(item.finding)}\n\n{body.strip()}"
+    return _fold(item.title, item.finding, body)
 
 
-def _block(name: str, title: str, finding: str, body: str) -> str:
-    if name in OPEN:
-        return f"**{markdown(title)}.** {markdown(finding)}\n\n{body.strip()}"
+def _fold(title: str, finding: str, body: str) -> str:
     title, finding = (html.escape(" ".join(text.split()), quote=False) for text in (title, finding))
     return f"<details><summary><b>{title}.</b> {finding}</summary>\n\n{body}\n</details>"

@@ -5,11 +5,34 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from misd.benchmark.results import Results
+from misd.experiments.published import ALTERED
 from misd.learning.losses import precision_right, precision_wrong, psi
+from misd.metrics.names import METRIC_TITLES
 from misd.report import style
 from misd.report.grid import cell_title, select
 
 LAMBDAS = (0.01, 0.05, 0.1, 0.25)
+
+
+def against_published(results: Results) -> Figure | None:
+    if (numbers := select(results["published"], table="main").dropna(subset="ours")).empty:
+        return None
+    figure, [axes] = style.canvas(1, 2, 4.2, 4)
+    for ax, metric in zip(axes, ("auroc", "fpr90_error"), strict=True):
+        own = select(numbers, metric=metric)
+        values = own[["published", "low", "high"]]
+        ends = values.min(axis=None) - 0.02, values.max(axis=None) + 0.02
+        ax.plot(ends, ends, "--", color=style.GREY, lw=1)
+        for row in own.itertuples():
+            look = style.look(row.our_method)
+            ax.plot([row.published] * 2, [row.low, row.high], color=look["color"], lw=1)
+            fill = "white" if row.test_set == ALTERED else look["color"]
+            ax.plot(row.published, row.ours, mfc=fill, ms=6, **look)
+        title = METRIC_TITLES[metric]
+        ax.set(xlabel=f"Published {title}", ylabel=f"Our {title}", xlim=ends, ylim=ends, aspect=1)
+    for method in dict.fromkeys(numbers["our_method"]):
+        axes[0].plot([], [], ls="", ms=6, label=results.title(method), **style.look(method))
+    return style.one_legend(figure)
 
 
 def sensitivity(results: Results, parameter: str) -> Figure | None:
@@ -32,7 +55,13 @@ def shots(results: Results) -> Figure | None:
     if runs.empty or len(results.about.shots) < 2:
         return None
     figure, panels = style.panels(results, runs)
-    methods = ("zero-shot", "lmn", "second-opinion", *results.methods("added"))
+    methods = (
+        "zero-shot",
+        results.about.lmn,
+        "linear-probe",
+        "second-opinion",
+        *results.methods("added"),
+    )
     for ax, cell in panels:
         for method in dict.fromkeys(methods):
             line = select(cell, method=method)
@@ -47,7 +76,7 @@ def shots(results: Results) -> Figure | None:
                 lw=0,
                 label=short,
             )
-        ax.set(xlabel="Shots a class", ylabel="AUROC")
+        ax.set(xlabel="Shots per class", ylabel="AUROC")
     return style.one_legend(figure)
 
 

@@ -1,4 +1,4 @@
-"""The paper's tables, on the paper's own methods and any that a user has added."""
+"""Tables in the paper's form for any results, on its methods and any that a user has added."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,7 @@ from misd.benchmark.resampling import PAPER_METRICS
 from misd.benchmark.results import Results
 from misd.report.grid import Block, Grid, metric_blocks, select
 from misd.report.table import Table
+from misd.report.wording import counted
 
 TUNED_TITLES = {
     "seen-text-prompt": "Text prompt tuned on seen classes",
@@ -22,14 +23,14 @@ def titled(results: Results, methods: Iterable[str]) -> dict[str, str]:
 
 
 def at_main_shots(results: Results, table: str = "metrics", subset: str = "all") -> pd.DataFrame:
-    runs = select(results.with_quoted(table), shots=results.about.main_shots, subset=subset)
+    runs = select(results[table], shots=results.about.main_shots, subset=subset)
     # `misd benchmark` puts the runs of any protocol in metrics.csv too.
     return select(runs, protocol="standard") if table == "metrics" else runs
 
 
 def auditors(results: Results) -> list[str]:
     """The methods that keep the model's predictions."""
-    own = select(results.with_quoted("leaderboard"), keeps_predictions=False).get("method", [])
+    own = select(results["leaderboard"], keeps_predictions=False).get("method", [])
     return [method for method in results.methods() if method not in set(own)]
 
 
@@ -42,7 +43,7 @@ def answerers(results: Results) -> list[str]:
 def how(results: Results) -> str:
     about = results.about
     return (
-        f"{about.main_shots} shots a class. Mean ± standard deviation over {about.seeds} "
+        f"{about.main_shots} shots per class. Mean ± standard deviation over {about.seeds} "
         f"seed{'s' * (about.seeds > 1)}, with the best in bold."
     )
 
@@ -71,7 +72,7 @@ def ablation(results: Results) -> list[Table]:
 
 
 def open_vocabulary(results: Results) -> list[Table]:
-    ran = set(results.with_quoted("open_vocabulary").get("method", []))
+    ran = set(results["open_vocabulary"].get("method", []))
     beside = ("linear-probe", "second-opinion", "distrust-seen")
     wanted = [m for m in (*results.methods("paper", "added"), *beside) if m in ran]
     methods = titled(results, wanted) | (TUNED_TITLES if results.about.prompt_tuning else {})
@@ -84,21 +85,21 @@ def open_vocabulary(results: Results) -> list[Table]:
         parts = [at_main_shots(results, "open_vocabulary", subset), select(tuned, subset=subset)]
         runs = pd.concat([part for part in parts if len(part)] or parts[:1])
         blocks = [*metric_blocks(runs, PAPER_METRICS), Block("Accuracy", runs, "accuracy", False)]
-        caption = f"Only seen classes give shots. {how(results)} {_budget(results)}"
+        caption = f"Only seen classes give shots. {how(results)} {tuning_budget(results)}"
         tables += Grid(results, name, title, caption, blocks, methods).tables()
     return tables
 
 
-def _budget(results: Results) -> str:
+def tuning_budget(results: Results) -> str:
     budget = results.about.prompt_tuning
     if not budget.get("datasets"):
         return ""
     epochs = f"{budget['epochs']} epochs" if budget["epochs"] else "the paper's epochs"
     seeds = budget["seeds"] or results.about.seeds
-    return (
-        f"Prompts are tuned for {epochs} (the paper: 100 or 150), with {seeds} "
-        f"seed{'s' * (seeds > 1)}, and they change the predictions."
-    )
+    said = f"Prompts are tuned for {epochs} (the paper: 100 or 150), with {counted(seeds, 'seed')}."
+    if images := budget["visual_test_images"]:
+        said += f" A visual prompt is tested on at most {images:,} images."
+    return said
 
 
 def prompt_tuning(results: Results) -> list[Table]:
@@ -112,7 +113,9 @@ def prompt_tuning(results: Results) -> list[Table]:
                 *metric_blocks(runs, PAPER_METRICS),
                 Block("Accuracy", runs, "accuracy", False),
             ]
-            caption = f"Half of the shots tune the prompt and half fit the LMN. {_budget(results)}"
+            caption = (
+                f"Half of the shots tune the prompt and half fit the LMN. {tuning_budget(results)}"
+            )
             cells = list(dict.fromkeys(zip(runs["backbone"], runs["dataset"], strict=True)))
             methods = {"zero-shot": "Plain confidence", "lmn": "LMN"}
             name, title = f"prompt_tuning_{base}", f"On a {base}-prompt-tuned base"
@@ -129,14 +132,16 @@ def backbones(results: Results) -> list[Table]:
 
 
 def shots(results: Results) -> list[Table]:
-    runs = select(results.with_quoted("metrics"), protocol="standard")
-    wanted = ("zero-shot", "lmn", *results.methods("added"), "second-opinion")
+    runs = select(results["metrics"], protocol="standard")
+    wanted = ("zero-shot", results.about.lmn, *results.methods("added"), "second-opinion")
     blocks = [
         Block(f"AUROC, {k} shots", select(runs, shots=k), "auroc") for k in results.about.shots
     ]
     caption = "Mean ± standard deviation over seeds. Within a seed the shots are nested."
     methods, ends = titled(results, wanted), sorted({0, len(blocks) - 1})
-    return Grid(results, "shots", "By shots a class", caption, blocks, methods, focus=ends).tables()
+    return Grid(
+        results, "shots", "By shots per class", caption, blocks, methods, focus=ends
+    ).tables()
 
 
 def unsaid(results: Results) -> list[Table]:
@@ -150,13 +155,13 @@ def unsaid(results: Results) -> list[Table]:
 
 
 def prompts(results: Results) -> list[Table]:
-    if results.with_quoted("templates").empty:
+    if results["templates"].empty:
         return []
     blocks = []
     for metric in ("accuracy", "auroc"):
-        for table, name in (("metrics", "Profile's prompt"), ("templates", "Benchmark templates")):
+        for table, name in (("metrics", "The run's prompt"), ("templates", "Benchmark templates")):
             blocks += metric_blocks(at_main_shots(results, table), [metric], f"{name}: ")
-    methods = titled(results, ("zero-shot", "lmn"))
+    methods = titled(results, dict.fromkeys(results["templates"]["method"]))
     caption = f"{how(results)} The provenance gives each dataset's own prompt."
     return Grid(results, "prompts", "By prompt", caption, blocks, methods, focus=(2, 3)).tables()
 
@@ -180,5 +185,5 @@ def cost(results: Results) -> list[Table]:
         results, [m for m in results.methods("paper", "added") if m in set(counted["method"])]
     )
     blocks = [Block("Parameters", counted, "parameters", False, ",.0f")]
-    caption = f"At {results.about.main_shots} shots a class."
+    caption = f"At {results.about.main_shots} shots per class."
     return Grid(results, "parameters", "Parameters", caption, blocks, methods).tables()

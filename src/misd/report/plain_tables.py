@@ -32,11 +32,9 @@ def provenance(results: Results) -> list[Table]:
         size = f"{cell.classes} classes, {images}"
         facts = {"size": size, **cell.provenance}
         rows += [[f"{cell.dataset} ({cell.backbone})", k, str(v)] for k, v in facts.items()]
-    stages = {f"{stage} stage": f"version {number}" for stage, number in about.versions.items()}
-    code = {"digest": about.all_code, **stages, **about.libraries}
-    rows += [["code", name, value] for name, value in code.items() if value]
+    rows += [["libraries", name, version] for name, version in about.libraries.items()]
     header = ["Of", "What", "Value"]
-    caption = "Where each cell came from, and the code and libraries behind the results."
+    caption = "Where each cell came from, and the libraries behind the results."
     sizes = [cell.test_images for cell in about.cells]
     finding = f"{counted(len(sizes), 'cell')}, of at least {counted(min(sizes), 'test image')}."
     data = pd.DataFrame(rows, columns=header)

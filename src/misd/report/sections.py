@@ -1,4 +1,4 @@
-"""The one list of what the report shows: its sections, each with its tables and figures."""
+"""The parts of a report, and the sections of that on a benchmark or the leaderboard."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ from misd.report import verdict_tables as verdicts
 from misd.report.plain_tables import further, provenance
 from misd.report.table import Table
 
-PAPER = "Revisiting Confidence Calibration for Misclassification Detection in VLMs (ICLR 2026)"
+PAPER = "“Revisiting Confidence Calibration for Misclassification Detection in VLMs” (ICLR 2026)"
 
 
 class Drawing(NamedTuple):
@@ -29,11 +29,19 @@ class Drawing(NamedTuple):
     caption: str = "Bands are one standard deviation over seeds."
 
 
+Item = Drawing | Callable[[Results], list[Table]]
+
+
 class Section(NamedTuple):
     title: str
-    tables: Sequence[Callable[[Results], list[Table]]]
+    shown: Sequence[Item]
     intro: str = ""
-    figures: Sequence[Drawing] = ()
+    files: Sequence[Item] = ()
+    """Written too, but the report only links to them."""
+    every_backbone: bool = False
+    """The paper's other sections are about the first backbone."""
+    absent: str = ""
+    """In the place of the intro, if there is nothing to show."""
 
 
 def _sweep(parameter: str, symbol: str) -> Drawing:
@@ -45,21 +53,72 @@ def _sweep(parameter: str, symbol: str) -> Drawing:
     )
 
 
-OPEN = (
-    "claims",
-    "main",
-    "leaderboard",
-    "leaderboard_answering",
-    "leads",
-    "leads_messy",
-    "shots.png",
-)
+OPEN = [
+    f"{name}.md"
+    for name in ("claims", "main", "leaderboard", "leaderboard_answering", "leads", "leads_messy")
+] + ["shots.png"]
 """All other tables and figures start folded, with their finding in sight."""
 IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation", "leads_messy_confirmation")
 """The other tables of the confirmation sets share one fold a section."""
 SUMMARY = Drawing("summary", "Auditing", operating_figures.summary, see.leaderboard, "")
+SHOTS = Drawing("shots", "AUROC by shots per class", paper_figures.shots, see.shots)
+BETA, LAMBDA = _sweep("beta", "β"), _sweep("lambda", "λ")
+TAU = Drawing(
+    "tau", "A plot of τ", paper_figures.tau, see.tau, "With one standard deviation over seeds."
+)
+PSI = Drawing(
+    "psi",
+    "The paper's target curve",
+    paper_figures.theory,
+    see.theory,
+    "Prec⁺ is the share of right predictions above a confidence r, and Prec⁻ that of wrong ones "
+    "below it, for evenly spread confidences. No data enter this figure.",
+)
+AUROC_AGAINST_ECE = Drawing(
+    "auroc_against_ece",
+    "AUROC beside ECE",
+    operating_figures.auroc_against_ece,
+    operating.ece_finding,
+    "Recalibration moves the second alone.",
+)
+RELIABILITY = Drawing(
+    "reliability",
+    "Accuracy against confidence",
+    operating_figures.reliability,
+    see.reliability,
+    "In 10 equal-width bins for seed 0, with 95% Wilson intervals. The number under a bin counts "
+    "its images.",
+)
+PER_CLASS = Drawing(
+    "per_class",
+    "Accuracy against confidence, by class",
+    operating_figures.per_class,
+    operating.worst_class,
+    "One point for each predicted class, sized by its number of images.",
+)
+LABEL_SMOOTHING = Drawing(
+    "label_smoothing",
+    "Label smoothing across ε",
+    operating_figures.label_smoothing,
+    see.label_smoothing,
+)
+RISK_COVERAGE = Drawing(
+    "risk_coverage", "Errors against coverage", operating_figures.risk_coverage, see.risk_coverage
+)
+_LEADERBOARD = Drawing(
+    "leaderboard",
+    "Auditing",
+    operating_figures.leaderboard,
+    see.leaderboard,
+    "With paired intervals.",
+)
+# The pipeline's results of version 1 get this report too, so it has a place for all their files.
 SECTIONS = (
-    Section("Verdicts", [verdicts.claims, verdicts.published], f"On the claims of {PAPER}."),
+    Section(
+        "Verdicts",
+        [verdicts.claims, verdicts.evidence, verdicts.published],
+        f"On the claims of {PAPER}.",
+    ),
     Section("Main table and ablation", [paper.main, paper.ablation, paper.unsaid, paper.prompts]),
     Section(
         "Open vocabulary",
@@ -67,30 +126,9 @@ SECTIONS = (
         "Among unseen classes alone, every prediction of a seen class is wrong, so a control that "
         "never looks at the shots can win. Judge methods on seen and unseen classes together.",
     ),
-    Section("Prompt-tuned bases and backbones", [paper.prompt_tuning, paper.backbones]),
+    Section("Backbones", [paper.backbones, paper.prompt_tuning]),
     Section(
-        "Shots and settings",
-        [paper.shots, paper.tau, paper.cost],
-        figures=[
-            Drawing("shots", "AUROC by shots a class", paper_figures.shots, see.shots),
-            _sweep("beta", "β"),
-            _sweep("lambda", "λ"),
-            Drawing(
-                "tau",
-                "The LMN's factor τ",
-                paper_figures.tau,
-                see.tau,
-                "With one standard deviation over seeds.",
-            ),
-            Drawing(
-                "psi",
-                "The paper's target curve",
-                paper_figures.theory,
-                see.theory,
-                "Prec⁺ is the share of right predictions above a confidence r, and Prec⁻ that of "
-                "wrong ones below it, for evenly spread confidences. No data enter this figure.",
-            ),
-        ],
+        "Shots and settings", [paper.shots, paper.tau, paper.cost, SHOTS, BETA, LAMBDA, TAU, PSI]
     ),
     Section(
         "Leaderboard",
@@ -103,19 +141,11 @@ SECTIONS = (
             answering.accuracy,
             leaderboard.other_protocols,
             leaderboard.under_shift,
+            _LEADERBOARD,
         ],
         "There are two tasks. Auditing keeps the model's own answers and ranks its mistakes low. "
         "Answering gives the best answers that it can, with a threshold. They have different "
         "mistakes, so a method is ranked only within its task.",
-        [
-            Drawing(
-                "leaderboard",
-                "Auditing",
-                operating_figures.leaderboard,
-                see.leaderboard,
-                "With paired intervals.",
-            )
-        ],
     ),
     Section(
         "Messy data",
@@ -125,52 +155,24 @@ SECTIONS = (
     ),
     Section(
         "Calibration",
-        [operating.calibration, operating.per_class, operating.label_smoothing],
-        "Each test set is split once. One half fits the recalibration, and the other is reported.",
         [
-            Drawing(
-                "auroc_against_ece",
-                "AUROC beside ECE",
-                operating_figures.auroc_against_ece,
-                operating.ece_finding,
-                "Recalibration moves the second alone.",
-            ),
-            Drawing(
-                "reliability",
-                "Accuracy against confidence",
-                operating_figures.reliability,
-                see.reliability,
-                "In 10 equal-width bins for seed 0, with 95% Wilson intervals. The number under a "
-                "bin counts its images.",
-            ),
-            Drawing(
-                "per_class",
-                "The same by class",
-                operating_figures.per_class,
-                operating.worst_class,
-                "One point for each predicted class, sized by its number of images.",
-            ),
-            Drawing(
-                "label_smoothing",
-                "Label smoothing across ε",
-                operating_figures.label_smoothing,
-                see.label_smoothing,
-            ),
+            operating.calibration,
+            operating.per_class,
+            operating.label_smoothing,
+            operating.smoothing_statements,
+            AUROC_AGAINST_ECE,
+            RELIABILITY,
+            PER_CLASS,
+            LABEL_SMOOTHING,
         ],
+        "Each test set is split once. One half fits the recalibration, and the other is reported.",
     ),
     Section(
         "Thresholds",
-        [operating.thresholds, operating.midpoint],
+        [operating.thresholds, operating.midpoint, RISK_COVERAGE],
         "A guaranteed threshold keeps to its error rate, but for a chance of δ.",
-        [
-            Drawing(
-                "risk_coverage",
-                "Errors against coverage",
-                operating_figures.risk_coverage,
-                see.risk_coverage,
-            )
-        ],
     ),
     Section("Further analyses", [further]),
-    Section("Provenance", [provenance], "Fit times vary, and are in tables/timings.md."),
+    # Timings are only linked, so that the report is the same on every run.
+    Section("Provenance", [provenance], files=[leaderboard.timings]),
 )

@@ -23,6 +23,7 @@ _METHODS = {
     "temperature": (SKY, "v"),
     "fpc-only": (ORANGE, "^"),
     "lmn": (VERMILION, "s"),
+    "lmn-as-released": (VERMILION, "s"),
     "second-opinion": (BLUE, "D"),
     "label-free": (GREEN, "P"),
     "vilu": (PURPLE, "X"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +18,9 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "*": "{*}",
-    "§": r"\S{}",
+    "–": "--",
+    "“": "``",
+    "”": "''",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
 }
@@ -26,7 +28,6 @@ _LATEX_MATH = {"±": "pm", "↑": "uparrow", "↓": "downarrow", "λ": "lambda",
 _LATEX_MATH |= {"ε": "varepsilon", "δ": "delta", "Ψ": "Psi", "×": "times"}
 _LATEX |= {symbol: f"$\\{name}$" for symbol, name in _LATEX_MATH.items()}
 _WRAP_FROM = 34
-QUOTED = "§"
 
 
 class Best(str):
@@ -34,7 +35,7 @@ class Best(str):
 
 
 class Detailed(str):
-    """A cell with a second, smaller line."""
+    """A cell with a second, smaller line, unless that is empty."""
 
     detail: str
 
@@ -51,6 +52,7 @@ class Table:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    """A row of one cell is a heading over the rows below it."""
     data: pd.DataFrame
     """The numbers behind the cells, for the CSV file."""
     notes: Sequence[str] = field(default_factory=list)
@@ -62,11 +64,18 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold numbers, and so align to the right."""
-        number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡§])")
-        return [any(number.match(row[i]) for row in self.rows) for i in range(len(self.header))]
+        number = re.compile(r"[+-]?[\d.,]+%?($| ?[±\[(†‡])")
+        return [any(map(number.match, column)) for column in self.columns]
+
+    @property
+    def columns(self) -> list[list[str]]:
+        full = [row for row in self.rows if len(row) == len(self.header)]
+        return [[row[index] for row in full] for index in range(len(self.header))]
 
     def markdown(self, titled: bool = True) -> str:
         def line(cells: Sequence[str]) -> str:
+            if missing := len(self.header) - len(cells):
+                cells = [Best(cells[0]), *[""] * missing]
             return f"| {' | '.join(_set(c, markdown, '**%s**', '<br>') for c in cells)} |"
 
         rule = "|" + "".join("--:|" if numeric else ":--|" for numeric in self.numeric)
@@ -77,9 +86,11 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
+            if len(cells) < (width := len(self.header)):
+                return rf"\multicolumn{{{width}}}{{l}}{{\emph{{{latex(cells[0])}}}}} \\"
             return " & ".join(_set(c, latex, r"\textbf{%s}", "; ") for c in cells) + r" \\"
 
-        longest = [max(len(row[i]) for row in self.rows) for i in range(len(self.header))]
+        longest = [max(map(len, column)) for column in self.columns]
         columns = "".join(
             "p{6cm}" if length > _WRAP_FROM else "r" if numeric else "l"
             for length, numeric in zip(longest, self.numeric, strict=True)
@@ -113,9 +124,19 @@ class Table:
         write_csv(folder / f"{self.name}.csv", self.data)
 
 
+def stacked(tables: Sequence[Table]) -> Table:
+    """Tables of the same columns as one, which has the first one's name."""
+    return replace(
+        tables[0],
+        rows=[row for table in tables for row in table.rows],
+        data=pd.concat([table.data for table in tables], ignore_index=True),
+        notes=[*dict.fromkeys(note for table in tables for note in table.notes)],
+    )
+
+
 def _set(cell: str, escape: Callable[[str], str], bold: str, line_break: str) -> str:
     text = bold % escape(cell) if isinstance(cell, Best) else escape(cell)
-    return text + line_break + escape(cell.detail) if isinstance(cell, Detailed) else text
+    return text + line_break + escape(detail) if (detail := getattr(cell, "detail", "")) else text
 
 
 def markdown(text: str) -> str:
@@ -130,21 +151,10 @@ def latex(text: str) -> str:
     )
 
 
-def quoted_note(source: str) -> str:
-    return f"{QUOTED} Not from this run: quoted from the committed results of the {source} profile."
-
-
-def source_of(rows: pd.DataFrame) -> str:
-    """The profile that any of these rows is quoted from, or nothing."""
-    return next((name for name in rows.get("quoted_from", []) if isinstance(name, str)), "")
-
-
-def quoted_mark(rows: pd.DataFrame) -> str:
-    return f" {QUOTED}" if source_of(rows) else ""
-
-
 def quoted_notes(rows: pd.DataFrame) -> list[str]:
-    return [quoted_note(source)] if (source := source_of(rows)) else []
+    """Results of version 1 could quote rows from another run's."""
+    sources = dict.fromkeys(name for name in rows.get("quoted_from", []) if isinstance(name, str))
+    return [f"Some of these numbers are quoted from the results named {name}." for name in sources]
 
 
 def number(value: float, form: str = ".3f") -> str:

@@ -1,204 +1,143 @@
 """The claims, and the published numbers, each with its verdict."""
 
-from math import inf
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from misd.benchmark.results import Results
-from misd.experiments.published import NOT_THE_PAPERS
-from misd.experiments.verdicts import GRADES
+from misd.experiments.published import PAPERS_TABLES
 from misd.metrics.names import METRIC_TITLES
-from misd.report.grid import select
-from misd.report.table import (
-    QUOTED,
-    Best,
-    Detailed,
-    Table,
-    number,
-    quoted_mark,
-    quoted_notes,
-    source_of,
-    with_interval,
-)
-from misd.report.wording import across_datasets, listed
+from misd.report.table import Best, Detailed, Table, number, with_interval
+from misd.report.wording import across_datasets, counted, listed
 
-_FORMS = {"%": "+.1f", "count": ",.0f"}
+CUB_CONFLICT = "‡ The paper contradicts itself: its main table gives other values for CUB."
+_FORMS = {"%": "+.1f", "share": ".0f", "count": ",.0f"}
 _VERDICTS = ("holds", "holds where run", "partly holds", "inconclusive", "fails", "not run")
-_TEXTS = ["unit", "datasets", "grade", "check_grade", "departure", "without", "hangs_on"]
-_TEXTS += [f"closest_{key}" for key in ("verdict", "grade", "outcome", "check_grade", "hangs_on")]
-_GRADED = [*_TEXTS, "across_low", "across_high", "closest_value", "closest_low", "closest_high"]
+_TEXTS = ["unit", "datasets", "backbones", "departure", "without", "hangs_on"]
+
+
+def _checks(results: Results) -> pd.DataFrame:
+    """Results of version 1 may lack some columns."""
+    checks = results["claims"]
+    checks = checks.reindex(columns=checks.columns.union(_TEXTS, sort=False))
+    return checks.astype(dict.fromkeys(_TEXTS, object)).fillna(dict.fromkeys(_TEXTS, ""))
 
 
 def claims(results: Results) -> list[Table]:
-    if (checks := results["claims"]).empty:
+    if (checks := _checks(results)).empty:
         return []
-    checks = checks.reindex(columns=checks.columns.union(_GRADED, sort=False))  # earlier results
-    checks = checks.astype(dict.fromkeys(_TEXTS, object)).fillna(dict.fromkeys(_TEXTS, ""))
-    return [_verdicts(checks), _evidence_table(checks, results.about.resamples)]
-
-
-def graded(verdict: str, grade: str) -> str:
-    return f"{verdict} ({grade})" if grade else verdict
-
-
-def tally(checks: pd.DataFrame, prefix: str = "") -> str:
-    """Each verdict's number of claims, then the grades of evidence behind them."""
-    each = checks.drop_duplicates("claim")
-    counts = each[f"{prefix}verdict"].value_counts()
-    said = listed(f"“{name}” for {counts[name]}" for name in _VERDICTS if name in counts)
-    grades = [grade for grade in GRADES if grade in set(each.get(f"{prefix}grade", []))]
-    return said + f" (evidence: {listed(grades)})" * bool(grades)
-
-
-def _verdicts(checks: pd.DataFrame) -> Table:
-    rows, quoted = [], []
-    for _, claim in checks.groupby("claim"):
-        first, mark = claim.iloc[0], quoted_mark(claim)
-        departures = claim.loc[claim["outcome"] != "not run", "departure"]
-        caveats = [text for text in dict.fromkeys(departures) if text]
-        for place, key in (("first", "closest_hangs_on"), ("second", "hangs_on")):
-            if names := first[key].split():
-                caveats.append(f"the {place} changes without {' or '.join(names)}")
-        closest = graded(first["closest_verdict"], first["closest_grade"])
-        verdicts = [closest + mark, graded(first["verdict"], first["grade"]) + mark]
-        rows.append([str(first["claim"]), first["statement"], *verdicts, "; ".join(caveats)])
-        quoted.append(source_of(claim))
-    header = ["Claim", "The paper says", "On the paper's backbone", "On all cells", "Bear in mind"]
+    data = pd.DataFrame(_claim(own.to_dict("records")) for _, own in checks.groupby("claim"))
+    rows = [
+        [f"{row.claim}. {row.statement}", Best(row.verdict), Detailed(row.evidence, row.caveat)]
+        for row in data.itertuples()
+    ]
     caption = (
-        "A check holds if its whole paired interval is on the claimed side, and fails if it is "
-        "wholly on the other. A claim holds if all its checks do, and partly holds if some do. It "
-        "holds where run if the others could not run. In brackets is the grade of its weakest "
-        "evidence."
+        "Each claim is a few checks of its direction, each a mean over datasets. A check holds if "
+        "its whole 95% interval is on the claimed side, and fails if it is wholly on the other. A "
+        "claim holds if all its checks do. Percentages with a sign are relative changes."
     )
-    notes = quoted_notes(checks)
-    columns = ["claim", "statement", "verdict", "grade", "closest_verdict", "closest_grade"]
-    data = checks.drop_duplicates("claim")[[*columns, "hangs_on", "closest_hangs_on"]].assign(
-        quoted_from=quoted
-    )
-    finding = f"On all cells, the verdict is {tally(checks)}."
-    return Table("claims", "Verdicts", caption, header, rows, data, notes, finding)
+    header, counts = ["The paper says", "Verdict", "Evidence"], data["verdict"].value_counts()
+    each = listed(f"“{name}” for {counts[name]}" for name in _VERDICTS if name in counts)
+    finding = f"Of the paper's {len(data)} claims, the verdict is {each}."
+    return [Table("claims", "Verdicts", caption, header, rows, data, [], finding)]
 
 
-def _evidence_table(checks: pd.DataFrame, resamples: int) -> Table:
+def _claim(checks: list[dict[str, Any]]) -> dict[str, Any]:
+    first, ran = checks[0], [check for check in checks if check["outcome"] != "not run"]
+    caveats = [*dict.fromkeys(check["departure"] for check in ran)]
+    if deciding := first["hangs_on"].split():
+        caveats.append(f"the verdict changes without {' or '.join(deciding)}")
+    sources = [name for check in checks if isinstance(name := check.get("quoted_from"), str)]
+    return {key: first[key] for key in ("claim", "statement", "verdict")} | {
+        "evidence": "; ".join(map(_in_brief, checks)) if ran else first["reason"],
+        "caveat": "; ".join(filter(None, caveats)),
+        **({"quoted_from": sources[0]} if sources else {}),
+    }
+
+
+def _in_brief(check: dict[str, Any]) -> str:
+    if check["outcome"] == "not run":
+        return f"{check['check']} not run"
+    form, sign = _FORMS.get(check["unit"], "+.3f"), "%" * (check["unit"] in ("%", "share"))
+    remarks = [f"paper: {check['published']:{form}}{sign}"] if pd.notna(check["published"]) else []
+    remarks += [check["outcome"]] * (check["outcome"] != "holds")
+    said = f"{check['check']} {check['value']:{form}}{sign}"
+    return f"{said} ({', '.join(remarks)})" if remarks else said
+
+
+def evidence(results: Results) -> list[Table]:
+    if (checks := _checks(results)).empty:
+        return []
     caption = (
-        f"Means over the datasets named, with paired intervals from {resamples:,} resamples. The "
-        "published sizes are those of the paper's own grid, so only directions are tested."
+        f"Means over the datasets named, with intervals from {results.about.resamples:,} resamples."
     )
-    header = ["Claim", "Check", "Ours", "Must be", "Published", "Outcome"]
-    header += ["On the paper's backbone", "Outcome without", "Datasets"]
-    rows = [_evidence(check) for check in checks.to_dict("records")]
-    if notes := quoted_notes(checks):
-        caption += " Beside a quoted check stands its value on this run's datasets alone."
-        header.insert(3, "This run alone")
-        for row, check in zip(rows, checks.to_dict("records"), strict=True):
-            row.insert(3, _with_interval(check, "own_"))
-    held = checks[(checks["outcome"] == "holds") & checks["across_low"].notna()]
-    bounds = held[["above", "below"]].astype(float).fillna({"above": -inf, "below": inf})
-    general = (held["across_low"] > bounds["above"]) & (held["across_high"] < bounds["below"])
-    finding = (
-        f"Of {len(checks)} checks, {len(held)} hold as a mean over several datasets. For "
-        f"{general.sum()} of those, the interval across datasets is on the claimed side too."
-    )
-    if checks["across_low"].isna().all():
-        finding = f"Of {len(checks)} checks, {(checks['outcome'] == 'holds').sum()} hold."
-    return Table("claims_evidence", "The evidence", caption, header, rows, checks, notes, finding)
-
-
-def _mark(row: dict[str, Any]) -> str:
-    return f" {QUOTED}" * isinstance(row.get("quoted_from"), str)
-
-
-def _with_interval(check: dict[str, Any], prefix: str = "") -> str:
-    value, low, high = (check[prefix + key] for key in ("value", "low", "high"))
-    return with_interval(value, low, high, _FORMS.get(check["unit"], "+.4f"))
+    header = ["Check", "Ours", "Must be", "Published", "Outcome", "Outcome without", "Datasets"]
+    rows = []
+    for (claim, statement), own in checks.groupby(["claim", "statement"]):
+        rows += [[f"{claim}. {statement}"], *map(_evidence, own.to_dict("records"))]
+    finding = f"Of {len(checks)} checks, {(checks['outcome'] == 'holds').sum()} hold."
+    return [Table("claims_evidence", "Every check", caption, header, rows, checks, [], finding)]
 
 
 def _evidence(check: dict[str, Any]) -> list[str]:
-    form, unit = _FORMS.get(check["unit"], "+.4f"), " (%)" * (check["unit"] == "%")
+    form = _FORMS.get(check["unit"], "+.4f")
     bounds = [f"{side} {check[side]:,g}" for side in ("above", "below") if pd.notna(check[side])]
-    ours, across = _with_interval(check) + _mark(check), across_datasets(check, form=form)
-    closest = graded(check["closest_outcome"], check["closest_check_grade"])
-    near = [_with_interval(check, "closest_"), across_datasets(check, "closest_", form)]
+    ours = with_interval(check["value"], check["low"], check["high"], form)
     return [
-        str(check["claim"]),
-        check["check"] + unit,
-        Detailed(ours, across) if across else ours,
+        check["check"] + " (%)" * (check["unit"] in ("%", "share")),
+        Detailed(ours, across_datasets(check, form=form)),
         ", ".join(bounds),
         number(check["published"], form),
-        graded(check["outcome"], check["check_grade"]) + _mark(check),
-        Detailed(closest, "; ".join(filter(None, near))),
+        check["outcome"],
         check["without"],
-        check["reason"] or ", ".join(check["datasets"].split()),
+        check["reason"] or Detailed(", ".join(check["datasets"].split()), check["backbones"]),
     ]
 
 
 def published(results: Results) -> list[Table]:
-    numbers = results["published"]
-    if numbers.empty:
+    if (numbers := results["published"]).empty:
         return []
-    numbers = numbers.fillna({"note": "", "our_dataset": ""})
-    conflict = (
-        "‡ The paper contradicts itself: its ablation gives CUB's FPR90-Error as 0.758 for "
-        "zero-shot and 0.438 for the LMN, and its main table as 0.554 and 0.532."
-    )
-    ran = numbers["verdict"] != "not run"
     caption = (
         "Reproduced means the published setting, and the published number inside our 95% interval. "
-        "Near setting means the same backbone with another split or prompt, where agreement is "
+        "Near setting means the same backbone with another test set or prompt, where agreement is "
         "only a hint. Another backbone is never compared."
     )
-    header = ["Source", "Backbone", "Dataset", "Method", "Metric", "Published"]
-    compared = [
-        [
-            *_number(row),
-            with_interval(row["ours"], row["low"], row["high"]) + _mark(row),
-            number(row["difference"], "+.3f"),
-            "yes" if row["inside_interval"] else "no",
-            Best(row["verdict"] + _mark(row)),
-            f"{row['our_dataset']}: {row['reason']}" if row["reason"] else "",
+    own = numbers[numbers["table"].isin(PAPERS_TABLES)]
+    counts = own["verdict"].value_counts()
+    words = {"reproduced": "reproduced", "differs": "outside our interval in the same setting"}
+    words |= {"near setting": "run in a near setting", "not run": "not run"}
+    said = listed(
+        f"{counts[verdict]} {text}" for verdict, text in words.items() if verdict in counts
+    )
+    finding = f"Of the paper's {counted(len(own), 'number')}: {said}."
+    [table] = published_rows(results, numbers, "published", "Every published number")
+    return [replace(table, caption=caption, finding=finding)]
+
+
+def published_rows(results: Results, numbers: pd.DataFrame, name: str, title: str) -> list[Table]:
+    if numbers.empty:
+        return []
+    numbers, rows = numbers.fillna({"note": "", "our_dataset": ""}), []
+    for (source, backbone), own in numbers.groupby(["table", "backbone"], sort=False):
+        heading = f"The paper's {source} table" if source in PAPERS_TABLES else source
+        rows += [
+            [f"{heading}, {backbone}"],
+            *(_beside(results, row) for row in own.to_dict("records")),
         ]
-        for row in numbers[ran].to_dict("records")
+    header = ["Dataset", "Method", "Metric", "Published", "Ours", "Difference", "Verdict"]
+    notes = [CUB_CONFLICT] * bool(numbers["note"].str.contains("conflicts").any())
+    return [Table(name, title, "", header, rows, numbers, notes)]
+
+
+def _beside(results: Results, row: dict[str, Any]) -> list[str]:
+    method = row["our_method"] if isinstance(row.get("our_method"), str) else row["method"]
+    return [
+        row["our_dataset"] or row["dataset"],
+        results.title(method),
+        METRIC_TITLES[row["metric"]],
+        f"{row['published']:.3f}" + "‡" * ("conflicts" in row["note"]),
+        with_interval(row["ours"], row["low"], row["high"]),
+        number(row["difference"], "+.3f"),
+        Detailed(row["verdict"], row["reason"]),
     ]
-    absent = [[*_number(r), "not run", r["reason"]] for r in numbers[~ran].to_dict("records")]
-    more = ["Ours", "Difference", "In interval", "Verdict", "Why"]
-    tables = [
-        Table(
-            "published",
-            "Against the published numbers",
-            caption,
-            header + more,
-            compared,
-            numbers,
-            [conflict, *quoted_notes(numbers)],
-            published_count(numbers),
-        ),
-        Table(
-            "published_not_run",
-            "Published numbers with no counterpart here",
-            "The paper profile runs them all.",
-            [*header, "Ours", "Why"],
-            absent,
-            numbers[~ran],
-            [conflict],
-            f"{(~ran).sum()} of the {len(numbers)} were not run.",
-        ),
-    ]
-    return [table for table in tables if table.rows]
-
-
-def published_count(numbers: pd.DataFrame) -> str:
-    counts, reproduced = numbers["verdict"].value_counts(), select(numbers, verdict="reproduced")
-    words = {"not run": "not run", "near setting": "run in a near setting"}
-    words |= {"differs": "not reproduced in the published setting"}
-    said = [f"{counts[verdict]} {text}" for verdict, text in words.items() if verdict in counts]
-    said.append(f"{len(reproduced)} reproduced")
-    own = (reproduced["table"] != NOT_THE_PAPERS).sum()
-    source = f" Of the reproduced, {own or 'none'} {'is' if own < 2 else 'are'} from the paper."
-    return f"Of {len(numbers)} published numbers: {listed(said)}." + source * bool(len(reproduced))
-
-
-def _number(row: dict[str, Any]) -> list[str]:
-    flag = "‡" if "conflicts" in row["note"] else ""
-    names = [row[key] for key in ("table", "backbone", "dataset", "method")]
-    return [*names, METRIC_TITLES[row["metric"]], f"{row['published']:.3f}{flag}"]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from misd.experiments.versus import Versus
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import Best, Table, number, quoted_note, with_interval
+from misd.report.table import Best, Table, number, quoted_notes, with_interval
 
 TIE = "†"
 
@@ -22,8 +22,7 @@ def versus_table(found: Versus, titles: tuple[str, str]) -> Table:
         rows.append([name, *(["", "", "left out"] if cell["left_out"] else _cells(cell, is_lower))])
         notes += [f"{name} is left out ({cell['left_out']})."] * bool(cell["left_out"])
     rows.append(["Mean", *_cells(overall, is_lower)])
-    if found.quoted_from:
-        notes.append(quoted_note(found.quoted_from).replace("§ Not", "Some numbers are not"))
+    notes += quoted_notes(pd.DataFrame({"quoted_from": [found.quoted_from or None]}))
     title = f"{METRIC_TITLES[question.metric]} {'↓' if is_lower else '↑'} at {question.shots} shots"
     title += f", {question.protocol}" * (question.protocol != "standard")
     title += f", {question.subset} classes" * (question.subset != "all")

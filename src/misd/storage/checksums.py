@@ -46,15 +46,6 @@ def file_digest(file: Path, cache: bool = True) -> str:
     return digest
 
 
-def content_digest(path: Path) -> str:
-    """Of a file, or of the names and contents of a folder's files."""
-    if path.is_file():
-        return file_digest(path) if path.stat().st_size > _WORTH_REMEMBERING else sha256_of(path)
-    files = sorted(f for f in path.rglob("*") if f.is_file() and f.suffix != ".partial")
-    listing = [(file.relative_to(path).as_posix(), content_digest(file)) for file in files]
-    return hashlib.sha256(ascii(listing).encode()).hexdigest()
-
-
 def verify_downloads(files: Iterable[Path], cache: bool = True) -> None:
     """The hub's cache links each file to a blob that is named for its checksum."""
     damaged = [file for file in files if file.is_symlink() and not _is_intact(file, cache)]

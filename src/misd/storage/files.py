@@ -100,11 +100,7 @@ def undo_inert(text: str) -> str:
     return text[1:] if text.startswith("'") and text.startswith(_FORMULA_STARTS, 1) else text
 
 
-def csv_text(table: "pd.DataFrame") -> str:
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     text = table.select_dtypes(exclude=["number", "bool"]).columns
     safe = table.assign(**{column: table[column].map(inert) for column in text})
-    return str(safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
-
-
-def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
-    write_text(path, csv_text(table))
+    write_text(path, safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))

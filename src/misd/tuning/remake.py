@@ -16,11 +16,10 @@ from misd.benchmark.protocols import draw_ranks
 from misd.datasets import shipped
 from misd.datasets.catalog import catalog
 from misd.datasets.download import download
-from misd.embeddings import Embeddings
+from misd.embeddings import TEST_VIEW, TRAIN_VIEW, Embeddings
 from misd.errors import MisdError
 from misd.inputs.image_set import ImageSet
 from misd.runtime.hardware import Precision
-from misd.storage.versions import VERSIONS
 from misd.tuning.budget import Budget
 from misd.tuning.tune import Tuner
 
@@ -39,17 +38,21 @@ def remake(
     """`sample` is a number of images from each split, and leaves out the tuned bases."""
     old = Embeddings.load(shipped.cell_file(cell))
     whole = download(old.dataset, "git").with_pool(catalog()[old.dataset].pool)
+    if part := old.provenance.get("sample"):
+        whole = whole.with_pool_per_class(part["pool_per_class"])
+        whole = whole.with_test_images(part["test_images"])
     if not np.array_equal(whole.train.labels, old.train_labels):
         raise MisdError(f"the pool of {old.dataset} is not the one that {cell} was made from")
     train, test = (_drawn(len(split), sample) for split in (whole.train, whole.test))
     images = replace(whole, train=whole.train.take(train), test=whole.test.take(test))
     embedder, second = Embedder(old.backbone, None, precision), old.provenance.get("second_encoder")
     second = Embedder(second, None, precision) if second else None
-    new = embed(images, embedder, [old.provenance["prompt"]], second)
+    new = embed(images, embedder, [old.provenance["prompt"]], second, list(old.views))
     yield _distance(shipped.cell_file(cell), old, new, {"train": train, "test": test})
     if sample:
         return
-    new = replace(new, provenance=new.provenance | made_by(images, second))
+    facts = made_by(images, second) | ({"sample": part} if part else {})
+    new = replace(new, provenance=new.provenance | facts)
     bases = {
         path: shipped.load_tuned(path, old)
         for path in sorted(shipped.folder().glob(f"tuned/{cell}-*.npz"))
@@ -74,7 +77,6 @@ def made_by(images: ImageSet, second: Embedder | None) -> dict[str, Any]:
     facts = {
         "images_sha256": images.digest(),
         "code": f"misd {version('misd-bench')} {commit}".strip(),
-        "versions": VERSIONS,
     }
     if second:
         facts["second_weights"] = f"{second.weights.spec.repo}@{second.weights.spec.revision}"
@@ -86,10 +88,11 @@ def _drawn(count: int, sample: int | None) -> Ints:
 
 
 def _distance(path: Path, old: Embeddings, new: Embeddings, rows: dict[str, Ints]) -> Distance:
+    remade = new.arrays()
     pairs: list[tuple[Floats, Floats]] = [
-        (vectors[rows.get(name.split("_")[0], slice(None))], getattr(new, name))
+        (vectors[rows.get(name.split("_")[0], slice(None))], remade[name])
         for name, vectors in old.arrays().items()
-        if name.endswith("features")
+        if name.endswith("features") or name.startswith((TRAIN_VIEW, TEST_VIEW))
     ]
     cosines = np.concatenate([(unit(a) * unit(b)).sum(1) for a, b in pairs])
     change = max(

@@ -275,7 +275,7 @@ class _Stack:
                 if not all(map(isfinite, history[-1])):
                     raise MisdError(
                         f"{self.title} overflowed with {self.embedder.backbone} in "
-                        f"{self.embedder.precision}; set the profile's precision to fp32"
+                        f"{self.embedder.precision}; set precision to fp32"
                     )
         return [list(own) for own in zip(*history, strict=True)]
 

@@ -1,0 +1,102 @@
+"""The one runner of the pipeline and of `misd benchmark`: every seed of every dataset is a job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from misd.arrays import Ints
+from misd.benchmark.fitting import Entrant, announce, fit_seed
+from misd.benchmark.kept_runs import KeptRuns
+from misd.benchmark.runs import Run
+from misd.classifier import Images
+from misd.embeddings import Embeddings
+from misd.runtime.messages import say
+from misd.runtime.parallel import run_all
+from misd.runtime.progress import progress
+
+Schedule = Sequence[tuple[str, int]]
+"""The protocol and the shots of each run of one seed."""
+Job = Callable[[], list[Run]]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    """In the results. A fit is told the one that the embeddings have."""
+    data: Embeddings
+    ranks: Ints
+    """From `draw_ranks`: one row per seed."""
+    foreign: Images | None = None
+
+
+def fit_methods(
+    work: Sequence[tuple[Dataset, Entrant, Schedule]],
+    keep_in: Path | None = None,
+    refit: bool = False,
+) -> list[Run]:
+    """The runs, in order. Each is kept in `keep_in` once it is done, and a later call uses it."""
+    runs: dict[tuple[int, int, str, int], Run | None] = {}
+    jobs, places = [], []
+    for index, (dataset, entrant, schedule) in enumerate(work):
+        kept = keep_in and KeptRuns(keep_in, dataset.name, entrant, dataset.data, dataset.foreign)
+        for seed in range(len(dataset.ranks)):
+            for step in schedule:
+                runs[index, seed, *step] = kept.find(*step, seed) if kept and not refit else None
+            if left := [step for step in schedule if not runs[index, seed, *step]]:
+                fit = partial(_fit_method, entrant, left, dataset.foreign)
+                jobs.append(partial(_one_seed, fit, dataset, seed))
+                places.append((index, kept))
+    if done := sum(run is not None for run in runs.values()):
+        say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them anew")
+    debug = any(entrant.debug for _, entrant, _ in work)
+    for of_seed, (index, kept) in zip(_finished(jobs, debug), places, strict=True):
+        for run in of_seed:
+            runs[index, run.seed, run.protocol, run.shots] = run
+            if kept:
+                kept.keep(run)
+    announce(found := [run for run in runs.values() if run])
+    return found
+
+
+def fit_experiment(
+    fit: Callable[[Embeddings, Ints, int], list[Run]], datasets: Sequence[Dataset], seeds: int
+) -> list[Run]:
+    """`fit` is given the embeddings, one seed's ranks and that seed."""
+    cases = product(datasets, range(seeds))
+    jobs = [partial(_one_seed, fit, each, seed) for each, seed in cases if seed < len(each.ranks)]
+    return [run for of_seed in _finished(jobs) for run in of_seed]
+
+
+def _finished(jobs: Sequence[Job], in_this_process: bool = False) -> Iterator[list[Run]]:
+    with progress(len(jobs), "fitting", "seeds") as bar:
+        for runs in map(_here, jobs) if in_this_process else run_all(jobs):
+            yield runs
+            bar.update()
+
+
+def _here(job: Job) -> list[Run]:
+    with threadpool_limits(1):
+        return job()
+
+
+def _fit_method(
+    entrant: Entrant,
+    schedule: Schedule,
+    foreign: Images | None,
+    data: Embeddings,
+    ranks: Ints,
+    seed: int,
+) -> list[Run]:
+    return fit_seed(entrant, data, ranks, seed, schedule, foreign and foreign[:])
+
+
+def _one_seed(
+    fit: Callable[[Embeddings, Ints, int], list[Run]], dataset: Dataset, seed: int
+) -> list[Run]:
+    # On a copy, so that what the fit caches is not sent to the workers with the next job.
+    runs = fit(replace(dataset.data), dataset.ranks[seed], seed)
+    return [replace(run, dataset=dataset.name) for run in runs]

@@ -1,0 +1,175 @@
+"""What each of the paper's tables shows, in sentences that are computed from its numbers."""
+
+import pandas as pd
+
+from misd.benchmark.results import Results
+from misd.experiments.published import ANOTHER_DRAW, SAME
+from misd.report.grid import select
+from misd.report.paper_tables import at_main_shots
+from misd.report.wording import counted, listed
+
+LMN, FPC_ONLY, SCT_LOSS = "lmn-as-released", "fpc-only-as-released", "sct-loss-as-released"
+
+
+def main(results: Results) -> str:
+    runs, numbers = (
+        at_main_shots(results),
+        select(results["published"], table="main", metric="auroc"),
+    )
+    return _joined(
+        _against(runs, LMN, "zero-shot", "The LMN as released", "zero-shot confidence"),
+        _distance_to_published(numbers),
+        _correction(runs),
+        _our_vilu(numbers),
+        _against(runs, LMN, "vilu", "The LMN as released", "our ViLU"),
+    )
+
+
+def _distance_to_published(numbers: pd.DataFrame) -> str:
+    if numbers.empty or (close := numbers[numbers["test_set"].isin([SAME, ANOTHER_DRAW])]).empty:
+        return ""
+    each = [
+        f"{listed(f'{gap:+.3f}' for gap in own['difference'])} for {title}"
+        for method, title in (("zero-shot", "zero-shot confidence"), ("lmn", "the LMN"))
+        if len(own := select(close, method=method))
+    ]
+    datasets = listed(dict.fromkeys(close["our_dataset"]))
+    return f"On {datasets}, our AUROC differs from the published one by {', and by '.join(each)}."
+
+
+def _correction(runs: pd.DataFrame) -> str:
+    if (means := _means(runs, "lmn", LMN)).empty:
+        return ""
+    gain = means["lmn"] - means[LMN]
+    return (
+        f"Correcting the text input changes AUROC by {gain.mean():+.3f} on average, from "
+        f"{gain.min():+.3f} on {gain.idxmin()} to {gain.max():+.3f} on {gain.idxmax()}."
+    )
+
+
+def _our_vilu(numbers: pd.DataFrame) -> str:
+    if numbers.empty or (own := select(numbers, method="vilu").dropna(subset="ours")).empty:
+        return ""
+    stronger = (own["difference"] > 0).sum()
+    return (
+        f"Our ViLU is stronger than the paper's row for it on {stronger} of "
+        f"{counted(len(own), 'dataset')}; how the paper trained it is not known."
+    )
+
+
+def scatter(results: Results) -> str:
+    numbers = select(results["published"], table="main").dropna(subset="ours")
+    return (
+        f"Of the main table's {len(numbers)} published numbers, "
+        f"{numbers['inside_interval'].sum()} lie within our interval."
+    )
+
+
+def all_methods(results: Results) -> str:
+    runs, probe = at_main_shots(results), "A linear probe on the same shots"
+    added = [
+        _against(runs, m, LMN, results.title(m), "the LMN as released")
+        for m in results.methods("added")
+    ]
+    return _joined(
+        *added,
+        _against(runs, "linear-probe", LMN, probe, "the LMN as released"),
+        _against(
+            runs, "second-opinion", "linear-probe", "Our own method, Second opinion,", "the probe"
+        ),
+    )
+
+
+def ablation(results: Results) -> str:
+    runs = at_main_shots(results)
+    return _joined(
+        _against(runs, FPC_ONLY, "zero-shot", "FPC alone", "zero-shot confidence"),
+        _against(runs, LMN, FPC_ONLY, "The whole loss, with Ψ,", "FPC alone"),
+    )
+
+
+def open_vocabulary(results: Results) -> str:
+    unseen, together = (at_main_shots(results, "open_vocabulary", s) for s in ("unseen", "all"))
+    return _joined(
+        _against(
+            unseen,
+            LMN,
+            "zero-shot",
+            "On unseen classes, the LMN as released",
+            "zero-shot confidence",
+        ),
+        _against(
+            unseen, "second-opinion", "zero-shot", "There Second opinion", "zero-shot confidence"
+        ),
+        _against(
+            together, LMN, "zero-shot", "On all classes together, the LMN", "zero-shot confidence"
+        ),
+    )
+
+
+def prompt_tuning(results: Results, runs: pd.DataFrame) -> str:
+    each = (
+        _against(
+            select(runs, protocol=f"{base}-prompt"),
+            LMN,
+            "zero-shot",
+            f"With a {base} prompt, the LMN",
+            "plain confidence",
+        )
+        for base in ("text", "visual")
+    )
+    short = "So short a tuning is unstable, and makes this weak evidence."
+    return _joined(*each, short * bool(results.about.prompt_tuning["epochs"]))
+
+
+def against_dor(unseen: pd.DataFrame) -> str:
+    return _against(unseen, LMN, "dor", "The LMN on the untuned model", "DOR")
+
+
+def backbones(results: Results) -> str:
+    runs, said = at_main_shots(results), []
+    for backbone, own in runs.groupby("backbone"):
+        found = _against(own, LMN, SCT_LOSS, f"On {backbone}, the LMN", "the SCT loss")
+        said.append(found or f"The two were not run on {backbone}.")
+    return _joined(*said)
+
+
+def shots(results: Results) -> str:
+    runs, (fewest, *_, most) = select(results["metrics"], protocol="standard"), results.about.shots
+    means = select(runs, method=LMN).groupby(["dataset", "shots"], sort=False)["auroc"].mean()
+    if means.dropna().empty:
+        return "The LMN was not run."
+    change = (means := means.unstack())[most] - means[fewest]
+    falls = f", but falls on {listed(change.index[change < 0])}" * bool((change < 0).any())
+    few = select(runs, shots=fewest)
+    return _joined(
+        f"From {fewest} to {most} shots, the LMN's mean AUROC goes from {means[fewest].mean():.3f} "
+        f"to {means[most].mean():.3f}{falls}.",
+        _against(few, LMN, "zero-shot", f"At {fewest} shots it", "zero-shot confidence"),
+    )
+
+
+def _against(runs: pd.DataFrame, method: str, rival: str, subject: str, other: str) -> str:
+    """Wins and losses in mean AUROC. Datasets that are level to three digits are neither."""
+    if (means := _means(runs, method, rival)).empty:
+        return ""
+    lead = means[method].round(3) - means[rival].round(3)
+    said = f"{subject} beats {other} on {(lead > 0).sum()} of {counted(len(lead), 'dataset')}"
+    said += f" (mean AUROC {means[method].mean():.3f} against {means[rival].mean():.3f})"
+    if len(lost := lead.index[lead < 0]):
+        said += f", and loses on {listed(lost) if len(lost) < 4 else len(lost)}"
+    return f"{said}."
+
+
+def _means(runs: pd.DataFrame, *methods: str) -> pd.DataFrame:
+    """AUROC by dataset, where all of these methods have one for every seed."""
+    if runs.empty:
+        return pd.DataFrame()
+    means = runs.groupby(["dataset", "method"], sort=False)["auroc"].agg(
+        pd.Series.mean, skipna=False
+    )
+    return means.unstack().reindex(columns=[*methods]).dropna()
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,23 @@
+"""What every stage does first. It must be imported before misd.
+
+`dvc exp run --temp` and `--queue` work in a copy of the tree. There the installed misd is still the
+workspace's, and the git-ignored local_copies/ is empty.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
+if not (workspace := Path(os.environ.get("DVC_ROOT", "."))).samefile("."):
+    os.environ.setdefault("MISD_LOCAL_COPIES", str(workspace / "local_copies"))
+
+
+def run(stage: Callable[..., None]) -> None:
+    """Call it with the checked params.yaml, and the words of its command line."""
+    from misd.pipeline.params import load_params
+    from misd.runtime.messages import plain_messages
+
+    with plain_messages():
+        stage(load_params(), *sys.argv[1:])
