@@ -7,7 +7,7 @@ stages:
     do:
       cmd: python stages/download.py ${item}
       deps: [stages/download.py, embeddings, local_copies, src/misd/datasets, src/misd/inputs]
-      params: [shipped, source, sources, pool_images, test_images]
+      params: [shipped, source, sources, pool_images, test_images, precision]
       outs: ["artifacts/images/${item}"]
 
   embed:

@@ -8,6 +8,8 @@ from misd.datasets.catalog import catalog
 from misd.inputs.image_set import ImageSet
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
+from misd.runtime import hardware
+from misd.runtime.messages import say
 from misd.storage.files import local_copy
 
 
@@ -28,6 +30,8 @@ def main(params: Params, dataset: str) -> None:
     if params.uses_shipped(dataset):
         artifacts.leave_empty(artifacts.images(dataset), "Its embeddings are shipped.")
     else:
+        hardware.check_precision(params.precision)
+        say(f"The models will run on {hardware.describe(hardware.device_for(params.precision))}.")
         images_of(params, dataset).save(artifacts.images(dataset))
 
 

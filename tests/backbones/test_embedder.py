@@ -14,7 +14,6 @@ from misd.backbones.embedder import Embedder
 from misd.inputs import pictures
 from misd.inputs.own_data import read_image_set
 from misd.runtime import hardware
-from misd.storage.versions import VERSIONS
 from tests.support import models
 
 
@@ -109,7 +108,7 @@ def test_released_caches_keep_their_names(precision, released):
 
 def test_a_new_version_of_the_encoder_starts_a_new_cache(run, monkeypatch):
     run()
-    monkeypatch.setitem(VERSIONS, "embed", VERSIONS["embed"] + 1)
+    monkeypatch.setattr("misd.backbones.cache.ENCODER_VERSION", 2)
     assert run()[0].images_encoded == 36
 
 

@@ -18,7 +18,6 @@ from misd.backbones import decoders, decoding, gpu_jpeg, overlap
 from misd.backbones.decoder_processes import DecoderProcesses
 from misd.backbones.embedder import Embedder
 from misd.backbones.resizing import Resizing
-from misd.backbones.together import fill_caches
 from misd.inputs.images import decode
 from misd.runtime import hardware
 from tests.support import models
@@ -176,20 +175,6 @@ def test_a_stream_reads_few_chunks_ahead_and_caches_what_it_has_given(make):
     resumed = make()
     list(resumed.stream(everything[:64]))
     assert resumed.images_encoded == 32
-
-
-def test_several_models_share_one_decoding(make, monkeypatch):
-    decoded, real = [], decoding._decoded_if_plain
-    monkeypatch.setattr(decoding, "_decoded_if_plain", lambda p: decoded.append(p) or real(p))
-    files, kinds = plain_files(40), ("siglip", "open_clip", "dinov2")
-    list(make("open_clip").stream(files[:10]))
-    decoded.clear()
-    fill_caches([*map(make, kinds)], files, 40, "set")
-    together = [list(make(kind).stream(files)) for kind in kinds]
-    assert sorted(decoded) == sorted(files)
-    for kind, found in zip(kinds, together, strict=True):
-        assert_alike(found, make(kind, cache=False).stream(files), 1e-5)
-    fill_caches([make(kind, "beside the model") for kind in kinds], None, 0, "never read")
 
 
 def test_only_a_long_job_starts_processes(make, monkeypatch):

@@ -138,3 +138,22 @@ def test_the_commands_make_what_the_methods_ask_for(misd, folders, tiny_siglip, 
         tmp_path / "b",
     )
     assert list(pd.read_csv(tmp_path / "b/metrics.csv")["status"]) == ["ok", "ok"]
+
+
+def test_the_inner_view_is_open_clips_own_intermediates_from_the_same_pass(images, tmp_path):
+    import open_clip
+
+    folder = models.tiny_open_clip(tmp_path / "model", layers=4)
+    data = embed(images, embedder_of(folder), views=["inner"])
+    model, _, transform = open_clip.create_model_and_transforms(f"local-dir:{folder}")
+    pixels = torch.stack([transform(decode(file)) for file in images.test])
+    with torch.no_grad():
+        found = model.eval().visual.forward_intermediates(pixels, [0, 1, 2], output_fmt="NLC")
+    means = [torch.nn.functional.normalize(each.mean(1)) for each in found["image_intermediates"]]
+    assert data.test.view("inner") == pytest.approx(sum(means).numpy(), abs=1e-4)
+    assert data.test_features == pytest.approx(found["image_features"].numpy(), abs=1e-4)
+
+
+def test_a_model_without_inner_blocks_says_so_and_still_embeds(images, tiny_siglip):
+    with pytest.warns(MisdWarning, match="gives no view 'inner'"):
+        assert embed(images, embedder_of(tiny_siglip), views=["inner"]).views == {}

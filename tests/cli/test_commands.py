@@ -44,7 +44,7 @@ def test_help_imports_no_heavy_library():
         ("pick made-up.npz --out first.csv", "must end in .html"),
         ("metrics absent.csv", "no such file"),
         ("report .", "holds no results"),
-        ("estimate", "params.yaml"),
+        ("leaderboard", "grid.yaml"),
         ("check-method absent", "unknown method"),
     ],
 )

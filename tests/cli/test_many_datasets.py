@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from misd import run_benchmark
-from misd.pipeline import standalone_fits
+from misd.benchmark import runner
 from misd.pipeline.many_datasets import expanded
 from misd.pipeline.two_methods import compare_two
 from tests.support.docs import code_blocks
@@ -33,7 +33,7 @@ def files(tmp_path):
 @pytest.fixture
 def fits(monkeypatch):
     """Each (method, dataset, seed) as it is fitted. A `None` in the list stops the next fit."""
-    done, real = [], standalone_fits.fit_seed
+    done, real = [], runner.fit_seed
 
     def counted(entrant, data, ranks, seed, *more):
         if done[:1] == [None] and len(done) > 3:
@@ -41,7 +41,7 @@ def fits(monkeypatch):
         done.append((entrant.name, data.dataset, seed))
         return real(entrant, data, ranks, seed, *more)
 
-    monkeypatch.setattr(standalone_fits, "fit_seed", counted)
+    monkeypatch.setattr(runner, "fit_seed", counted)
     return done
 
 
@@ -121,8 +121,8 @@ def test_the_better_is_bold_and_ties_are_marked(files, tmp_path, misd, refusal):
 
 
 def test_versus_reads_the_committed_results():
-    table = compare_two(ROOT / "results/default", ("linear-probe", "lmn"))
-    assert "wins on 5 of 5" in table.caption
+    table = compare_two(ROOT / "leaderboard", ("linear-probe", "lmn"))
+    assert "wins on 9 of 9" in table.caption
 
 
 @pytest.mark.slow

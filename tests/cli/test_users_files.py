@@ -36,8 +36,8 @@ def test_nor_do_the_other_commands(refusal, folders, tmp_path):
     assert "did not write" in refusal("embed", folders, "--out", arrays)
     assert "no table of" in refusal("versus", tmp_path, "a", "b", "--latex", tmp_path / "paper.tex")
     assert "not misd's report" in refusal("report", tmp_path)
-    refuse_to_replace_report(ROOT / "paper_tables/quick")
-    check_output(next(ROOT.glob("paper_tables/quick/tables/*.tex")))
+    refuse_to_replace_report(ROOT / "paper_tables")
+    check_output(next(ROOT.glob("paper_tables/tables/*.tex")))
 
 
 def test_misd_replaces_its_own_outputs_until_they_hold_labels(misd, refusal, folders, tiny_siglip):

@@ -3,6 +3,7 @@
 import subprocess
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from misd import Detector, Embeddings, MisdError
 from misd.arrays import unit
 from misd.datasets import shipped as shipping
 from misd.datasets.catalog import catalog
+from misd.pipeline.many_datasets import expanded
 from misd.tuning.budget import KINDS
 from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
@@ -22,9 +24,12 @@ DATASETS = ["dtd-part", "eurosat", "mnist", "flowers102", "cub-crops"]
 def test_rounding_keeps_each_direction_and_length(tmp_path):
     data = made_up_embeddings(width=768)
     lengths = np.geomspace(0.01, 100, len(data.test))[:, None]
-    data = replace(data, test_features=data.test_features * lengths)
-    shipping.save(tmp_path / "e.npz", data)
-    before, after = data.test_features, Embeddings.load(tmp_path / "e.npz").test_features
+    before = data.test_features * lengths
+    views = {"inner": (data.train_features, before)}
+    shipping.save(path := tmp_path / "e.npz", replace(data, test_features=before, views=views))
+    after = (loaded := Embeddings.load(path)).test_features
+    assert np.array_equal(loaded.views["inner"][1], after)
+    assert path.stat().st_size < 2 * 768 * (len(data.train) + len(data.test)) * 1.1
     assert (unit(before) * unit(after)).sum(1).min() >= 0.9999
     assert np.linalg.norm(after, axis=1) == pytest.approx(np.linalg.norm(before, axis=1), rel=1e-5)
 
@@ -44,8 +49,35 @@ def test_each_file_has_the_whole_test_set_and_says_what_made_it(shipped, dataset
     assert len(data.test) == catalog()[dataset].sizes["test"]
     assert data.provenance["weights"].startswith("google/siglip-base-patch16-224@")
     assert data.provenance["precision"] in ("fp32", "int16")
-    assert {"source", "images_sha256", "code", "versions"} <= data.provenance.keys()
+    assert {"source", "images_sha256", "code"} <= data.provenance.keys()
     assert (data.test_second_features is not None) == (dataset == "dtd-part")
+
+
+@pytest.mark.parametrize("dataset", [*DATASETS, "resisc45-part"])
+def test_clip_b32_has_whole_test_sets_in_fp32_with_the_inner_view(dataset):
+    data = Embeddings.load(shipping.cell_file(f"clip-b32-{dataset}"))
+    assert data.test.view("inner").shape == (catalog()[dataset].sizes["test"], 768)
+    assert data.provenance["precision"] == "fp32"
+
+
+def test_the_word_shipped_keeps_its_five_datasets_and_may_name_a_backbone():
+    assert sorted(Path(file).stem for file in expanded(["shipped"])) == sorted(
+        f"siglip-b16-{name}" for name in DATASETS
+    )
+    assert [Path(file).stem[:8] for file in expanded(["shipped:clip-b32"])] == ["clip-b32"] * 6
+    with pytest.raises(MisdError, match="did you mean 'clip-b32'"):
+        expanded(["shipped:clip-b23"])
+
+
+def test_a_sample_keeps_each_row_with_its_label_and_views(embeddings):
+    views = {"own": (embeddings.train_labels[:, None] + 1.0, embeddings.test_labels[:, None] + 1.0)}
+    part = shipping.sample(replace(embeddings, views=views), 30, 50)
+    assert (len(part.train), len(part.test)) == (30, 50)
+    assert np.array_equal(part.test.view("own")[:, 0], part.test_labels + 1)
+    rows = [
+        np.flatnonzero((embeddings.train_features == row).all(1))[0] for row in part.train_features
+    ]
+    assert np.array_equal(embeddings.train_labels[rows], part.train_labels)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,8 +98,7 @@ def test_predict_reads_a_shipped_file(shipped, misd, tmp_path):
 def test_they_fit_their_allowance_and_stay_out_of_the_wheel(tmp_path):
     names = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     sizes = {name: (ROOT / name).stat().st_size for name in names if (ROOT / name).is_file()}
-    assert sum(size for name, size in sizes.items() if name.startswith("embeddings/")) <= 35e6
-    assert sum(sizes.values()) < 50e6
+    assert sum(sizes.values()) < 150e6
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if name.endswith(".npz")]
@@ -88,7 +119,8 @@ def test_the_class_vectors_are_real_siglips(siglip, shipped):
 
 
 @pytest.mark.slow
-def test_a_sample_made_again_from_pixels_agrees(siglip, real_data, misd, monkeypatch):
+@pytest.mark.parametrize("backbone", ["siglip-b16", "clip-b32"])
+def test_a_sample_made_again_from_pixels_agrees(siglip, real_data, misd, monkeypatch, backbone):
     monkeypatch.setenv("MISD_LOCAL_COPIES", str(real_data / "images"))
-    done = misd("reembed", "siglip-b16-mnist", "--sample", 3)
+    done = misd("reembed", f"{backbone}-mnist", "--sample", 3)
     assert (done.returncode, "Every untuned vector" in done.stdout) == (0, True)

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from misd.benchmark.resampling import Arm, Bootstrap
+from misd.benchmark.results import About, CellInfo
 from misd.benchmark.runs import Outcome, Run
 from misd.experiments.across_datasets import paired
 from misd.experiments.claims import claims_table
@@ -12,12 +13,23 @@ from misd.experiments.held_out import halves
 from misd.experiments.leaderboard import leaderboard_table
 from misd.experiments.leads import leads_table
 from misd.experiments.midpoint import midpoint_for
-from misd.experiments.published import published_table
+from misd.experiments.published import how_test_set_differs, published_table
 from misd.experiments.verdicts import Check, verdict
 from misd.inputs.names import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
 
-CELL = ("clip-b32", "dtd")
+CELL, LMN = ("clip-b32", "dtd"), "lmn-as-released"
+
+
+def info(cell, test_images=10**6, prompt=PLAIN_TEMPLATE):
+    sizes = {"classes": 2, "pool_images": 1, "test_images": test_images}
+    return CellInfo(backbone=cell[0], dataset=cell[1], provenance={"prompt": prompt}, **sizes)
+
+
+def claims_of(runs):
+    counts = {"shots": [16], "main_shots": 16, "seeds": 1, "resamples": 50}
+    about = About(name="", cells=[info(run.cell) for run in runs], methods=[], **counts)
+    return claims_table(Bootstrap(runs, 16, 50), runs, about)
 
 
 def run_with(method, separation, seed=0, cell=CELL):
@@ -51,8 +63,8 @@ def test_a_claims_verdict(outcomes, expected):
 
 @pytest.mark.parametrize(("separation", "expected"), [(1.5, "holds"), (0.5, "fails")])
 def test_a_claim_follows_the_evidence(separation, expected):
-    runs = [run_with("zero-shot", 1), run_with("lmn", separation)]
-    verdicts = claims_table(Bootstrap(runs, 16, 50), runs).groupby("claim")["verdict"].first()
+    runs = [run_with("zero-shot", 1), run_with(LMN, separation)]
+    verdicts = claims_of(runs).groupby("claim")["verdict"].first()
     assert (len(verdicts), verdicts[1], verdicts[2]) == (11, expected, "not run")
 
 
@@ -76,8 +88,8 @@ def test_pairing_narrows_the_interval_and_seeds_widen_it():
     ],
 )
 def test_the_published_auroc_of_0_802(cell, separation, expected):
-    bootstrap = Bootstrap([run_with("lmn", separation, cell=cell)], 16, 200)
-    table = published_table(bootstrap, {cell: PLAIN_TEMPLATE})
+    bootstrap = Bootstrap([run_with(LMN, separation, cell=cell)], 16, 200)
+    table = published_table(bootstrap, [info(cell)])
     wanted = "table == 'main' and dataset == 'dtd' and method == 'lmn' and metric == 'auroc'"
     assert table.query(wanted)[["published", "verdict"]].values.tolist() == [[0.802, expected]]
 
@@ -100,8 +112,8 @@ def test_at_the_midpoint_accepting_costs_as_much_as_a_review():
 
 
 def test_a_loss_is_no_gain_to_have_a_share_of():
-    runs = [run_with("zero-shot", 2), run_with("lmn", 1), run_with("fpc-only", 0.5)]
-    checks = claims_table(Bootstrap(runs, 16, 50), runs).query("claim == 4")
+    runs = [run_with("zero-shot", 2), run_with(LMN, 1), run_with("fpc-only-as-released", 0.5)]
+    checks = claims_of(runs).query("claim == 4")
     assert checks["outcome"].iloc[0] == "fails"
 
 
@@ -111,37 +123,38 @@ def test_a_method_is_not_ranked_on_the_seeds_that_it_survived():
     assert board["method"].tolist() == ["a"]
 
 
-def first_claim(*cases, **options):
+def first_claim(*cases):
     """Each case is a cell, and the LMN's separation there. Zero-shot's is 1."""
-    runs = [run_with(m, s, cell=c) for c, own in cases for m, s in (("zero-shot", 1), ("lmn", own))]
-    return claims_table(Bootstrap(runs, 16, 50), runs, **options).iloc[0]
+    runs = [run_with(m, s, cell=c) for c, own in cases for m, s in (("zero-shot", 1), (LMN, own))]
+    return claims_of(runs).iloc[0]
 
 
 @pytest.mark.parametrize(
-    ("cell", "prompt", "grade"),
+    ("dataset", "test_images", "expected"),
     [
-        (CELL, PLAIN_TEMPLATE, "the paper's setting"),
-        (CELL, "a {} texture", "near setting"),
-        (("clip-b32", "dtd-coop"), PLAIN_TEMPLATE, "near setting"),
-        (("clip-b32", "eurosat"), PLAIN_TEMPLATE, "near setting"),
-        (("siglip-b16", "dtd"), PLAIN_TEMPLATE, "another backbone"),
+        ("mnist", 10_000, ("the paper's", "")),
+        ("mnist", 500, ("another draw", "500 images")),
+        ("eurosat", 5400, ("another draw", "")),
+        ("cub-crops", 5794, ("an altered copy", "cropped to the bird")),
+        ("plants", 10, ("not in the paper", "")),
     ],
 )
-def test_a_verdict_has_the_grade_of_its_evidence(cell, prompt, grade):
-    claim = first_claim((cell, 2), prompts={cell: prompt})
-    assert (claim["verdict"], claim["grade"]) == ("holds", grade)
-    assert (claim["closest_verdict"] == "not run") == (grade == "another backbone")
+def test_a_test_set_is_the_papers_only_if_it_is_whole_and_unaltered(dataset, test_images, expected):
+    assert how_test_set_differs(info(("clip-b32", dataset), test_images)) == expected
 
 
-def test_a_verdict_that_one_dataset_on_another_backbone_decides_says_so():
-    claim = first_claim((CELL, 0.9), (("siglip-b16", "a"), 0.9), (("siglip-b16", "b"), 3))
-    assert (claim["verdict"], claim["grade"], claim["hangs_on"]) == (
-        "holds",
-        "another backbone",
-        "b",
-    )
-    assert (claim["closest_verdict"], claim["closest_grade"]) == ("fails", "the paper's setting")
-    assert (claim["wins"], claim["of"]) == (1, 3)
+def test_the_corrected_lmn_never_stands_for_the_published_one():
+    table = published_table(Bootstrap([run_with("lmn", 1.2)], 16, 20), [info(CELL)])
+    assert set(table["verdict"]) == {"not run"}
+
+
+def test_other_backbones_do_not_decide_a_claim_about_the_first():
+    assert first_claim((CELL, 0.8), (("siglip-b16", "dtd"), 3))["verdict"] == "fails"
+
+
+def test_a_verdict_that_one_dataset_decides_says_so():
+    claim = first_claim((CELL, 0.9), (("clip-b32", "a"), 0.9), (("clip-b32", "b"), 3))
+    assert (claim["verdict"], claim["hangs_on"], claim["wins"], claim["of"]) == ("holds", "b", 1, 3)
     assert claim["across_low"] < 0 < claim["low"]
 
 

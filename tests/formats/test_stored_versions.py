@@ -4,18 +4,18 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from misd import Embeddings, MisdWarning
+from misd import Embeddings
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.results import Results
 from misd.benchmark.runs import load_runs
 from misd.inputs.image_set import ImageSet
 from misd.pipeline.artifacts import load_ranks
-from misd.pipeline.params import load_params
 from misd.report.build import write_everything
 
-V1 = Path(__file__).with_name("v1")
+V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
 
 def test_embeddings():
@@ -34,15 +34,38 @@ def test_results_scores_and_shots(tmp_path):
     assert load_ranks(V1 / "shots.npz").shape == (1, 24)
 
 
-def test_params_load_and_are_brought_up_to_date_with_a_copy_kept(tmp_path, misd):
-    path = Path(shutil.copy(V1 / "params.yaml", tmp_path))
-    with pytest.warns(MisdWarning, match="misd update-params"):
-        earlier = load_params(path)
-    assert (earlier.profile, list(earlier.profiles)) == ("quick", ["quick", "local", "paper"])
-    assert misd("update-params", "--params", path).returncode == 0
-    assert load_params(path) == earlier
-    assert not {"&", "*"} & set(path.read_text())
-    assert (tmp_path / "params.yaml.old").read_bytes() == (V1 / "params.yaml").read_bytes()
+@pytest.mark.parametrize("name", ["text", "some-labels", "no-labels", "logits", "features"])
+def test_embeddings_of_version_2(name):
+    arrays = Embeddings.load(V2 / f"{name}.npz").arrays()
+    with np.load(V2 / f"{name}.npz") as raw:
+        assert all(np.array_equal(arrays[key], raw[key]) for key in raw if key != "format_version")
+
+
+@pytest.fixture
+def old_results(tmp_path):
+    """The `default` profile's results, and a folder of `misd benchmark` with its kept runs."""
+    shutil.unpack_archive(V2 / "results.tar.xz", tmp_path, filter="data")
+    return tmp_path
+
+
+def test_a_profiles_results_give_a_report_with_the_rows_that_they_quoted(old_results, misd):
+    folder = old_results / "pipeline"
+    assert misd("report", folder).returncode == 0
+    main, claims = (pd.read_csv(folder / f"tables/{name}.csv") for name in ("main", "claims"))
+    quoted = pd.read_csv(folder / "quoted/metrics.csv").query("method == 'vilu'")
+    shown = main.query("method == 'vilu' and metric == 'auroc'")
+    assert shown["mean"].mean() == pytest.approx(quoted["auroc"].mean(), abs=1e-5)
+    assert "quoted from the results named local" in (folder / "tables/main.md").read_text("utf-8")
+    stored = pd.read_csv(folder / "claims.csv").drop_duplicates("claim")
+    assert claims["verdict"].tolist() == stored["verdict"].tolist()
+    assert misd("compare", folder, "--tolerance", 1).returncode == 0
+
+
+def test_a_benchmarks_folder_opens_and_a_profiles_is_not_overwritten(old_results, misd, refusal):
+    assert "bootstrap" in misd("versus", old_results / "benchmark", "lmn", "zero-shot").stdout
+    again = ["benchmark", V2 / "text.npz", "--methods", "zero-shot", "--no-report", "--out"]
+    assert misd(*again, old_results / "benchmark").returncode == 0
+    assert "is not from misd benchmark" in refusal(*again, old_results / "pipeline")
 
 
 def test_downloaded_images():

@@ -8,7 +8,7 @@ import pytest
 
 from misd import MisdError, check_method, run_benchmark
 from misd.kit.registry import find_method
-from misd.pipeline.code_digest import PACKAGE, reachable
+from misd.kit.source_files import PACKAGE, reachable
 
 SIGNED = """from misd import Method
 {above}

@@ -1,39 +1,41 @@
 """Real `dvc repro` on a small project. The tests share it, and run in this order."""
 
-import inspect
 import json
-import re
 import shutil
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pandas as pd
 import pytest
 
-from misd.pipeline.code_digest import PACKAGE, reachable
-from misd.storage.versions import VERSIONS
+from misd.benchmark.runs import load_runs
 from tests.support.docs import code_blocks
 from tests.support.made_up import made_up_embeddings
-from tests.support.project import ROOT, Project
+from tests.support.project import Project
 
 pytestmark = pytest.mark.slow
 
-# Records each file that a stage really imports or reads, to hold against what it declares.
+# Records the files that a stage really reads, and those of misd whose functions it calls.
 TRACER = """
 import atexit, json, os, sys
-read = set()
-def note(event, arguments):
+used = set()
+def note_file(event, arguments):
     if event == "open" and isinstance(arguments[0], (str, os.PathLike)) and not arguments[2] & 3:
-        read.add(os.path.abspath(arguments[0]))
+        if not os.fspath(arguments[0]).endswith((".py", ".pyc")):
+            used.add(os.path.abspath(arguments[0]))
+def note_call(frame, event, argument):
+    if frame.f_code.co_flags & 1:  # a function, and not a module or a class
+        used.add(frame.f_code.co_filename)
 def record():
-    if sys.argv[0].startswith("stages/") and sys.argv[1:]:
-        names = [n for n in sys.modules if n.split(".")[0] == "misd"]
-        used = sorted(read | {sys.modules[name].__file__ for name in names})
-        with open(os.path.join("traces", os.path.basename(sys.argv[1])), "w") as trace:
-            json.dump({"used": used, "torch": "torch" in sys.modules}, trace)
-sys.addaudithook(note)
-atexit.register(record)
+    with open(os.path.join("traces", " ".join(sys.argv)[7:]), "w") as trace:
+        json.dump({"used": sorted(used), "torch": "torch" in sys.modules}, trace)
+if sys.orig_argv[1:] and sys.orig_argv[1].startswith("stages/") and os.path.isdir("traces"):
+    sys.addaudithook(note_file)
+    sys.settrace(note_call)
+    atexit.register(record)
 """
+# They check, name, load and save, and no number depends on how.
+PLUMBING = ["errors.py", "runtime", "storage", "pipeline/params.py", "pipeline/artifacts.py"]
+AFTER_A_FIT = {"evaluate", "report"}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,7 @@ def project(tmp_path_factory, tiny_siglip):
     (small.folder / "src/sitecustomize.py").write_text(TRACER)
     (small.folder / "traces").mkdir()
     assert len(small.repro()) == len(small.stages())
+    (small.folder / "src/sitecustomize.py").unlink()
     small.run("git add -A && git commit -qm results")
     return small
 
@@ -51,30 +54,24 @@ def test_a_second_run_does_nothing(project):
     assert project.repro() == set()
 
 
-def test_stages_are_named_for_their_profile_and_work(project):
-    assert {"embed@small", "fit@small-lmn"} <= {s.name for s in project.stages()}
-
-
-def test_each_stage_declares_all_the_code_and_data_that_it_really_uses(project):
-    package, methods = project.folder / "src/misd", PACKAGE / "methods"
-    for stage in project.stages()[1:]:
-        _, script, plan = stage.cmd.split()
-        trace = json.loads((project.folder / "traces" / Path(plan).name).read_text())
-        used = [Path(f) for f in trace["used"] if not f.endswith(".pyc") and Path(f).is_file()]
-        own = {"fit@small-lmn": ["lmn"], "fit@small-zero-shot": ["zero_shot"]}
-        own["prompt_tuning@small"] = ["zero_shot", "lmn", "dac"]
-        function = json.loads((project.folder / plan).read_text()).get("function")
-        named = [Path(inspect.getfile(resolve_name(function)))] if function else []
-        named += [methods / f"{name}.py" for name in own.get(stage.name, [])]
-        declared = reachable(ROOT / script, *named) | {PACKAGE / "_moved.py"}
-        code = {PACKAGE / f.relative_to(package) for f in used if f.is_relative_to(package)}
-        if stage.name.split("@")[0] not in VERSIONS:
-            assert {f for f in code - declared if f.name != "__init__.py"} == set(), stage.name
+def test_each_stage_declares_the_data_and_the_code_that_it_uses(project):
+    package, undeclared = project.folder / "src/misd", {}
+    for stage in project.stages():
+        trace = json.loads((project.folder / "traces" / stage.cmd.partition("/")[2]).read_text())
         watched = [Path(entry.fs_path) for entry in (*stage.deps, *stage.outs)]
-        for file in used:
-            if any(file.is_relative_to(project.folder / f) for f in ("artifacts", "results")):
-                assert any(map(file.is_relative_to, watched)), (stage.name, file)
-        assert trace["torch"] == stage.name.startswith(("embed", "tune")), stage.name
+        watched += [package / name for name in PLUMBING]
+        places = (package, project.folder / "artifacts", project.folder / "results")
+        used = [file for file in map(Path, trace["used"]) if any(map(file.is_relative_to, places))]
+        if missing := [file for file in used if not any(map(file.is_relative_to, watched))]:
+            undeclared[stage.name] = [str(file.relative_to(project.folder)) for file in missing]
+        assert trace["torch"] == stage.name.startswith(("download", "embed", "tune")), stage.name
+    assert undeclared == {}
+
+
+def test_every_file_of_the_results_is_an_output(project):
+    outs = [Path(out.fs_path) for stage in project.stages() for out in stage.outs]
+    written = [*project.folder.glob("results/*"), *project.folder.glob("paper_tables/*")]
+    assert [file for file in written if file not in outs] == []
 
 
 def test_dvc_shows_metrics_and_plots(project):
@@ -88,15 +85,42 @@ def test_a_folder_remote_carries_the_costly_outputs(project, tmp_path):
     for name in ("artifacts", ".dvc/cache", "cache/embeddings"):
         shutil.rmtree(project.folder / name)
     project.run("dvc pull --allow-missing")
-    assert project.repro() <= {"plan@small"}
+    assert project.repro() == set()
 
 
-def test_an_experiment_changes_one_value_and_its_diffs_read(project):
-    said = project.run("dvc exp run -S +methods.lmn.settings.beta=0.2")
-    assert re.findall(r"Running stage '(fit.*?)'", said) == ["fit@small-lmn"]
+def test_force_really_refits(project):
+    scores = project.folder / "artifacts/scores/lmn-as-released.npz"
+    before = [run.fit_seconds for run in load_runs(scores)]
+    project.run("dvc repro --force --single-item fit@lmn-as-released")
+    assert [run.fit_seconds for run in load_runs(scores)] != before
+
+
+def test_an_experiment_changes_one_value_and_spares_a_folder_of_the_users(project):
+    (own := project.folder / "results/mine/metrics.csv").parent.mkdir()
+    own.write_text("kept")
+    ran = project.repro("dvc exp run -S methods.lmn-as-released.settings.beta=0.2")
+    assert ran == {"fit@lmn-as-released", *AFTER_A_FIT}
     [_, changed] = project.run("dvc params diff").splitlines()
-    assert changed.split()[1:] == ["methods.lmn.settings.beta", "-", "0.2"]
-    assert [line.split()[1] for line in project.run("dvc metrics diff").splitlines()[1:]] == ["lmn"]
+    assert changed.split()[1:] == ["methods.lmn-as-released.settings.beta", "None", "0.2"]
+    diff = project.run("dvc metrics diff").splitlines()[1:]
+    assert [line.split()[1] for line in diff] == ["lmn-as-released"]
+    assert own.read_text() == "kept"
+
+
+def test_a_queued_experiment_runs_its_own_code_on_the_workspaces_local_copies(project):
+    file = project.folder / "src/misd/methods/zero_shot.py"
+    plain = file.read_text()
+    file.write_text(plain.replace("images.logits,", "-images.logits,"))
+    project.run("dvc exp run --queue --name upside-down")
+    file.write_text(plain)
+    project.run("dvc exp run --run-all")
+    [ref] = project.run(
+        "git for-each-ref --format='%(objectname)' 'refs/exps/*/*/upside-down'"
+    ).split()
+    theirs = json.loads(project.run(f"git show {ref}:results/summary/auroc.json"))
+    ours = json.loads((project.folder / "results/summary/auroc.json").read_text())
+    assert theirs["zero-shot"] != ours["zero-shot"]
+    assert theirs["lmn-as-released"] == ours["lmn-as-released"]
 
 
 def test_the_tutorial_followed_to_the_letter(project):
@@ -106,39 +130,35 @@ def test_the_tutorial_followed_to_the_letter(project):
     (project.folder / "src/misd/methods/my_idea.py").write_text(code)
     params = project.folder / "params.yaml"
     params.write_text(params.read_text().replace("methods:\n", entry))
-    ran = re.findall(r"Running stage '(.*?)'", project.run(" && ".join(commands.splitlines())))
-    slow = ("download", "embed", "sample", "fit", "tune", "experiment", "prompt")
-    assert [stage for stage in ran if stage.startswith(slow)] == ["fit@small-my-idea"]
+    assert project.repro(" && ".join(commands.splitlines())) == {"fit@my-idea", *AFTER_A_FIT}
     for table in (
         "main",
-        "leaderboard",
+        "main_all_methods",
         "shots",
-        "open_vocabulary_together",
+        "open_vocabulary",
         "thresholds",
         "calibration",
     ):
-        assert "my-idea" in (project.folder / f"paper_tables/small/tables/{table}.md").read_text()
+        assert "my-idea" in (project.folder / f"paper_tables/tables/{table}.md").read_text()
+    assert "bootstrap" in project.run("misd versus results my-idea zero-shot")
 
 
 def test_the_page_on_programs_followed_to_the_letter(project):
     script, trial, entry, command = code_blocks("docs/own-program.md")
     (project.folder / "stages/shot-record.sh").write_text(script)
-    made_up_embeddings().save(project.folder / "embeddings/made-up.npz")
+    made_up_embeddings().save(project.folder / "made-up.npz")
+    trial = trial.replace("shipped", "made-up.npz")
     assert "shot-record" in project.run(" && ".join(trial.splitlines()))
     params = project.folder / "params.yaml"
     params.write_text(params.read_text().replace("methods:\n", entry))
-    assert re.findall(r"Running stage '(fit.*?)'", project.run(command)) == [
-        "fit@small-shot-record"
-    ]
-    runs = pd.read_csv(project.folder / "results/small/metrics.csv").query(
-        "method == 'shot-record'"
-    )
+    assert project.repro(command) == {"fit@shot-record", *AFTER_A_FIT}
+    runs = pd.read_csv(project.folder / "results/metrics.csv").query("method == 'shot-record'")
     assert set(runs["status"]) == {"ok"}
-    assert "shot-record" in (project.folder / "paper_tables/small/tables/main.md").read_text()
+    assert "shot-record" in (project.folder / "paper_tables/tables/main.md").read_text()
 
 
 def test_a_removed_method_leaves_the_tables_though_its_scores_stay(project):
-    project.set(methods={"zero-shot": {"group": "paper"}})
-    project.run("dvc repro evaluate@small")
-    assert (project.folder / "artifacts/small/scores/lmn").exists()
-    assert "lmn" not in (project.folder / "results/small/metrics.csv").read_text()
+    project.set(methods={"zero-shot": project.params["methods"]["zero-shot"]})
+    assert project.repro() == AFTER_A_FIT
+    assert (project.folder / "artifacts/scores/lmn-as-released.npz").exists()
+    assert "lmn" not in (project.folder / "results/metrics.csv").read_text()

@@ -50,7 +50,7 @@ def test_lock_files_that_a_kill_cut_short_are_set_aside(tmp_path):
     busy.write_text("{}"), lock.write_bytes((ROOT / "dvc.lock").read_bytes())
     mend_dvc_files(tmp_path)
     assert (busy.exists(), lock.exists()) == (True, True)
-    busy.write_text(""), lock.write_text("schema: '2.0'\nstages:\n  plan@quick:\n    cm")
+    busy.write_text(""), lock.write_text("schema: '2.0'\nstages:\n  shots:\n    cm")
     mend_dvc_files(tmp_path)
     assert (busy.exists(), lock.exists()) == (False, False)
 

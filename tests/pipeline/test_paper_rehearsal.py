@@ -1,56 +1,88 @@
-"""Every stage of the `paper` graph, in DVC's order, on stand-in data and models."""
+"""Every stage in DVC's order and in this process: from pixels, and from the shipped embeddings."""
 
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from misd.backbones.weights import BACKBONES, ModelSpec
 from misd.learning import lmn_settings
 from tests.support import models
 from tests.support.made_up import hub_folder
-from tests.support.project import SMALL, TUNING, Project
+from tests.support.project import ROOT, SMALL, TUNING, Project
 from tests.support.stand_in_catalog import stand_in_catalog
 
 WORDS = "main ablation open_vocabulary lambda beta shots backbones prompt_tuning published claims "
-WORDS += "leaderboard reliability per_class label_smoothing risk_coverage thresholds report"
+WORDS += "reliability per_class label_smoothing risk_coverage thresholds report"
 
 
-@pytest.mark.slow
-def test_the_whole_paper_graph_runs(tmp_path, monkeypatch, misd):
-    from misd.datasets.catalog import classes_of
-
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """With brief training, since only the way through matters."""
     project = Project(tmp_path)
     monkeypatch.chdir(tmp_path)
-    params, copies = project.params, Path("local_copies")
-    paper = params["profiles"]["paper"]
-    paper["prompt_tuning"] |= TUNING
-    paper["backbones"]["clip-b32"] = {"model": str(models.tiny_open_clip(copies / "b32"))}
-    paper["backbones"]["clip-l14"] = {"model": str(models.tiny_open_clip(copies / "l14", 1))}
-    models.tiny_siglip(copies / "siglip-b16"), models.tiny_dinov2(copies / "dinov2-small")
-    params["methods"]["vilu"]["settings"] = {"steps": 2}
-    brief = SMALL | {"shots": [4, 16], "main_shots": 16, "seeds": 1}
-    project.set(profile="paper", profiles={"paper": paper}, methods=params["methods"], **brief)
+    monkeypatch.syspath_prepend(tmp_path / "stages")
     for table in lmn_settings.RELEASED.values():
         for name, settings in table.items():
             monkeypatch.setitem(table, name, settings._replace(epochs=3))
-    sizes = {"train": 24, "test": 20}
-    entries = {n: {"classes": n, "sizes": sizes, "hub": {"repo": "a/b"}} for n in paper["datasets"]}
+    methods = project.params["methods"]
+    methods["vilu"]["settings"] = {"steps": 2}
+    project.set(methods=methods, **SMALL | {"shots": [4, 16], "main_shots": 16, "seeds": 1})
+    return project
 
+
+def run_stages(project, monkeypatch):
+    for stage in project.stages():
+        assert all(Path(dependency.fs_path).exists() for dependency in stage.deps), stage.name
+        monkeypatch.setattr(sys, "argv", stage.cmd.split()[1:])
+        runpy.run_path(sys.argv[0], run_name="__main__")
+        assert all(Path(output.fs_path).exists() for output in stage.outs), stage.name
+    return pd.read_csv("results/metrics.csv")
+
+
+@pytest.mark.slow
+def test_the_papers_own_grid_from_pixels_on_stand_in_data(project, tmp_path, monkeypatch, misd):
+    from misd.datasets.catalog import classes_of
+
+    copies, datasets = Path("local_copies"), [*lmn_settings.RELEASED["standard"]]
+    for seed, backbone in enumerate(("clip-b32", "clip-l14")):
+        tiny = ModelSpec("transformers", str(models.tiny_open_clip(copies / backbone, seed)))
+        monkeypatch.setitem(BACKBONES, backbone, tiny)
+    models.tiny_siglip(copies / "siglip-b16")
+    tuning = TUNING | {"backbone": "clip-b32", "datasets": datasets[:2]}
+    project.set(shipped=False, source="hub", datasets=datasets, prompt_tuning=tuning)
+    sizes = {"train": 24, "test": 20}
+    entries = {n: {"classes": n, "sizes": sizes, "hub": {"repo": "a/b"}} for n in datasets}
     with stand_in_catalog(tmp_path / "catalog", entries):
         for name in entries:
             hub_folder(copies / name, sizes, classes_of(name).names)
-        for stage in project.stages():
-            assert all(Path(dependency.fs_path).exists() for dependency in stage.deps), stage.name
-            monkeypatch.setattr(sys, "argv", stage.cmd.split()[1:])
-            runpy.run_path(sys.argv[0], run_name="__main__")
-            assert all(Path(output.fs_path).exists() for output in stage.outs), stage.name
-
-    metrics = pd.read_csv("results/paper/metrics.csv")
+        metrics = run_stages(project, monkeypatch)
     assert set(metrics["status"]) == {"ok"}
-    assert len(metrics.groupby(["backbone", "dataset", "method"])) == 18 * len(params["methods"])
-    assert "not run" not in set(pd.read_csv("results/paper/published.csv")["verdict"])
-    names = " ".join(path.name for path in Path("paper_tables/paper").rglob("*"))
+    methods = metrics.groupby(["backbone", "dataset"], sort=False)["method"].nunique()
+    assert methods.tolist() == [len(project.params["methods"])] * 6 + [3] * 12
+    for table in ("published", "claims"):
+        assert "not run" not in set(pd.read_csv(f"results/{table}.csv")["verdict"])
+    names = " ".join(path.name for path in Path("paper_tables").rglob("*"))
     assert [word for word in WORDS.split() if word not in names] == []
-    assert misd("compare", "results/paper", "--exact").returncode == 1
+    assert misd("compare", "results", "--exact").returncode == 1
+
+
+@pytest.mark.slow
+def test_a_trial_on_shipped_embeddings_says_what_it_left_out(project, monkeypatch):
+    for name in ("clip-b32-eurosat.npz", "siglip-b16-eurosat.npz"):
+        shutil.copy(ROOT / "embeddings" / name, "embeddings")
+    shutil.copytree(ROOT / "embeddings/tuned", "embeddings/tuned", dirs_exist_ok=True)
+    project.set(datasets=["eurosat"], test_images=200, pool_images=300)
+    metrics = run_stages(project, monkeypatch)
+    statuses = metrics.groupby("backbone")["status"].agg(set).to_dict()
+    assert statuses == {"clip-b32": {"ok"}, "clip-l14": {"not run"}, "siglip-b16": {"ok"}}
+    assert set(metrics["test_images"].dropna()) == {200}
+    assert set(
+        pd.read_csv("results/prompt_tuning.csv").query("subset == 'all'")["test_images"]
+    ) == {200}
+    report = Path("paper_tables/report.md").read_text("utf-8")
+    assert "another draw<br>200 images" in report
+    assert "these embeddings are not shipped" in report

@@ -26,7 +26,7 @@ def test_cells_hold_the_mean_and_spread_and_mark_the_best(folder):
     text = (folder / "tables/main.md").read_text(encoding="utf-8")
     for metric in ("aupr_error", "fpr90_error"):
         assert f"Second opinion | **{runs[metric].mean():.3f} ± {runs[metric].std():.3f}†**" in text
-    assert "gives all it has, as few as 5" in text
+    assert "gives all it has: as few as 5" in text
     assert "the second encoder was not run" in text
 
 
@@ -66,4 +66,4 @@ def test_a_cell_where_all_tie_counts_as_tied(tmp_path):
     )
     cells = [made_up_embeddings(seed=seed, dataset=f"set-{seed}") for seed in (0, 1)]
     run_benchmark(cells, tmp_path / "out", methods=["zero-shot", f"{tmp_path}/twin.py"], seeds=1)
-    assert "best, or tied, on 2 of 2 cells" in (tmp_path / "out/report.md").read_text("utf-8")
+    assert "best, or tied, on 2 of 2" in (tmp_path / "out/report.md").read_text("utf-8")

@@ -1,6 +1,7 @@
 """From JPEG files to arrays, by the clock and on every core, beside the two libraries."""
 
 import time
+import timeit
 from collections import defaultdict
 
 import numpy as np
@@ -12,12 +13,28 @@ from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
 from misd.backbones.embedder import Embedder
-from misd.backbones.threads import usable_cores
-from misd.pipeline.machine import matrix_product_rate
+from misd.backbones.int16 import Int16Linear
+from misd.backbones.threads import on_threads, usable_cores
 from misd.runtime import hardware
 from tests.support.int16 import has_int16
 
 GIGAFLOP_AN_IMAGE = 35
+
+
+def matrix_product_rate(device, precision):
+    """GFLOP a second in a ViT-B's widest layer. On a CPU, each core runs its own at once."""
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
+    rows, workers = (8 * 196, usable_cores()) if device == "cpu" else (128 * 196, 1)
+    linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)
+    layer = Int16Linear(linear) if precision == "int16" else linear
+    x = torch.randn(rows, 768).to(device, dtype)
+
+    def best_rate(_worker):
+        seconds = min(timeit.repeat(lambda: layer(x)[0, 0].item(), number=1, repeat=8))
+        return 2 * rows * 768 * 3072 / seconds / 1e9
+
+    with on_threads(best_rate, range(workers), workers) as rates:
+        return sum(rates)
 
 
 def precisions(device):

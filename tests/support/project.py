@@ -16,6 +16,7 @@ SMALL = {
     "seeds": 2,
     "resamples": 20,
     "sensitivity": {"seeds": 1, "lambdas": [0.05, 0.5], "betas": [0.6]},
+    "midpoint": {"seeds": 1, "cost_ratios": [5]},
     "label_smoothing": {"seeds": 1, "epsilons": [0, 0.1]},
 }
 TUNING = {"seeds": 1, "epochs": 1, "visual_test_images": 9, "nouns_searched": 4}
@@ -33,16 +34,17 @@ class Project:
         (folder / ".gitignore").write_text((ROOT / ".gitignore").read_text() + "/cache\n/traces\n")
         for name in ("local_copies", "embeddings/tuned"):
             (folder / name).mkdir(parents=True)
+            (folder / name / "README.md").touch()  # so that git keeps the folder
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(folder / "src"),
+            "PYTHONPATH": str(folder / "src"),  # as an editable install would
             "MISD_CACHE": str(folder / "cache"),
-            "MISD_LOCAL_COPIES": "local_copies",
             "MISD_JOBS": "1",
             "PYTHONDONTWRITEBYTECODE": "",
             "MISD_SCHEDULER": "",
             "DVC_SITE_CACHE_DIR": str(folder / "cache/dvc"),
         }
+        self.environment.pop("MISD_LOCAL_COPIES", None)
         self.run("git init -q && git config user.name test && git config user.email t@example.org")
 
     @classmethod
@@ -52,14 +54,12 @@ class Project:
         project = cls(folder)
         colour_folders(folder / "local_copies/colours", 20, spread=90)
         shutil.copytree(model, folder / "local_copies/tiny")
-        profile = {
-            "backbones": {"tiny": {"model": "local_copies/tiny"}},
-            "datasets": {"colours": {}},
-            "precision": "fp32",
-            "prompt_tuning": TUNING | {"datasets": ["colours"]},
+        methods = {
+            name: project.params["methods"][name] for name in ("zero-shot", "lmn-as-released")
         }
-        methods = {"zero-shot": {"group": "paper"}, "lmn": {"group": "paper"}}
-        project.set(profile="small", profiles={"small": profile}, methods=methods, **SMALL)
+        tuning = TUNING | {"backbone": "tiny", "datasets": ["colours"]}
+        grid = {"backbones": ["tiny"], "datasets": ["colours"], "views": [], "methods": methods}
+        project.set(prompt_tuning=tuning, **grid, **SMALL)
         return project
 
     @property
@@ -82,9 +82,9 @@ class Project:
         assert process.returncode == 0, said
         return said
 
-    def repro(self):
+    def repro(self, command="dvc repro"):
         """The stages that ran."""
-        return set(re.findall(r"Running stage '(.*?)'", self.run("dvc repro")))
+        return set(re.findall(r"Running stage '(.*?)'", self.run(command)))
 
     def stages(self):
         """In the order in which DVC would run them."""

@@ -72,7 +72,11 @@ def _compared(
     ran = [cell for cell in in_grid if bootstrap.runs((backbone, cell.dataset), arm)]
     if not ran:
         absent = f"{arm.method} at {PAPER_SHOTS} shots" if in_grid else f"{backbone} on {dataset}"
-        return {"verdict": "not run", "reason": f"this run lacks {absent}"}
+        return {
+            "our_method": arm.method,
+            "verdict": "not run",
+            "reason": f"this run lacks {absent}",
+        }
     cell = min(ran, key=lambda cell: cell.dataset != dataset)
     ours = interval(bootstrap.draws((backbone, cell.dataset), arm, number["metric"]))
     inside = ours["low"] - ROUNDING <= number["published"] <= ours["high"] + ROUNDING

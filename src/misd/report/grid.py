@@ -149,7 +149,8 @@ class Grid:
         by_cell = own.groupby(["backbone", "dataset"])["best"]
         all_tie = block.mark_best & ~by_cell.transform("any") & (by_cell.transform("size") > 1)
         wins = (own["best"] | all_tie)[own["method"] == order[0]].sum()
-        lead = f" The first is best, or tied, on {wins} of {cells} cells." if wins else ""
+        leader = self.methods[order[0]]
+        lead = f" {leader} is best, or tied, on {wins} of {cells}." if wins else ""
         return f"{name}, on average: {values}.{lead}"
 
     def _column(

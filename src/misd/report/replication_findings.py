@@ -99,7 +99,11 @@ def open_vocabulary(results: Results) -> str:
             "zero-shot confidence",
         ),
         _against(
-            unseen, "second-opinion", "zero-shot", "There Second opinion", "zero-shot confidence"
+            unseen,
+            "second-opinion",
+            "zero-shot",
+            "On those, our Second opinion",
+            "zero-shot confidence",
         ),
         _against(
             together, LMN, "zero-shot", "On all classes together, the LMN", "zero-shot confidence"

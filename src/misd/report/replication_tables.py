@@ -185,5 +185,6 @@ def backbones(results: Results) -> list[Table]:
         blocks = metric_blocks(select(runs, backbone=backbone), TWO_METRICS, f"{backbone}: ")
         [part] = Grid(results, "backbones", "By backbone", "", blocks, methods, cells).tables()
         counts = ["Test images", *(sizes.get(cell, "") for cell in cells)]
-        parts.append(replace(part, rows=[*part.rows, counts]))
+        notes = [f"{note.rstrip('.')} ({backbone})." for note in part.notes]
+        parts.append(replace(part, rows=[*part.rows, counts], notes=notes))
     return [replace(stacked(parts), caption=how(results), finding=findings.backbones(results))]

@@ -1,4 +1,4 @@
-"""Every result in the README, made again from the committed tables that it links to."""
+"""Every result in docs/leaderboard.md, made again from the committed tables that it links to."""
 
 import re
 
@@ -28,11 +28,11 @@ ON_MESSY_DATA = {
     "shot-classifier": "ours",
     "shot-classifier-stream": "ours, with unlabelled images",
 }
-README = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+PAGE = " ".join((ROOT / "docs/leaderboard.md").read_text(encoding="utf-8").split())
 
 
 def table(name):
-    return pd.read_csv(ROOT / f"paper_tables/local/tables/{name}.csv")
+    return pd.read_csv(ROOT / f"leaderboard/tables/{name}.csv")
 
 
 def by_dataset(name):
@@ -42,18 +42,6 @@ def by_dataset(name):
 
 def row(*cells):
     return f"| {' | '.join(cells)} |"
-
-
-def count():
-    numbers = table("published")
-    found, reproduced = numbers["verdict"].value_counts(), numbers.query("verdict == 'reproduced'")
-    assert set(reproduced["table"]) == {"open_clip results"}
-    assert (set(found.index), len(reproduced)) == ({"not run", "near setting", "reproduced"}, 1)
-    return (
-        f"Of {len(numbers)} published numbers, {found['not run']} were not run and "
-        f"{found['near setting']} were run with another split or prompt. The one that is "
-        "reproduced is not from the paper."
-    )
 
 
 def auroc():
@@ -146,44 +134,16 @@ def stream():
     return f"raise our accuracy at 4 shots {few}, but cut AUROC on classes without shots {alone}."
 
 
-def claims():
-    def graded(claim, prefix):
-        verdict, grade, hangs = (claim[prefix + key] for key in ("verdict", "grade", "hangs_on"))
-        return verdict + f" ({grade})" * bool(grade) + " †" * bool(hangs)
-
-    return "\n".join(
-        row(str(each["claim"]), each["statement"], graded(each, "closest_"), graded(each, ""))
-        for each in table("claims").astype(object).fillna("").to_dict("records")
-    )
-
-
-def tuning():
-    [said] = set(table("claims_evidence").query("claim == 6")["departure"])
-    return f"Claim 6 rests on {said}"
-
-
-PASSAGES = [
-    count,
-    auroc,
-    probe,
-    answering,
-    leads,
-    unseen,
-    stream,
-    messy,
-    messy_leads,
-    claims,
-    tuning,
-]
+PASSAGES = [auroc, probe, answering, leads, unseen, stream, messy, messy_leads]
 
 
 @pytest.mark.parametrize("passage", PASSAGES)
 def test_a_passage_follows_from_its_table(passage):
-    assert " ".join(passage().split()) in README, f"README.md must now read:\n{passage()}"
+    assert " ".join(passage().split()) in PAGE, f"docs/leaderboard.md must now read:\n{passage()}"
 
 
 def test_no_other_figure_stands_in_it():
-    rest = README
+    rest = PAGE
     for passage in PASSAGES:
         rest = rest.replace(" ".join(passage().split()), "")
     assert re.findall(r"\d\.\d{3}|\d\.\d%|\d of \d", rest) == []

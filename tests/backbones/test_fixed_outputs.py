@@ -1,12 +1,11 @@
-"""What each costly stage gives on fixed inputs, at its declared version.
+"""What downloading, embedding and tuning give on fixed inputs.
 
-If one fails after a change that was meant, raise that stage's version in misd/storage/versions.py
-and add the printed values to behaviour.json under it. Users' caches then start anew.
+After a change that was meant, put the printed values in fixed_outputs.json. If the embeddings
+changed, also raise `ENCODER_VERSION` in misd/backbones/cache.py, so that users' caches start anew.
 """
 
 import json
 import re
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +16,19 @@ from safetensors.numpy import load_file, save_file
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
 from misd.benchmark.protocols import draw_ranks
-from misd.datasets.download import pixel_digest
+from misd.datasets.download import download, pixel_digest
 from misd.inputs.image_set import ImageSet, Split
-from misd.storage.versions import VERSIONS
+from misd.inputs.own_data import read_image_set
 from misd.tuning.budget import KINDS, Budget
 from misd.tuning.tune import Tuner
 from tests.support import models
 from tests.support.made_up import saved
-from tests.support.project import ROOT
 
-EXPECTED = json.loads(Path(__file__).with_name("behaviour.json").read_text())
+EXPECTED = json.loads(Path(__file__).with_name("fixed_outputs.json").read_text())
 
 
 def hold(stage, case, found):
-    expected = EXPECTED.get(f"{stage} {VERSIONS[stage]}", {}).get(case, "nothing")
+    expected = EXPECTED[stage].get(case, "nothing")
     assert found == pytest.approx(expected, abs=2e-3), f"{stage}|{case}|{json.dumps(found)}"
 
 
@@ -73,8 +71,8 @@ def test_download(name, tmp_path):
     for row, image in enumerate(pictures()):
         (folder := tmp_path / f"class_{row % 3}").mkdir(exist_ok=True)
         image.convert("RGB").save(folder / f"{row}.ppm")  # its bytes depend on no compressor
-    wanted = {"source": "hub", "path": str(tmp_path) if name == "own" else None, "pool": 9}
-    found = runpy.run_path(ROOT / "stages/download.py")["images_of"](name, wanted)
+    whole = read_image_set(str(tmp_path), name) if name == "own" else download(name)
+    found = whole.with_pool(9)
     hold("download", name, [pixel_digest(found), *found.prompt_names])
 
 
