@@ -21,6 +21,9 @@ NEED_TEXT = NEED_THE_TEXTS_LOGITS | {
     "lmn-as-described",
     "mcm",
     "sct-loss",
+    "lmn-as-released",
+    "fpc-only-as-released",
+    "sct-loss-as-released",
     "vilu",
 }
 PEERS = [name for name in built_in_methods() if not needs_model(find_method(name).sees)]

@@ -11,7 +11,7 @@ DATASETS = ["dtd-coop", "dtd-part", "eurosat", "mnist", "flowers102", "cub-crops
 METHODS = {
     "zero-shot": "the model's own confidence",
     "vilu": "the paper's strongest baseline",
-    "lmn": "the paper's method",
+    "lmn": "the paper's method, corrected",
     "label-free": "ours, with no labels",
     "icpe": "a Gaussian for each class",
     "linear-probe": "logistic regression",
@@ -20,7 +20,7 @@ METHODS = {
 MESSY = ["unknown_classes", "foreign_images", "wrong_labels"]
 ON_MESSY_DATA = {
     "zero-shot": "the model's own confidence",
-    "lmn": "the paper's method",
+    "lmn": "the paper's method, corrected",
     "mcm": "a softmax of cosines",
     "knn-distance": "to the nearest shot",
     "mahalanobis": "to the nearest class",
