@@ -20,11 +20,13 @@ stages:
       - artifacts/images/${item.dataset}
       - embeddings
       - local_copies
+      - src/misd/arrays.py
       - src/misd/backbones
       - src/misd/datasets
       - src/misd/embeddings.py
       - src/misd/inputs
       - src/misd/storage
+      - src/misd/views.py
     params: [shipped, sources, pool_images, test_images, template, views, precision]
     outs: ["artifacts/embeddings/${item.backbone}_${item.dataset}.npz"]
 
@@ -34,7 +36,9 @@ stages:
       - stages/shots.py
       - artifacts/embeddings
       - src/misd/benchmark/protocols.py
+      - src/misd/classifier.py
       - src/misd/datasets/sampling.py
+      - src/misd/embeddings.py
     params: [backbones, datasets, seeds]
     outs: [artifacts/shots]
 
@@ -48,8 +52,13 @@ stages:
         - artifacts/images/${item}
         - artifacts/shots
         - embeddings
+        - src/misd/arrays.py
         - src/misd/backbones
+        - src/misd/benchmark/protocols.py
+        - src/misd/classifier.py
         - src/misd/datasets
+        - src/misd/embeddings.py
+        - src/misd/inputs
         - src/misd/tuning
       params:
         [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
@@ -99,6 +108,8 @@ stages:
         - src/misd/method.py
         - src/misd/methods/temperature.py
         - src/misd/metrics
+        - src/misd/tensors.py
+        - src/misd/views.py
       params: [backbones, datasets, main_shots, "${item}"]
       outs: ["artifacts/experiments/${item}.npz"]
 
@@ -115,11 +126,14 @@ stages:
       - src/misd/datasets
       - src/misd/embeddings.py
       - src/misd/experiments/prompt_tuning.py
+      - src/misd/kit
       - src/misd/learning
       - src/misd/method.py
       - src/misd/methods/dac.py
       - src/misd/methods/lmn_as_released.py
       - src/misd/methods/zero_shot.py
+      - src/misd/tensors.py
+      - src/misd/views.py
     params: [backbones, datasets, main_shots, seeds, prompt_tuning]
     outs: [artifacts/experiments/prompt_tuning.npz]
 
@@ -130,9 +144,13 @@ stages:
       - artifacts/embeddings
       - artifacts/experiments
       - artifacts/scores
+      - src/misd/arrays.py
       - src/misd/benchmark
+      - src/misd/classifier.py
       - src/misd/datasets
+      - src/misd/embeddings.py
       - src/misd/experiments
+      - src/misd/learning
       - src/misd/methods
       - src/misd/metrics
       - src/misd/pipeline/summary.py
@@ -162,7 +180,14 @@ stages:
 
   report:
     cmd: python stages/report.py
-    deps: [stages/report.py, results, src/misd/report]
+    deps:
+      - stages/report.py
+      - results
+      - src/misd/benchmark
+      - src/misd/datasets
+      - src/misd/experiments
+      - src/misd/learning/losses.py
+      - src/misd/report
     outs:
       - paper_tables/figures: *in_git
       - paper_tables/tables: *in_git

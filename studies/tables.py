@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from misd.experiments.published import published_numbers
 from studies.common import HERE
 
 _MESSY_ROWS = {
@@ -67,6 +68,22 @@ def views() -> str:
     return _markdown(table.rename(index="`{}`".format), "not run")
 
 
+def single_draws() -> str:
+    runs = pd.read_csv(HERE / "results/single_draws.csv")
+    numbers = published_numbers().query("table == 'main' and method == 'lmn' and metric == 'auroc'")
+    published = numbers.set_index("dataset")["published"]
+    lines = ["| | Zero-shot | LMN: mean | lowest | highest | published | Draws below it |"]
+    lines.append("|:--|" + "--:|" * 6)
+    for (case, dataset), own in runs.groupby(["case", "dataset"], sort=False):
+        plain, lmn = (
+            own.loc[own["method"] == m, "auroc"] for m in ("zero-shot", "lmn-as-released")
+        )
+        values = (plain.mean(), lmn.mean(), lmn.min(), lmn.max(), published[dataset])
+        below = f"{(lmn < published[dataset]).sum()} of {len(lmn)}"
+        lines.append(f"| {' | '.join([case, *(f'{value:.3f}' for value in values), below])} |")
+    return "\n".join(lines)
+
+
 def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
     """To reach the most that random labels reach, as a share of the labels that those take."""
     needed = {}
@@ -91,4 +108,4 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 
 
 if __name__ == "__main__":
-    print(messy_data(), review_loop(), views(), sep="\n\n")
+    print(messy_data(), review_loop(), views(), single_draws(), sep="\n\n")

@@ -69,6 +69,7 @@ def test_the_studies_tables_are_those_of_their_results():
     assert tables.messy_data() in (ROOT / "docs/messy-data.md").read_text("utf-8")
     assert tables.review_loop() in (ROOT / "docs/review.md").read_text("utf-8")
     assert tables.views() in (ROOT / "docs/methods.md").read_text("utf-8")
+    assert tables.single_draws() in (ROOT / "docs/replication.md").read_text("utf-8")
 
 
 def test_links_lead_somewhere():

@@ -23,8 +23,11 @@ def note_file(event, arguments):
         if not os.fspath(arguments[0]).endswith((".py", ".pyc")):
             used.add(os.path.abspath(arguments[0]))
 def note_call(frame, event, argument):
-    if frame.f_code.co_flags & 1:  # a function, and not a module or a class
-        used.add(frame.f_code.co_filename)
+    code = frame.f_code  # imports also run modules, classes, comprehensions and these hooks
+    if code.co_name == "main" and code.co_filename.endswith(sys.argv[0]):
+        used.clear()  # so far it has only imported, and checked params.yaml
+    elif code.co_flags & 1 and not code.co_name.startswith(("<", "__init_sub", "__getattr")):
+        used.add(code.co_filename)
 def record():
     with open(os.path.join("traces", " ".join(sys.argv)[7:]), "w") as trace:
         json.dump({"used": sorted(used), "torch": "torch" in sys.modules}, trace)
@@ -34,7 +37,8 @@ if sys.orig_argv[1:] and sys.orig_argv[1].startswith("stages/") and os.path.isdi
     atexit.register(record)
 """
 # They check, name, load and save, and no number depends on how.
-PLUMBING = ["errors.py", "runtime", "storage", "pipeline/params.py", "pipeline/artifacts.py"]
+PLUMBING = ["errors.py", "runtime", "storage", "kit/registry.py"]
+PLUMBING += ["pipeline/params.py", "pipeline/artifacts.py"]
 AFTER_A_FIT = {"evaluate", "report"}
 
 
@@ -101,7 +105,7 @@ def test_an_experiment_changes_one_value_and_spares_a_folder_of_the_users(projec
     ran = project.repro("dvc exp run -S methods.lmn-as-released.settings.beta=0.2")
     assert ran == {"fit@lmn-as-released", *AFTER_A_FIT}
     [_, changed] = project.run("dvc params diff").splitlines()
-    assert changed.split()[1:] == ["methods.lmn-as-released.settings.beta", "None", "0.2"]
+    assert changed.split()[1:] == ["methods.lmn-as-released.settings.beta", "-", "0.2"]
     diff = project.run("dvc metrics diff").splitlines()[1:]
     assert [line.split()[1] for line in diff] == ["lmn-as-released"]
     assert own.read_text() == "kept"
