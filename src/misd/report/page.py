@@ -116,8 +116,8 @@ def _markdown(top: Top, parts: list[Part]) -> str:
     for part in parts:
         blocks += [f"## {part.section.title}", markdown(part.intro)]
         terms = "\n".join(f"- *{term}*: {meaning}" for term, meaning in part.terms.items())
-        first, *others = [_item(top, item) for item in part.shown] or [""]
-        blocks += [terms, first, *others] if top.folds else [first, terms, *others]
+        items = [_item(top, item) for item in part.shown]
+        blocks += [terms, *items] if top.folds else [*items, terms]
         if tucked := "\n\n".join(_item(top, item) for item in part.tucked_away):
             blocks.append(_fold(*_TUCKED, tucked + "\n"))
         if links := [f"[{markdown(item.title)}]({file_of(item)})" for item in part.files]:

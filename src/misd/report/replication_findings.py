@@ -12,21 +12,20 @@ LMN, FPC_ONLY, SCT_LOSS = "lmn-as-released", "fpc-only-as-released", "sct-loss-a
 
 
 def main(results: Results) -> str:
-    runs, numbers = (
-        at_main_shots(results),
-        select(results["published"], table="main", metric="auroc"),
-    )
-    return _joined(
-        _against(runs, LMN, "zero-shot", "The LMN as released", "zero-shot confidence"),
-        _distance_to_published(numbers),
-        _correction(runs),
-        _our_vilu(numbers),
-        _against(runs, LMN, "vilu", "The LMN as released", "our ViLU"),
-    )
+    runs = at_main_shots(results)
+    gain = _against(runs, LMN, "zero-shot", "The LMN as released", "zero-shot confidence")
+    return _joined(gain, _correction(runs))
+
+
+def scatter(results: Results) -> str:
+    numbers = select(results["published"], table="main").dropna(subset="ours")
+    aurocs, inside = select(numbers, metric="auroc"), numbers["inside_interval"].sum()
+    count = f"Of the main table's {len(numbers)} published numbers, {inside} lie in our interval."
+    return _joined(count, _distance_to_published(aurocs), _our_vilu(aurocs))
 
 
 def _distance_to_published(numbers: pd.DataFrame) -> str:
-    if numbers.empty or (close := numbers[numbers["test_set"].isin([SAME, ANOTHER_DRAW])]).empty:
+    if (close := numbers[numbers["test_set"].isin([SAME, ANOTHER_DRAW])]).empty:
         return ""
     each = [
         f"{listed(f'{gap:+.3f}' for gap in own['difference'])} for {title}"
@@ -48,20 +47,12 @@ def _correction(runs: pd.DataFrame) -> str:
 
 
 def _our_vilu(numbers: pd.DataFrame) -> str:
-    if numbers.empty or (own := select(numbers, method="vilu").dropna(subset="ours")).empty:
+    if (own := select(numbers, method="vilu")).empty:
         return ""
     stronger = (own["difference"] > 0).sum()
     return (
         f"Our ViLU is stronger than the paper's row for it on {stronger} of "
         f"{counted(len(own), 'dataset')}; how the paper trained it is not known."
-    )
-
-
-def scatter(results: Results) -> str:
-    numbers = select(results["published"], table="main").dropna(subset="ours")
-    return (
-        f"Of the main table's {len(numbers)} published numbers, "
-        f"{numbers['inside_interval'].sum()} lie within our interval."
     )
 
 
@@ -73,6 +64,7 @@ def all_methods(results: Results) -> str:
     ]
     return _joined(
         *added,
+        _against(runs, LMN, "vilu", "The LMN as released", "our ViLU"),
         _against(runs, "linear-probe", LMN, probe, "the LMN as released"),
         _against(
             runs, "second-opinion", "linear-probe", "Our own method, Second opinion,", "the probe"
