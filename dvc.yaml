@@ -186,6 +186,7 @@ stages:
       - src/misd/benchmark
       - src/misd/datasets
       - src/misd/experiments
+      - src/misd/kit/tuning.py
       - src/misd/learning/losses.py
       - src/misd/report
     outs:

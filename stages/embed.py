@@ -37,11 +37,14 @@ def from_shipped(params: Params, backbone: str, dataset: str) -> Embeddings:
 def main(params: Params, backbone: str, dataset: str) -> None:
     if not params.uses_shipped(dataset):
         from_pixels(params, backbone, dataset).save(artifacts.embeddings(backbone, dataset))
-    elif f"{backbone}-{dataset}" in shipped.cells() and backbone not in params.sources:
-        from_shipped(params, backbone, dataset).save(artifacts.embeddings(backbone, dataset))
-    else:
+    elif backbone in params.sources:
+        reason = "the shipped embeddings are not of these weights; set shipped=false"
+        artifacts.save_not_run(backbone, dataset, reason)
+    elif f"{backbone}-{dataset}" not in shipped.cells():
         reason = "these embeddings are not shipped; shipped=false makes them from the images"
         artifacts.save_not_run(backbone, dataset, reason)
+    else:
+        from_shipped(params, backbone, dataset).save(artifacts.embeddings(backbone, dataset))
 
 
 if __name__ == "__main__":

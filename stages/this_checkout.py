@@ -10,8 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
-if not (workspace := Path(os.environ.get("DVC_ROOT", "."))).samefile("."):
+workspace = Path(os.environ.get("DVC_ROOT", "."))
+if not workspace.samefile(".") and len(os.listdir(workspace / "local_copies")) > 1:
     os.environ.setdefault("MISD_LOCAL_COPIES", str(workspace / "local_copies"))
+    # DVC cannot see those files change, so no later experiment may reuse what was made from them.
+    Path("local_copies/experiment.txt").write_text(str(Path.cwd()))
 
 
 def run(stage: Callable[..., None]) -> None:

@@ -143,6 +143,11 @@ def test_a_test_set_is_the_papers_only_if_it_is_whole_and_unaltered(dataset, tes
     assert how_test_set_differs(info(("clip-b32", dataset), test_images)) == expected
 
 
+def test_changed_settings_are_not_the_published_setting():
+    table = published_table(Bootstrap([run_with(LMN, 1.2)], 16, 20), [info(CELL)], [LMN])
+    assert set(table.dropna(subset="ours")["reason"]) == {"other settings"}
+
+
 def test_the_corrected_lmn_never_stands_for_the_published_one():
     table = published_table(Bootstrap([run_with("lmn", 1.2)], 16, 20), [info(CELL)])
     assert set(table["verdict"]) == {"not run"}

@@ -127,6 +127,11 @@ def test_a_queued_experiment_runs_its_own_code_on_the_workspaces_local_copies(pr
     assert theirs["lmn-as-released"] == ours["lmn-as-released"]
 
 
+def test_an_experiment_in_a_copy_never_reuses_images_that_it_could_not_watch(project):
+    command = "dvc exp run --temp download@colours"
+    assert project.repro(command) == {"download@colours"}
+
+
 def test_the_tutorial_followed_to_the_letter(project):
     scaffold, code, entry, commands = steps = code_blocks("docs/new-method.md")[:4]
     assert "".join(steps).count("\n") < 30

@@ -86,3 +86,18 @@ def test_a_trial_on_shipped_embeddings_says_what_it_left_out(project, monkeypatc
     report = Path("paper_tables/report.md").read_text("utf-8")
     assert "another draw<br>200 images" in report
     assert "these embeddings are not shipped" in report
+
+
+@pytest.mark.slow
+def test_few_methods_at_other_shots_get_a_report_without_the_papers_columns(project, monkeypatch):
+    for name in ("clip-b32-eurosat.npz", "siglip-b16-mnist.npz"):
+        shutil.copy(ROOT / "embeddings" / name, "embeddings")
+    methods = {"lmn": project.params["methods"]["lmn"] | {"settings": {"beta": 0.3}}}
+    project.set(datasets=["eurosat", "mnist"], test_images=50, main_shots=4, methods=methods)
+    run_stages(project, monkeypatch)
+    main = Path("paper_tables/tables/main.md").read_text("utf-8")
+    assert ("paper" in main, "| mnist | not run |" in main, "beta=0.3" in main) == (
+        False,
+        True,
+        True,
+    )

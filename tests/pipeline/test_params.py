@@ -56,6 +56,7 @@ def test_a_place_that_dvc_cannot_watch_is_named(edited):
         ("main_shots:", "main_shot:", "unknown key 'main_shot' .*did you mean 'main_shots'"),
         ("methods/vilu.py", "methods/vliu.py", "methods.vilu.use must name an existing file"),
         ("methods:\n", "methods:\n  my-idea: {}\n", "`use: src/misd/methods/my_idea.py`"),
+        ("  vilu:", "  vilu-0.3:", "a dot in its name"),
         ("cub-crops]", "cub-corps]", "unknown dataset 'cub-corps'.*did you mean 'cub-crops'"),
         ("clip-l14,", "clip-l15,", "unknown backbone 'clip-l15'"),
         ("clip-l14,", "clip-b32,", "each backbone and each dataset once"),

@@ -24,6 +24,8 @@ class MethodInfo(BaseModel):
     title: str
     group: str
     sees: list[str]
+    settings: dict[str, Any] = {}
+    """Those that the grid gives in the place of the method's own."""
 
     @classmethod
     def of(

@@ -135,7 +135,8 @@ def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Tables:
 
 def _verdicts(study: Study) -> Tables:
     claims = claims_table(study.bootstrap, study.judged, study.about)
-    return [claims, published_table(study.bootstrap, study.about.cells)]
+    changed = [method.name for method in study.about.methods if method.settings]
+    return [claims, published_table(study.bootstrap, study.about.cells, changed)]
 
 
 def _of_experiment(name: str, study: Study) -> Tables:
@@ -147,7 +148,8 @@ def _tau(study: Study) -> Tables:
 
 
 def _midpoint(study: Study) -> Tables:
-    return [cost_table(study.experiments["midpoint"], study.cost_ratios)]
+    runs = [run for run in study.experiments["midpoint"] if run.test_size > 1]  # to halve
+    return [cost_table(runs, study.cost_ratios)]
 
 
 def _smoothing(study: Study) -> Tables:

@@ -1,6 +1,6 @@
 """Our numbers beside the published ones, which published.csv holds as data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +40,15 @@ def published_numbers() -> pd.DataFrame:
     return table.rename(columns={"value": "published"})
 
 
-def published_table(bootstrap: Bootstrap, cells: Sequence[CellInfo]) -> pd.DataFrame:
-    """In the published setting a number is reproduced if our 95% interval holds it."""
+def published_table(
+    bootstrap: Bootstrap, cells: Sequence[CellInfo], changed: Collection[str] = ()
+) -> pd.DataFrame:
+    """In the published setting a number is reproduced if our 95% interval holds it.
+
+    The methods in `changed` ran with other settings than their own.
+    """
     rows = [
-        number | _compared(number, bootstrap, cells)
+        number | _compared(number, bootstrap, cells, changed)
         for number in published_numbers().to_dict("records")
     ]
     return pd.DataFrame(rows, columns=_COLUMNS)
@@ -63,7 +68,10 @@ def how_test_set_differs(cell: CellInfo) -> tuple[str, str]:
 
 
 def _compared(
-    number: dict[str, Any], bootstrap: Bootstrap, cells: Sequence[CellInfo]
+    number: dict[str, Any],
+    bootstrap: Bootstrap,
+    cells: Sequence[CellInfo],
+    changed: Collection[str],
 ) -> dict[str, Any]:
     protocol, subset = _ARMS.get(number["table"], ("standard", "all"))
     arm = Arm(OUR_METHOD[number["method"]], protocol, subset, PAPER_SHOTS)
@@ -80,7 +88,7 @@ def _compared(
     cell = min(ran, key=lambda cell: cell.dataset != dataset)
     ours = interval(bootstrap.draws((backbone, cell.dataset), arm, number["metric"]))
     inside = ours["low"] - ROUNDING <= number["published"] <= ours["high"] + ROUNDING
-    differences = _differences(number, cell)
+    differences = _differences(number, cell) + ["other settings"] * (arm.method in changed)
     return {
         "our_dataset": cell.dataset,
         "our_method": arm.method,

@@ -62,6 +62,8 @@ class Check:
 
     def outcomes_without(self) -> dict[str, str]:
         """Each dataset without which the outcome is another, and that outcome."""
+        if len(self.datasets) < 2:
+            return {}
         rest = {name: self.within(lambda cell: cell[1] != name) for name in self.datasets}  # noqa: B023
         outcomes, own = {n: c.row()["outcome"] for n, c in rest.items()}, self.row()["outcome"]
         return {name: other for name, other in outcomes.items() if other != own}

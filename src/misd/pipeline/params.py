@@ -99,10 +99,13 @@ class Grid(Section):
 
     def about(self) -> dict[str, Any]:
         """What the results record of it."""
-        methods = [
-            MethodInfo.of(name, find_method(entry.use or name), entry.group, entry.title)
-            for name, entry in self.methods.items()
-        ]
+        methods = []
+        for name, entry in self.methods.items():
+            info = MethodInfo.of(name, find_method(entry.use or name), entry.group, entry.title)
+            info.settings = {
+                key: value for key, value in entry.settings.items() if value is not None
+            }
+            methods.append(info)
         counts = self.model_dump(include={"shots", "main_shots", "seeds", "resamples"})
         return {"methods": methods, **counts}
 
@@ -166,6 +169,8 @@ class Params(Grid):
             if view != TEXT_ENCODER and not can_be_made(view):
                 raise unknown("view", view, ["inner", "augmented", "patches", "encoder:MODEL"])
         for name, entry in self.methods.items():
+            if "." in name:
+                raise MisdError(f"DVC cannot find a method with a dot in its name; rename {name}")
             if not entry.use or not Path(entry.use).is_file():
                 example = f"use: src/misd/methods/{name.replace('-', '_')}.py"
                 raise MisdError(f"methods.{name}.use must name an existing file, as in `{example}`")

@@ -10,12 +10,13 @@ from misd.learning.losses import precision_right, precision_wrong, psi
 from misd.metrics.names import METRIC_TITLES
 from misd.report import style
 from misd.report.grid import cell_title, select
+from misd.report.paper_tables import comparable_numbers
 
 LAMBDAS = (0.01, 0.05, 0.1, 0.25)
 
 
 def against_published(results: Results) -> Figure | None:
-    if (numbers := select(results["published"], table="main").dropna(subset="ours")).empty:
+    if (numbers := comparable_numbers(results, "main").dropna(subset="ours")).empty:
         return None
     figure, [axes] = style.canvas(1, 2, 4.2, 4)
     for ax, metric in zip(axes, ("auroc", "fpr90_error"), strict=True):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from misd.benchmark.resampling import PAPER_METRICS
 from misd.benchmark.results import Results
+from misd.experiments.published import PAPER_SHOTS
 from misd.report.grid import Block, Grid, metric_blocks, select
 from misd.report.table import Table
 from misd.report.wording import counted
@@ -26,6 +27,12 @@ def at_main_shots(results: Results, table: str = "metrics", subset: str = "all")
     runs = select(results[table], shots=results.about.main_shots, subset=subset)
     # `misd benchmark` puts the runs of any protocol in metrics.csv too.
     return select(runs, protocol="standard") if table == "metrics" else runs
+
+
+def comparable_numbers(results: Results, table: str) -> pd.DataFrame:
+    """The rows of one published table, unless the main tables have another number of shots."""
+    numbers = select(results["published"], table=table)
+    return numbers if results.about.main_shots == PAPER_SHOTS else numbers[:0]
 
 
 def auditors(results: Results) -> list[str]:

@@ -59,6 +59,7 @@ SECTIONS = (
         "The paper compares the LMN with SCT on other models. The authors' code holds only SCT's "
         "loss on the LMN's network, so that is what runs here.",
         every_backbone=True,
+        absent="Not run: this run has none of the methods that the paper compares there.",
     ),
     Section(
         "Shots",

@@ -5,7 +5,7 @@ import pandas as pd
 from misd.benchmark.results import Results
 from misd.experiments.published import ANOTHER_DRAW, SAME
 from misd.report.grid import select
-from misd.report.paper_tables import at_main_shots
+from misd.report.paper_tables import at_main_shots, comparable_numbers
 from misd.report.wording import counted, listed
 
 LMN, FPC_ONLY, SCT_LOSS = "lmn-as-released", "fpc-only-as-released", "sct-loss-as-released"
@@ -18,32 +18,37 @@ def main(results: Results) -> str:
 
 
 def scatter(results: Results) -> str:
-    numbers = select(results["published"], table="main").dropna(subset="ours")
-    aurocs, inside = select(numbers, metric="auroc"), numbers["inside_interval"].sum()
-    count = f"Of the main table's {len(numbers)} published numbers, {inside} lie in our interval."
+    numbers = comparable_numbers(results, "main").dropna(subset="ours")
+    if (close := numbers[numbers["test_set"].isin([SAME, ANOTHER_DRAW])]).empty:
+        return "Every dataset of this run is an altered copy, so agreement is only a hint."
+    aurocs = select(close, metric="auroc")
+    count = (
+        f"Of {len(close)} published numbers on datasets that are not altered copies, "
+        f"{close['inside_interval'].sum()} lie in our interval."
+    )
     return _joined(count, _distance_to_published(aurocs), _our_vilu(aurocs))
 
 
-def _distance_to_published(numbers: pd.DataFrame) -> str:
-    if (close := numbers[numbers["test_set"].isin([SAME, ANOTHER_DRAW])]).empty:
-        return ""
+def _distance_to_published(close: pd.DataFrame) -> str:
     each = [
         f"{listed(f'{gap:+.3f}' for gap in own['difference'])} for {title}"
         for method, title in (("zero-shot", "zero-shot confidence"), ("lmn", "the LMN"))
         if len(own := select(close, method=method))
     ]
     datasets = listed(dict.fromkeys(close["our_dataset"]))
-    return f"On {datasets}, our AUROC differs from the published one by {', and by '.join(each)}."
+    gaps = ", and by ".join(each)
+    return f"On {datasets}, our AUROC differs from the published one by {gaps}." * bool(each)
 
 
 def _correction(runs: pd.DataFrame) -> str:
     if (means := _means(runs, "lmn", LMN)).empty:
         return ""
     gain = means["lmn"] - means[LMN]
-    return (
-        f"Correcting the text input changes AUROC by {gain.mean():+.3f} on average, from "
-        f"{gain.min():+.3f} on {gain.idxmin()} to {gain.max():+.3f} on {gain.idxmax()}."
-    )
+    said = f"Correcting the text input changes AUROC by {gain.mean():+.3f}"
+    if len(gain) > 1:
+        said += f" on average, from {gain.min():+.3f} on {gain.idxmin()}"
+        said += f" to {gain.max():+.3f} on {gain.idxmax()}"
+    return f"{said}."
 
 
 def _our_vilu(numbers: pd.DataFrame) -> str:
@@ -52,7 +57,7 @@ def _our_vilu(numbers: pd.DataFrame) -> str:
     stronger = (own["difference"] > 0).sum()
     return (
         f"Our ViLU is stronger than the paper's row for it on {stronger} of "
-        f"{counted(len(own), 'dataset')}; how the paper trained it is not known."
+        f"these {len(own)}; how the paper trained it is not known."
     )
 
 
@@ -131,11 +136,12 @@ def backbones(results: Results) -> str:
 
 
 def shots(results: Results) -> str:
-    runs, (fewest, *_, most) = select(results["metrics"], protocol="standard"), results.about.shots
-    means = select(runs, method=LMN).groupby(["dataset", "shots"], sort=False)["auroc"].mean()
-    if means.dropna().empty:
-        return "The LMN was not run."
-    change = (means := means.unstack())[most] - means[fewest]
+    runs = select(results["metrics"], protocol="standard")
+    means = select(runs, method=LMN).pivot_table("auroc", "dataset", "shots")
+    if len(means.columns) < 2:
+        return "The LMN as released was not run at several numbers of shots."
+    fewest, *_, most = means.columns
+    change = means[most] - means[fewest]
     falls = f", but falls on {listed(change.index[change < 0])}" * bool((change < 0).any())
     few = select(runs, shots=fewest)
     return _joined(

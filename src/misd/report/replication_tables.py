@@ -10,11 +10,20 @@ from misd.benchmark.resampling import PAPER_METRICS
 from misd.benchmark.results import CellInfo, Results
 from misd.datasets.catalog import family_of
 from misd.experiments.published import OUR_METHOD, how_test_set_differs
+from misd.kit.tuning import as_text
 from misd.report import replication_findings as findings
 from misd.report.grid import Block, Grid, metric_blocks, metric_title, select
-from misd.report.paper_tables import TUNED_TITLES, at_main_shots, how, titled, tuning_budget
+from misd.report.paper_tables import (
+    TUNED_TITLES,
+    at_main_shots,
+    comparable_numbers,
+    how,
+    titled,
+    tuning_budget,
+)
 from misd.report.table import Detailed, Table, number, stacked
 from misd.report.verdict_tables import CUB_CONFLICT, published_rows
+from misd.report.wording import counted
 
 TWO_METRICS = ("auroc", "fpr90_error")
 _PAPERS_TITLES = {"zero-shot": "Zero-shot", "vilu": "ViLU", "fpc-only": "FPC only", "lmn": "LMN"}
@@ -37,7 +46,7 @@ def _beside_published(
     results: Results, name: str, title: str, methods: Sequence[str], more: Mapping[str, Detailed]
 ) -> Table:
     """`methods` have the paper's names, and `more` are further columns of ours."""
-    numbers = select(results["published"], table=name)  # none on another backbone than the paper's
+    numbers = comparable_numbers(results, name)  # none on another backbone than the paper's
     columns: list[tuple[str, str, Detailed]] = []
     for method in methods:
         ours = "as released" if OUR_METHOD[method] != method else "ours"
@@ -47,7 +56,11 @@ def _beside_published(
         columns.append(("ours", OUR_METHOD[method], Detailed(_PAPERS_TITLES[method], ours)))
     columns += [("ours", method, heading) for method, heading in more.items()]
     rows: list[list[str]] = []
-    data = []
+    data, absent = (
+        [],
+        select(results["metrics"], status="not run").groupby("dataset")["notes"].first(),
+    )
+    absent = absent.drop([cell.dataset for cell in results.about.cells], errors="ignore")
     for metric in TWO_METRICS:
         rows.append([metric_title(metric)])
         for cell in results.about.cells:
@@ -63,13 +76,22 @@ def _beside_published(
             )
             where = {"metric": metric, "dataset": cell.dataset, "test_set": test_set}
             data += [where | entry for entry in entries]
+        rows += [[dataset, "not run", *[""] * len(columns)] for dataset in absent.index]
     about = results.about
     caption = (
         f"Backbone {about.cells[0].backbone}, {about.main_shots} shots per class. Our numbers are "
-        f"means over {about.seeds} seeds, with a 95% bootstrap interval over test images and "
-        "seeds. The columns headed “paper” are published numbers."
+        f"means over {counted(about.seeds, 'seed')}, with a 95% bootstrap interval over test "
+        "images and seeds."
     )
+    caption += " The columns headed “paper” are published numbers." * bool(len(numbers))
     notes = [CUB_CONFLICT] * any("‡" in cell for row in rows for cell in row)
+    notes += [f"Not run: {dataset}: {reason}." for dataset, reason in absent.items()]
+    shown = [method for source, method, _ in columns if source == "ours"]
+    notes += [
+        f"{m.title} runs with {as_text(m.settings)}."
+        for m in about.methods
+        if m.settings and m.name in shown
+    ]
     header = ["Dataset", "Test set", *(heading for *_, heading in columns)]
     return Table(name, title, caption, header, rows, pd.DataFrame(data), notes)
 
@@ -135,8 +157,8 @@ def prompt_tuning(results: Results) -> list[Table]:
     if (runs := results["prompt_tuning"]).empty:
         return []
     # Half of the shots tuned the prompt, which is no shortage to flag.
-    runs, lmn = runs.drop(columns="fewest_shots"), results.about.lmn
-    plain = {"zero-shot": "Plain confidence", lmn: results.title(lmn)}
+    runs = runs.drop(columns="fewest_shots")
+    plain = {"zero-shot": "Plain confidence", findings.LMN: "LMN as released"}
     # A visual prompt's test set may be a sample, which has a name of its own.
     names = [cell.dataset for cell in results.about.cells]
     origin = [name if name in names else name.rpartition("-")[0] for name in runs["dataset"]]
@@ -179,6 +201,8 @@ def backbones(results: Results) -> list[Table]:
     on_others = set(runs.loc[runs["backbone"] != names[0], "method"])
     usual = ("zero-shot", "sct-loss-as-released", "lmn-as-released")
     methods = titled(results, [m for m in results.methods() if m in usual or m in on_others])
+    if not methods:
+        return []
     sizes = {(cell.backbone, cell.dataset): f"{cell.test_images:,}" for cell in results.about.cells}
     for backbone in sorted(names):
         cells = [(backbone, dataset) for dataset in datasets]

@@ -9,8 +9,6 @@ from pathlib import Path
 from misd.errors import MisdError
 from misd.storage.files import cache_dir, write_text
 
-_WORTH_REMEMBERING = 100 << 20  # bytes
-
 
 def blob_id(content: bytes) -> str:
     """What git calls a file with this content."""
