@@ -78,7 +78,7 @@ def test_a_later_call_fits_only_what_is_missing_or_changed(files, fits, tmp_path
         assert [method for method, *_ in fits] == ["mine"] * 6
     made_up_embeddings(seed=9, dataset="b").save(files[1])
     call("temperature")
-    assert fits == [("temperature", "b", 0), ("temperature", "b", 1)]
+    assert sorted(fits) == [("temperature", "b", 0), ("temperature", "b", 1)]
 
 
 def test_versus_gives_the_paired_differences_of_metrics_csv(files, tmp_path):

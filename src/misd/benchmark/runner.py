@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -20,7 +19,8 @@ from misd.runtime.progress import progress
 
 Schedule = Sequence[tuple[str, int]]
 """The protocol and the shots of each run of one seed."""
-Job = Callable[[], list[Run]]
+SeedFit = Callable[[Embeddings, Ints, int], list[Run]]
+"""It is given the embeddings, one seed's ranks, and that seed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,18 @@ class Dataset:
     ranks: Ints
     """From `draw_ranks`: one row per seed."""
     foreign: Images | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    fit: SeedFit
+    dataset: Dataset
+    seed: int
+
+    def __call__(self) -> list[Run]:
+        # On a copy, so that what the fit caches is not sent to the workers with the next job.
+        runs = self.fit(replace(self.dataset.data), self.dataset.ranks[self.seed], self.seed)
+        return [replace(run, dataset=self.dataset.name) for run in runs]
 
 
 def fit_methods(
@@ -48,12 +60,13 @@ def fit_methods(
                 runs[index, seed, *step] = kept.find(*step, seed) if kept and not refit else None
             if left := [step for step in schedule if not runs[index, seed, *step]]:
                 fit = partial(_fit_method, entrant, left, dataset.foreign)
-                jobs.append(partial(_one_seed, fit, dataset, seed))
+                jobs.append(Job(fit, dataset, seed))
                 places.append((index, kept))
     if done := sum(run is not None for run in runs.values()):
         say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them anew")
     debug = any(entrant.debug for _, entrant, _ in work)
-    for of_seed, (index, kept) in zip(_finished(jobs, debug), places, strict=True):
+    for place, of_seed in _finished(jobs, debug):
+        index, kept = places[place]
         for run in of_seed:
             runs[index, run.seed, run.protocol, run.shots] = run
             if kept:
@@ -62,19 +75,21 @@ def fit_methods(
     return found
 
 
-def fit_experiment(
-    fit: Callable[[Embeddings, Ints, int], list[Run]], datasets: Sequence[Dataset], seeds: int
-) -> list[Run]:
-    """`fit` is given the embeddings, one seed's ranks and that seed."""
-    cases = product(datasets, range(seeds))
-    jobs = [partial(_one_seed, fit, each, seed) for each, seed in cases if seed < len(each.ranks)]
-    return [run for of_seed in _finished(jobs) for run in of_seed]
+def fit_experiment(fit: SeedFit, datasets: Sequence[Dataset], seeds: int) -> list[Run]:
+    jobs = [Job(fit, each, seed) for each in datasets for seed in range(len(each.ranks))[:seeds]]
+    found = dict(_finished(jobs))
+    return [run for place in sorted(found) for run in found[place]]
 
 
-def _finished(jobs: Sequence[Job], in_this_process: bool = False) -> Iterator[list[Run]]:
+def _finished(jobs: Sequence[Job], here: bool = False) -> Iterator[tuple[int, list[Run]]]:
+    """Each job's place in `jobs`, and its runs."""
+    # A quick one first, since it runs alone. Then the slowest, so that no core idles at the end.
+    order = sorted(range(len(jobs)), key=lambda place: -len(jobs[place].dataset.data.class_names))
+    order = order[-1:] + order[:-1]
+    ordered = [jobs[place] for place in order]
     with progress(len(jobs), "fitting", "seeds") as bar:
-        for runs in map(_here, jobs) if in_this_process else run_all(jobs):
-            yield runs
+        for pair in zip(order, map(_here, ordered) if here else run_all(ordered), strict=True):
+            yield pair
             bar.update()
 
 
@@ -92,11 +107,3 @@ def _fit_method(
     seed: int,
 ) -> list[Run]:
     return fit_seed(entrant, data, ranks, seed, schedule, foreign and foreign[:])
-
-
-def _one_seed(
-    fit: Callable[[Embeddings, Ints, int], list[Run]], dataset: Dataset, seed: int
-) -> list[Run]:
-    # On a copy, so that what the fit caches is not sent to the workers with the next job.
-    runs = fit(replace(dataset.data), dataset.ranks[seed], seed)
-    return [replace(run, dataset=dataset.name) for run in runs]
