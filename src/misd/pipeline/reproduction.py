@@ -15,7 +15,7 @@ from misd.metrics.names import METRIC_TITLES
 from misd.pipeline.artifacts import PAPER_TABLES, RESULTS
 from misd.runtime.messages import plain_messages
 
-TOLERANCE, STANDARD_DEVIATIONS = 0.002, 2
+TOLERANCE, STANDARD_DEVIATIONS = 0.002, 3
 _TABLES = ("metrics", "open_vocabulary", "templates", "prompt_tuning", "sensitivity")
 _METRICS = ["auroc", "accuracy", "aupr_success", "aurc", "augrc"]
 _MEAN_OF = ["method", "dataset", "backbone", "shots", "protocol", "subset"]

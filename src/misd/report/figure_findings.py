@@ -48,7 +48,7 @@ def theory(_results: Results) -> str:
 def reliability(results: Results) -> str:
     gaps = select(results["calibration"], version="as is", seed=0).groupby("method")["signed_gap"]
     drawn = dict.fromkeys(select(results["reliability"], version="as is")["method"])
-    each = listed(f"{gaps.mean()[method]:+.3f} for {results.title(method)}" for method in drawn)
+    each = listed(f"{gaps.mean()[method]:+z.3f} for {results.title(method)}" for method in drawn)
     return f"On average, confidence minus accuracy is {each}; above 0 is overconfident."
 
 

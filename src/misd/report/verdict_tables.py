@@ -127,7 +127,9 @@ def published_rows(results: Results, numbers: pd.DataFrame, name: str, title: st
         ]
     header = ["Dataset", "Method", "Metric", "Published", "Ours", "Difference", "Verdict"]
     notes = [CUB_CONFLICT] * bool(numbers["note"].str.contains("conflicts").any())
-    return [Table(name, title, "", header, rows, numbers, notes)]
+    ran = numbers["inside_interval"].dropna()
+    finding = f"Of the {len(ran)} that were run, {ran.sum()} lie in our interval."
+    return [Table(name, title, "", header, rows, numbers, notes, finding)]
 
 
 def _beside(results: Results, row: dict[str, Any]) -> list[str]:
