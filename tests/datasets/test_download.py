@@ -7,7 +7,7 @@ import pytest
 
 from misd import Embeddings, MisdError
 from misd.arrays import unit
-from misd.datasets import coop_features, git_source, ready_made
+from misd.datasets import git_source, ready_made
 from misd.datasets.catalog import Repository, catalog, classes_of, manifest_path, ready_made_cells
 from misd.datasets.download import _label_order, download
 from misd.storage.checksums import blob_id
@@ -113,7 +113,7 @@ def test_mnist_mini_is_balanced_and_keeps_its_test_images_apart():
 
 def test_other_embeddings_do_not_pass_as_dtd_coop(embeddings_file):
     with pytest.raises(MisdError, match="does not hold the embeddings of dtd-coop"):
-        coop_features.download(embeddings_file)
+        ready_made.ready_made("clip-b32", "dtd-coop", embeddings_file)
 
 
 @pytest.mark.parametrize("cell", ready_made_cells())

@@ -24,7 +24,7 @@ DATASETS = ["dtd-part", "eurosat", "mnist", "flowers102", "cub-crops"]
 def test_rounding_keeps_each_direction_and_length(tmp_path):
     data = made_up_embeddings(width=768)
     lengths = np.geomspace(0.01, 100, len(data.test))[:, None]
-    before = data.test_features * lengths
+    before = (data.test_features * lengths).astype(np.float32)
     views = {"inner": (data.train_features, before)}
     shipping.save(path := tmp_path / "e.npz", replace(data, test_features=before, views=views))
     after = (loaded := Embeddings.load(path)).test_features

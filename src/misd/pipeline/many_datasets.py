@@ -12,8 +12,10 @@ from misd.embeddings import Embeddings
 from misd.errors import unknown
 from misd.inputs.image_files import holds_images
 
-SHIPPED, SHIPPED_BACKBONE = "shipped", "siglip-b16"
-_PLAIN_SHIPPED = ("cub-crops", "dtd-part", "eurosat", "flowers102", "mnist")
+SHIPPED = "shipped"
+_PLAIN_SHIPPED = [
+    f"siglip-b16-{name}" for name in ("cub-crops", "dtd-part", "eurosat", "flowers102", "mnist")
+]
 """What the word alone stands for. It must not grow, or means over it would change."""
 Source = TypeVar("Source")
 
@@ -33,7 +35,9 @@ def expanded(sources: Iterable[Source]) -> list[Source | str]:
 def _files_of(name: str) -> list[str]:
     folder = Path(name)
     if name == SHIPPED and not folder.exists():
-        return [str(shipped.cell_file(f"{SHIPPED_BACKBONE}-{each}")) for each in _PLAIN_SHIPPED]
+        # MISD_SHIPPED may name a folder of other files.
+        cells = [cell for cell in shipped.cells() if cell in _PLAIN_SHIPPED] or shipped.cells()
+        return [str(shipped.cell_file(cell)) for cell in cells]
     if name.startswith(f"{SHIPPED}:") and not folder.exists():
         return _shipped_files(name.removeprefix(f"{SHIPPED}:"))
     files = sorted(folder.glob("[!.]*.npz")) if folder.is_dir() else []
