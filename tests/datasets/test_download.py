@@ -57,7 +57,7 @@ def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monke
     source = {"repo": "colours", "revision": committed(folders)}
     files = [path.read_bytes() for path in sorted(folders.glob("*/*.png"))[:12]]
     monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
-    entries = {"own": {"classes": "dtd", "sizes": SIZES, "git": source}}
+    entries = {"own": {"classes": "dtd", "sizes": SIZES, "git": [source]}}
 
     def list_files():
         manifest_path("own").parent.mkdir(exist_ok=True)

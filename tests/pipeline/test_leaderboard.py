@@ -36,6 +36,12 @@ def test_it_runs_every_protocol_and_a_later_call_fits_only_what_changed(grid, mi
     assert "32 of 36 runs are kept" in misd("leaderboard").stderr
 
 
+def test_shot_counts_that_no_method_runs_do_not_stop_the_report(grid, misd):
+    grid.write_text(GRID.replace("{group: paper}", "{shots: main, protocols: [standard]}"))
+    assert misd("leaderboard").returncode == 0
+    assert not (grid.parent / "figures/shots.png").exists()
+
+
 def test_a_mistake_is_named_before_any_fit(grid, refusal):
     grid.write_text(GRID.replace("b.npz", "siglip-b16-eurosta"))
     assert "did you mean 'siglip-b16-eurosat'" in refusal("leaderboard")

@@ -13,7 +13,8 @@ def leaderboard(results: Results) -> str:
 
 
 def shots(results: Results) -> str:
-    runs, (fewest, *_, most) = select(results["metrics"], protocol="standard"), results.about.shots
+    runs = select(results["metrics"], protocol="standard")
+    fewest, most = runs["shots"].min(), runs["shots"].max()
     means = mean_over_datasets(runs, ["method", "shots"], ["auroc"])["auroc"].unstack()
     both = means[[fewest, most]].dropna()
     shown = both.filter([results.about.lmn, "second-opinion"], axis=0)

@@ -53,7 +53,7 @@ def sensitivity(results: Results, parameter: str) -> Figure | None:
 
 def shots(results: Results) -> Figure | None:
     runs = select(results["metrics"], protocol="standard")
-    if runs.empty or len(results.about.shots) < 2:
+    if runs.empty or runs["shots"].nunique() < 2:
         return None
     figure, panels = style.panels(results, runs)
     methods = (
