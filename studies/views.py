@@ -4,8 +4,6 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from misd import run_benchmark
 from misd.backbones.embed import embed
 from misd.backbones.embedder import Embedder
@@ -23,8 +21,7 @@ _POOL, _TEST_IMAGES, _SEEDS = 300, 600, 3
 def eurosat_sample() -> ImageSet:
     """Small, since each image passes through the model seven times."""
     whole = download("eurosat", "git").with_pool(_POOL)
-    rows = np.sort(np.random.RandomState(0).permutation(len(whole.test))[:_TEST_IMAGES])
-    return replace(whole, name="eurosat-sample", test=whole.test.take(rows))
+    return replace(whole.with_test_images(_TEST_IMAGES), name="eurosat-sample")
 
 
 if __name__ == "__main__":
