@@ -247,7 +247,7 @@ def _print_means(table: "pd.DataFrame") -> None:
 
 
 def versus(
-    results: Annotated[Path, Argument(help="The --out of misd benchmark, or results.")],
+    results: Annotated[Path, Argument(help="A benchmark's --out, or the pipeline's results/.")],
     mine: Annotated[str, Argument(help="A method of those results.")],
     rival: Annotated[str, Argument(help="Another.")],
     latex: Annotated[

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from misd.cli import options
 from misd.errors import MisdError, unknown
 
-ResultsFolder = Annotated[Path, Argument(help="A folder of results, such as results.")]
+ResultsFolder = Annotated[Path, Argument(help="The pipeline's results/, or a benchmark's --out.")]
 LEAST_COSINE = 0.9999
 
 
