@@ -6,7 +6,7 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python stages/download.py ${item}
-      deps: [stages/download.py, embeddings, local_copies, src/misd/datasets, src/misd/inputs]
+      deps: [stages/download.py, embeddings, local_copies, src/misd/data]
       params: [shipped, source, sources, pool_images, test_images, precision]
       outs: ["artifacts/images/${item}"]
 
@@ -21,10 +21,9 @@ stages:
       - embeddings
       - local_copies
       - src/misd/arrays.py
-      - src/misd/backbones
-      - src/misd/datasets
+      - src/misd/data
       - src/misd/embeddings.py
-      - src/misd/inputs
+      - src/misd/encoders
       - src/misd/storage
       - src/misd/views.py
     params: [shipped, sources, pool_images, test_images, template, views, precision]
@@ -35,9 +34,8 @@ stages:
     deps:
       - stages/shots.py
       - artifacts/embeddings
-      - src/misd/benchmark/protocols.py
       - src/misd/classifier.py
-      - src/misd/datasets/sampling.py
+      - src/misd/data
       - src/misd/embeddings.py
     params: [backbones, datasets, seeds]
     outs: [artifacts/shots]
@@ -53,13 +51,10 @@ stages:
         - artifacts/shots
         - embeddings
         - src/misd/arrays.py
-        - src/misd/backbones
-        - src/misd/benchmark/protocols.py
         - src/misd/classifier.py
-        - src/misd/datasets
+        - src/misd/data
         - src/misd/embeddings.py
-        - src/misd/inputs
-        - src/misd/tuning
+        - src/misd/encoders
       params:
         [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
       outs: ["artifacts/tuned/${item}"]
@@ -76,7 +71,7 @@ stages:
         - src/misd/arrays.py
         - src/misd/benchmark
         - src/misd/classifier.py
-        - src/misd/datasets
+        - src/misd/data
         - src/misd/embeddings.py
         - src/misd/kit
         - src/misd/learning
@@ -96,14 +91,14 @@ stages:
         - stages/${item}.py
         - artifacts/embeddings
         - artifacts/shots
+        - src/misd/analysis/label_smoothing.py
+        - src/misd/analysis/midpoint.py
+        - src/misd/analysis/sensitivity.py
         - src/misd/arrays.py
         - src/misd/benchmark
         - src/misd/classifier.py
-        - src/misd/datasets
+        - src/misd/data
         - src/misd/embeddings.py
-        - src/misd/experiments/label_smoothing.py
-        - src/misd/experiments/midpoint.py
-        - src/misd/experiments/sensitivity.py
         - src/misd/learning
         - src/misd/method.py
         - src/misd/methods/temperature.py
@@ -120,12 +115,12 @@ stages:
       - artifacts/embeddings
       - artifacts/shots
       - artifacts/tuned
+      - src/misd/analysis/prompt_tuning.py
       - src/misd/arrays.py
       - src/misd/benchmark
       - src/misd/classifier.py
-      - src/misd/datasets
+      - src/misd/data
       - src/misd/embeddings.py
-      - src/misd/experiments/prompt_tuning.py
       - src/misd/kit
       - src/misd/learning
       - src/misd/method.py
@@ -144,12 +139,12 @@ stages:
       - artifacts/embeddings
       - artifacts/experiments
       - artifacts/scores
+      - src/misd/analysis
       - src/misd/arrays.py
       - src/misd/benchmark
       - src/misd/classifier.py
-      - src/misd/datasets
+      - src/misd/data
       - src/misd/embeddings.py
-      - src/misd/experiments
       - src/misd/learning
       - src/misd/methods
       - src/misd/metrics
@@ -183,10 +178,10 @@ stages:
     deps:
       - stages/report.py
       - results
+      - src/misd/analysis
       - src/misd/benchmark
-      - src/misd/datasets
-      - src/misd/experiments
-      - src/misd/kit/tuning.py
+      - src/misd/data
+      - src/misd/kit/fitting.py
       - src/misd/learning/losses.py
       - src/misd/report
     outs:

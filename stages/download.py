@@ -4,8 +4,8 @@ from pathlib import Path
 
 from this_checkout import run
 
-from misd.datasets.catalog import catalog
-from misd.inputs.image_set import ImageSet
+from misd.data.catalog import catalog
+from misd.data.image_set import ImageSet
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 from misd.runtime import hardware
@@ -14,8 +14,8 @@ from misd.storage.files import local_copy
 
 
 def images_of(params: Params, dataset: str) -> ImageSet:
-    from misd.datasets.download import download  # these take a second to import
-    from misd.inputs.own_data import read_image_set
+    from misd.data.catalog.download import download  # these take a second to import
+    from misd.data.own_data import read_image_set
 
     location, pool = params.location(dataset), params.pool_images
     if dataset in catalog():

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from this_checkout import run
 
-from misd.backbones.embed import embed
-from misd.backbones.embedder import Embedder
-from misd.datasets import shipped
+from misd.data.catalog import shipped
+from misd.data.image_set import ImageSet
 from misd.embeddings import Embeddings
-from misd.inputs.image_set import ImageSet
+from misd.encoders.embed import embed
+from misd.encoders.embedder import Embedder
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 from misd.views import SECOND_ENCODER

@@ -4,10 +4,10 @@ from itertools import product
 
 from this_checkout import run
 
+from misd.analysis.analyses import EXPERIMENTS, Study
+from misd.analysis.writing import write_results
 from misd.benchmark.results import About, CellInfo, Results
 from misd.benchmark.runs import Run, load_runs
-from misd.experiments.analyses import EXPERIMENTS, Study
-from misd.experiments.writing import write_results
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 from misd.pipeline.summary import write_summary

@@ -9,9 +9,9 @@ from misd.pipeline.params import Params
 
 
 def main(params: Params, method: str) -> None:
-    entrant = params.entrant(method)
+    spec = params.spec(method)
     work = [
-        (dataset, entrant, schedule)
+        (dataset, spec, schedule)
         for backbone in params.backbones
         if (schedule := params.schedule_on(backbone, method))
         for dataset in artifacts.with_shots([backbone], params.datasets)

@@ -4,9 +4,9 @@ from functools import partial
 
 from this_checkout import run
 
+from misd.analysis.label_smoothing import fit_heads
 from misd.benchmark.runner import fit_experiment
 from misd.benchmark.runs import save_runs
-from misd.experiments.label_smoothing import fit_heads
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 

@@ -4,9 +4,9 @@ from functools import partial
 
 from this_checkout import run
 
+from misd.analysis.midpoint import fit_midpoints
 from misd.benchmark.runner import fit_experiment
 from misd.benchmark.runs import save_runs
-from misd.experiments.midpoint import fit_midpoints
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 

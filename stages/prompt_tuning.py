@@ -4,13 +4,13 @@ from itertools import product
 
 from this_checkout import run
 
+from misd.analysis.prompt_tuning import PLAIN_AND_LMN, runs_on_base
 from misd.benchmark.runner import fit_methods
 from misd.benchmark.runs import Run, save_runs
 from misd.embeddings import Embeddings
-from misd.experiments.prompt_tuning import PLAIN_AND_LMN, runs_on_base
+from misd.encoders.prompt_tuning.budget import KINDS
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
-from misd.tuning.budget import KINDS
 
 
 def main(params: Params) -> None:

@@ -4,9 +4,9 @@ from functools import partial
 
 from this_checkout import run
 
+from misd.analysis.sensitivity import sweep
 from misd.benchmark.runner import fit_experiment
 from misd.benchmark.runs import save_runs
-from misd.experiments.sensitivity import sweep
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 

@@ -2,7 +2,7 @@
 
 from this_checkout import run
 
-from misd.benchmark.protocols import draw_ranks
+from misd.data.sampling import draw_ranks
 from misd.errors import MisdError
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params

@@ -5,20 +5,20 @@ from itertools import product
 
 from this_checkout import run
 
-from misd.backbones.embedder import Embedder
-from misd.datasets import shipped
+from misd.data.catalog import shipped
+from misd.data.image_set import ImageSet
 from misd.embeddings import Embeddings
+from misd.encoders.embedder import Embedder
+from misd.encoders.prompt_tuning.budget import KINDS
 from misd.errors import warn
-from misd.inputs.image_set import ImageSet
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
-from misd.tuning.budget import KINDS
 
 Bases = Iterator[tuple[str, int, Embeddings]]
 
 
 def from_pixels(params: Params, dataset: str) -> Bases:
-    from misd.tuning.tune import Wanted, tune_all  # it imports torch
+    from misd.encoders.prompt_tuning.tune import Wanted, tune_all  # it imports torch
 
     tuning = params.prompt_tuning
     [plain] = artifacts.with_shots([tuning.backbone], [dataset])

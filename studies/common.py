@@ -13,8 +13,8 @@ import pandas as pd
 
 from misd import Detector, Embeddings, MisdWarning, risk_coverage
 from misd.arrays import Flags, Floats, Ints
-from misd.datasets.ready_made import ready_made
-from misd.datasets.sampling import duplicates_of_test, ranks_within_class
+from misd.data.catalog.ready_made import ready_made
+from misd.data.sampling import duplicates_of_test, ranks_within_class
 from misd.storage.files import local_copy
 
 HERE, TARGET, SHOTS = Path(__file__).parent, 0.05, 16

@@ -11,10 +11,10 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from misd import Detector, Embeddings, Task, ranking_metrics
 from misd.arrays import Floats, Ints, log_odds, unit
-from misd.datasets.sampling import known_classes, with_wrong_labels
-from misd.detection import cross_validation
-from misd.detection.drift import Watch
-from misd.detection.labelled import Labelled
+from misd.data.sampling import known_classes, with_wrong_labels
+from misd.detector import cross_validation
+from misd.detector.drift import Watch
+from misd.detector.labelled import Labelled
 from studies.common import SHOTS, SIGLIP, Outcome, Record, assessed, drawn, load, run, with_pool
 
 _FOREIGN_ROWS, _STREAM, _STREAMS, _COPIES, _COPY_COSINE = 1000, 500, 20, 5, 0.99

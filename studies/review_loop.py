@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from misd import Detector, Embeddings
-from misd.detection.review_queue import AUDIT_EVERY, ReviewQueue
-from misd.detection.sources import Row, Source
+from misd.detector.review_queue import AUDIT_EVERY, ReviewQueue
+from misd.detector.sources import Row, Source
 from studies.common import SIGLIP, TARGET, Outcome, Record, drawn, load, run, with_pool
 
 _FIRST_SHOTS, _ROUNDS, _A_CLASS_A_ROUND, _FEWEST_A_ROUND = 4, 5, 2, 40

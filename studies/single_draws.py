@@ -10,13 +10,12 @@ from dataclasses import replace
 import pandas as pd
 
 from misd import Embeddings, run_benchmark
-from misd.backbones.embed import embed
-from misd.backbones.embedder import Embedder
-from misd.datasets import shipped
-from misd.datasets.catalog import catalog
-from misd.datasets.download import download
-from misd.inputs.image_set import Split, random_rows
-from misd.inputs.images import decode
+from misd.data.catalog import catalog, shipped
+from misd.data.catalog.download import download
+from misd.data.image_set import Split, random_rows
+from misd.data.images import decode
+from misd.encoders.embed import embed
+from misd.encoders.embedder import Embedder
 from misd.storage.files import write_csv
 from studies.common import HERE
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from misd.experiments.published import published_numbers
+from misd.analysis.published import published_numbers
 from studies.common import HERE
 
 _MESSY_ROWS = {

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from misd import run_benchmark
-from misd.backbones.embed import embed
-from misd.backbones.embedder import Embedder
-from misd.datasets.download import download
-from misd.inputs.image_set import ImageSet
+from misd.data.catalog.download import download
+from misd.data.image_set import ImageSet
+from misd.encoders.embed import embed
+from misd.encoders.embedder import Embedder
 from misd.kit.registry import find_method
 from misd.storage.files import write_csv, write_json
 from misd.views import needs_model

@@ -52,7 +52,7 @@ def shipped():
 @pytest.fixture(scope="session")
 def _siglip():
     from misd import MisdError
-    from misd.backbones.embedder import Embedder
+    from misd.encoders.embedder import Embedder
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MISD_CACHE", _USERS_CACHE)

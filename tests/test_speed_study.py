@@ -3,7 +3,7 @@
 import open_clip
 import pytest
 
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from studies.speed import embedding, made_up, tuning
 from studies.speed.__main__ import Study
 from tests.support import models

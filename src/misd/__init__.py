@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from misd.classifier import Classifier as Classifier
     from misd.classifier import Images as Images
-    from misd.detection.detector import Assessment as Assessment
-    from misd.detection.detector import Detector as Detector
+    from misd.detector.detector import Assessment as Assessment
+    from misd.detector.detector import Detector as Detector
     from misd.embeddings import Embeddings as Embeddings
     from misd.errors import MisdError as MisdError
     from misd.errors import MisdWarning as MisdWarning
     from misd.kit.conformance import check_method as check_method
+    from misd.leaderboard.run import run_benchmark as run_benchmark
     from misd.method import Method as Method
     from misd.method import NotApplicable as NotApplicable
     from misd.method import Scores as Scores
@@ -24,13 +25,12 @@ if TYPE_CHECKING:
     from misd.metrics.selective import threshold_for_budget as threshold_for_budget
     from misd.metrics.selective import threshold_for_costs as threshold_for_costs
     from misd.metrics.selective import threshold_for_risk as threshold_for_risk
-    from misd.pipeline.standalone import run_benchmark as run_benchmark
 
 # Loaded on first use, so that `misd --help` and each stage import only what they need.
 _NAMES_BY_MODULE = {
     "classifier": ["Classifier", "Images"],
     "kit.conformance": ["check_method"],
-    "detection.detector": ["Assessment", "Detector"],
+    "detector.detector": ["Assessment", "Detector"],
     "embeddings": ["Embeddings"],
     "errors": ["MisdError", "MisdWarning"],
     "method": ["Method", "NotApplicable", "Scores", "Task"],
@@ -44,7 +44,7 @@ _NAMES_BY_MODULE = {
         "threshold_for_costs",
         "threshold_for_risk",
     ],
-    "pipeline.standalone": ["run_benchmark"],
+    "leaderboard.run": ["run_benchmark"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

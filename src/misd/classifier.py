@@ -9,7 +9,7 @@ import numpy as np
 
 from misd.arrays import Floats, Ints, unit
 from misd.errors import MisdError, NotApplicable, NotRun
-from misd.views import SECOND_ENCODER, why_absent
+from misd.views import why_absent
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,12 @@ class Classifier:
     def see(
         self,
         features: Floats,
-        second_features: Floats | None = None,
+        *,
         logits: Floats | None = None,
         views: Mapping[str, Floats] | None = None,
     ) -> "Images":
-        second, own = (None if a is None else read_only(a) for a in (second_features, logits))
-        return Images(self, read_only(features), second, own, dict(views) if views else None)
+        own = None if logits is None else read_only(logits)
+        return Images(self, read_only(features), own, dict(views) if views else None)
 
 
 class _WithoutText(Classifier):
@@ -73,8 +73,6 @@ class Images:
     classifier: Classifier
     features: Floats
     """N x D, as the encoder gave them."""
-    second_features: Floats | None = None
-    """N x D', from a second encoder, where there is one."""
     own_logits: Floats | None = None
     """N x C, from a network of the user's own. They take the place of the text's."""
     views: dict[str, Floats] | None = None
@@ -85,22 +83,18 @@ class Images:
         return len(self.features)
 
     def __getitem__(self, rows: slice | Ints | np.ndarray) -> "Images":
-        optional = (self.second_features, self.own_logits)
-        second, own = (None if array is None else array[rows] for array in optional)
-        part = self.classifier.see(self.features[rows], second, own, self.views)
+        own = None if self.own_logits is None else self.own_logits[rows]
+        part = self.classifier.see(self.features[rows], logits=own, views=self.views)
         if not self.views:
             return part
         mine = np.arange(len(self)) if self.view_rows is None else self.view_rows
         return replace(part, view_rows=mine[rows])
 
     def has_view(self, name: str) -> bool:
-        is_second = name == SECOND_ENCODER and self.second_features is not None
-        return is_second or name in (self.views or ())
+        return name in (self.views or ())
 
     def view(self, name: str) -> Floats:
         """One that the method lists in `sees`: N x D', or N x K x D for copies and patches."""
-        if name == SECOND_ENCODER and self.second_features is not None:
-            return self.second_features
         if not self.views or name not in self.views:
             raise NotRun(why_absent(name))
         whole = self.views[name]
@@ -111,9 +105,8 @@ class Images:
 
     def with_views(self, names: Collection[str]) -> "Images":
         """With these alone, and with no row of another image in them."""
-        second = self.second_features if SECOND_ENCODER in names else None
         views = {name: self.view(name) for name in self.views or () if name in names}
-        return self.classifier.see(self.features, second, self.own_logits, views)
+        return self.classifier.see(self.features, logits=self.own_logits, views=views)
 
     @property
     def has_logits(self) -> bool:

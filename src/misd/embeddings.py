@@ -15,6 +15,7 @@ from misd.errors import MisdError, did_you_mean, warn
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
+from misd.views import SECOND_ENCODER
 
 FORMAT_VERSION = 3
 """The newest that is read. A file is written with the oldest version that holds it."""
@@ -95,13 +96,19 @@ class Embeddings:
 
     @cached_property
     def train(self) -> Images:
-        second, views = self.train_second_features, {k: pair[0] for k, pair in self.views.items()}
-        return self.classifier.see(self.train_features, second, self.train_logits, views)
+        views = {name: pair[0] for name, pair in self._every_view().items()}
+        return self.classifier.see(self.train_features, logits=self.train_logits, views=views)
 
     @cached_property
     def test(self) -> Images:
-        second, views = self.test_second_features, {k: pair[1] for k, pair in self.views.items()}
-        return self.classifier.see(self.test_features, second, self.test_logits, views)
+        views = {name: pair[1] for name, pair in self._every_view().items()}
+        return self.classifier.see(self.test_features, logits=self.test_logits, views=views)
+
+    def _every_view(self) -> dict[str, tuple[Floats, Floats]]:
+        train, test = self.train_second_features, self.test_second_features
+        return self.views | (
+            {} if train is None or test is None else {SECOND_ENCODER: (train, test)}
+        )
 
     @property
     def format_version(self) -> int:

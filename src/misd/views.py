@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from misd.errors import unknown
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -10,14 +12,13 @@ if TYPE_CHECKING:
 
 AUGMENTED, INNER, PATCHES, TEXT_ENCODER = "augmented", "inner", "patches", "text encoder"
 SECOND_ENCODER = "encoder:dinov2-small"
-"""The view that `second_features` hold."""
+"""The view that an embeddings file holds as `train_second_features` and `test_second_features`."""
 AUGMENTED_COPIES = 5
 _NO_VIEWS = ("labels", "unlabelled", TEXT_ENCODER)
 
 
 def views_in(sees: Iterable[str]) -> list[str]:
-    names = (SECOND_ENCODER if name == "second encoder" else name for name in sees)
-    return [name for name in dict.fromkeys(names) if name not in _NO_VIEWS]
+    return [name for name in dict.fromkeys(sees) if name not in _NO_VIEWS]
 
 
 def needs_model(sees: Sequence[str]) -> list[str]:
@@ -40,6 +41,11 @@ def encoder_of(view: str) -> str:
 
 def can_be_made(view: str) -> bool:
     return bool(view in (INNER, PATCHES) or copies_of(view) or encoder_of(view))
+
+
+def check_view_name(view: str) -> None:
+    if not can_be_made(view):
+        raise unknown("view", view, [INNER, AUGMENTED, "crops:COUNT", PATCHES, "encoder:MODEL"])
 
 
 def why_absent(view: str) -> str:

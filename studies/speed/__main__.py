@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from pathlib import Path
 
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from misd.runtime import hardware
 from misd.runtime.parallel import worker_count
 from studies.speed import made_up

@@ -17,8 +17,8 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from misd.backbones.cache import VectorCache
-from misd.backbones.embedder import Embedder
+from misd.encoders.cache import VectorCache
+from misd.encoders.embedder import Embedder
 from misd.runtime.hardware import Decoding
 from misd.runtime.parallel import worker_count
 from studies.speed import made_up

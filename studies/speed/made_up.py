@@ -13,10 +13,10 @@ from safetensors.torch import save_file
 from sklearn.datasets import load_sample_images
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from misd.backbones.embedder import Embedder
-from misd.datasets.catalog import classes_of
+from misd.data.catalog import classes_of
+from misd.data.image_set import ImageSet, Split
 from misd.embeddings import Embeddings
-from misd.inputs.image_set import ImageSet, Split
+from misd.encoders.embedder import Embedder
 
 ARCHITECTURES = {
     "siglip-b16": "ViT-B-16-SigLIP",

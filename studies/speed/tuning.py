@@ -14,14 +14,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from misd.backbones.embedder import Embedder
-from misd.backbones.prompts import PROMPT_LENGTH, TextPrompt, VisualPrompt
-from misd.benchmark.protocols import draw_ranks
+from misd.data.image_set import ImageSet
+from misd.data.images import decode
+from misd.data.sampling import draw_ranks
 from misd.embeddings import Embeddings
-from misd.inputs.image_set import ImageSet
-from misd.inputs.images import decode
-from misd.tuning.budget import BATCH, Budget
-from misd.tuning.tune import Wanted, tune_all
+from misd.encoders.embedder import Embedder
+from misd.encoders.prompt_tuning.budget import BATCH, Budget
+from misd.encoders.prompt_tuning.prompts import PROMPT_LENGTH, TextPrompt, VisualPrompt
+from misd.encoders.prompt_tuning.tune import Wanted, tune_all
 from studies.speed import made_up
 from studies.speed.row import Row
 

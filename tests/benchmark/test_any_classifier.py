@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from misd import run_benchmark
 from misd.arrays import softmax
-from misd.benchmark.fitting import Entrant, fit_seed
-from misd.benchmark.protocols import draw_ranks
+from misd.benchmark.fitting import MethodSpec, fit_seed
+from misd.data.sampling import draw_ranks
 from misd.kit.registry import built_in_methods, find_method
 from misd.views import needs_model
 from tests.support.made_up import made_up_embeddings
@@ -30,8 +30,8 @@ PEERS = [name for name in built_in_methods() if not needs_model(find_method(name
 
 
 def run_of(name, data, protocol="standard"):
-    entrant = Entrant(name, name, {"steps": 4} if name == "vilu" else {})
-    return fit_seed(entrant, data, draw_ranks(data, 1)[0], 0, [(protocol, 4)])[0]
+    spec = MethodSpec(name, name, {"steps": 4} if name == "vilu" else {})
+    return fit_seed(spec, data, draw_ranks(data, 1)[0], 0, [(protocol, 4)])[0]
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,10 @@ import pytest
 
 from misd import MisdWarning, run_benchmark
 from misd.benchmark import fitting, protocols
-from misd.benchmark.fitting import Entrant, fit_seed
-from misd.benchmark.protocols import draw, draw_ranks, seen_classes
-from misd.kit.made_up import MadeUpText, made_up_view
+from misd.benchmark.fitting import MethodSpec, fit_seed
+from misd.benchmark.protocols import draw
+from misd.data.sampling import draw_ranks, seen_classes
+from misd.kit.conformance import MadeUpText, made_up_view
 from misd.kit.registry import built_in_methods
 from misd.runtime import parallel
 from misd.views import AUGMENTED, PATCHES
@@ -23,8 +24,8 @@ class Broken(Method):
 
 
 def run_of(name, data, protocol="standard"):
-    entrant = Entrant(name, name, {"steps": 4} if name == "vilu" else {})
-    return fit_seed(entrant, data, draw_ranks(data, 1)[0], 0, [(protocol, 4)])[0]
+    spec = MethodSpec(name, name, {"steps": 4} if name == "vilu" else {})
+    return fit_seed(spec, data, draw_ranks(data, 1)[0], 0, [(protocol, 4)])[0]
 
 
 @pytest.mark.parametrize("name", built_in_methods())

@@ -10,9 +10,10 @@ from misd import MisdError, run_benchmark
 from misd.arrays import softmax
 from misd.benchmark import fitting
 from misd.benchmark.evaluation import measure
-from misd.benchmark.fitting import Entrant, fit_seed
+from misd.benchmark.fitting import MethodSpec, fit_seed
 from misd.benchmark.foreign import from_other_cells
-from misd.benchmark.protocols import USUAL_PROTOCOLS, draw, draw_ranks
+from misd.benchmark.protocols import USUAL_PROTOCOLS, draw
+from misd.data.sampling import draw_ranks
 from tests.support.made_up import made_up_embeddings, task_of
 
 ALL_ROWS = ("labels", "unlabelled")
@@ -20,7 +21,7 @@ ALL_ROWS = ("labels", "unlabelled")
 
 def runs_of(name, data, *protocols, foreign=None):
     schedule = [(protocol, 8) for protocol in protocols]
-    return fit_seed(Entrant(name, name), data, draw_ranks(data, 1)[0], 0, schedule, foreign)
+    return fit_seed(MethodSpec(name, name), data, draw_ranks(data, 1)[0], 0, schedule, foreign)
 
 
 def every_fourth_without_label(data):

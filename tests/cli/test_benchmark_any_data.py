@@ -18,7 +18,7 @@ def test_without_a_classifier_the_default_methods_answer(misd, embeddings, tmp_p
 
 def test_foreign_images_from_a_folder(misd, refusal, tiny_siglip, folders, tmp_path):
     foreign = shutil.copytree(folders / "red", tmp_path / "foreign")
-    options = [*QUICKLY, "--model", tiny_siglip, "--methods", "mcm", "--out", tmp_path / "out"]
+    options = [*QUICKLY, "--backbone", tiny_siglip, "--methods", "mcm", "--out", tmp_path / "out"]
     assert "ood_auroc" in misd("benchmark", folders, *options, "--foreign", foreign).stdout
     [run] = pd.read_csv(tmp_path / "out/metrics.csv").itertuples()
     assert (run.protocol, round(run.unknown_share, 1)) == ("foreign-images", 0.2)

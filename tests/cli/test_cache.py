@@ -4,9 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from misd.backbones.embedder import Embedder
-from misd.datasets import git_source
-from misd.datasets.catalog import catalog
+from misd.data.catalog import catalog, git_source
+from misd.encoders.embedder import Embedder
 from misd.storage.files import cache_dir
 from tests.support.made_up import noise_images
 

@@ -66,7 +66,10 @@ def test_metrics_as_json_with_null_for_the_undefined(misd, tmp_path):
 
 def test_benchmark_writes_a_row_a_run_and_subset(misd, embeddings_file, tmp_path):
     options = ["--methods", "zero-shot,lmn", "--shots", "4,16", "--seeds", 2, "--out", tmp_path]
-    assert misd("benchmark", embeddings_file, *options, "--open-vocabulary").returncode == 0
+    assert (
+        misd("benchmark", embeddings_file, *options, "--protocol", "open-vocabulary").returncode
+        == 0
+    )
     table = pd.read_csv(tmp_path / "metrics.csv")
     assert set(COLUMNS.split()) <= set(table.columns)
     assert table["subset"].value_counts().to_dict() == {"all": 8, "unseen": 8}
@@ -75,10 +78,10 @@ def test_benchmark_writes_a_row_a_run_and_subset(misd, embeddings_file, tmp_path
 
 
 def test_a_folder_and_its_embeddings_give_the_same_benchmark(misd, tiny_siglip, folders, tmp_path):
-    misd("embed", folders, "--model", tiny_siglip, "--out", tmp_path / "e.npz")
+    misd("embed", folders, "--backbone", tiny_siglip, "--out", tmp_path / "e.npz")
     options = ["--shots", 4, "--seeds", 1, "--no-report", "--out"]
     misd("benchmark", tmp_path / "e.npz", *options, tmp_path / "a")
-    misd("benchmark", folders, "--model", tiny_siglip, *options, tmp_path / "b")
+    misd("benchmark", folders, "--backbone", tiny_siglip, *options, tmp_path / "b")
     assert (tmp_path / "a/metrics.csv").read_text() == (tmp_path / "b/metrics.csv").read_text()
 
 
@@ -86,7 +89,7 @@ def test_a_folder_and_its_embeddings_give_the_same_benchmark(misd, tiny_siglip, 
 def predictions(misd, tiny_siglip, folders, tmp_path):
     (folders / "red").rename(folders / "=<b>red&")
     fit = misd(
-        "fit", folders, "--model", tiny_siglip, "--review-budget", "30%", "--out", tmp_path / "d"
+        "fit", folders, "--backbone", tiny_siglip, "--review-budget", "30%", "--out", tmp_path / "d"
     )
     assert "plain zero-shot confidence" in fit.stdout
     (folders / "cut.jpg").write_bytes(b"\xff\xd8")

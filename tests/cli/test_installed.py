@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from misd import run_benchmark
 from misd.benchmark import fitting
-from misd.kit.source_files import PACKAGE, reachable
+from misd.kit.imports import PACKAGE, reachable
 assert PACKAGE.parent.name == "site-packages"
 assert all(PACKAGE in file.parents for file in reachable(Path(fitting.__file__)))
 run_benchmark(sys.argv[1], methods=["zero-shot", "lmn"], seeds=1, shots=[4], out="out")

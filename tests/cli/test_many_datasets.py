@@ -12,8 +12,8 @@ from scipy import stats
 
 from misd import run_benchmark
 from misd.benchmark import runner
-from misd.pipeline.many_datasets import expanded
-from misd.pipeline.two_methods import compare_two
+from misd.leaderboard.datasets import expanded
+from misd.leaderboard.versus import compare_two
 from tests.support.docs import code_blocks
 from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
@@ -35,11 +35,11 @@ def fits(monkeypatch):
     """Each (method, dataset, seed) as it is fitted. A `None` in the list stops the next fit."""
     done, real = [], runner.fit_seed
 
-    def counted(entrant, data, ranks, seed, *more):
+    def counted(spec, data, ranks, seed, *more):
         if done[:1] == [None] and len(done) > 3:
             raise KeyboardInterrupt
-        done.append((entrant.name, data.dataset, seed))
-        return real(entrant, data, ranks, seed, *more)
+        done.append((spec.name, data.dataset, seed))
+        return real(spec, data, ranks, seed, *more)
 
     monkeypatch.setattr(runner, "fit_seed", counted)
     return done

@@ -11,7 +11,7 @@ from misd import Embeddings
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.results import Results
 from misd.benchmark.runs import load_runs
-from misd.inputs.image_set import ImageSet
+from misd.data.image_set import ImageSet
 from misd.pipeline.artifacts import load_ranks
 from misd.report.build import write_everything
 

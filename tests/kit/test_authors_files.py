@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from misd import MisdError, check_method, run_benchmark
+from misd.kit.imports import PACKAGE, reachable
 from misd.kit.registry import find_method
-from misd.kit.source_files import PACKAGE, reachable
 
 SIGNED = """from misd import Method
 {above}

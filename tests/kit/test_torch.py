@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from misd import Detector, Method, MisdError, check_method, run_benchmark
+from misd.kit.fitting import fitted
 from misd.kit.registry import find_method
 from misd.kit.scaffold import new_method
-from misd.kit.tuning import fitted
 from misd.storage.state import pack, unpack
 from misd.tensors import tensor
 from tests.support.made_up import task_of

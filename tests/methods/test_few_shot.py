@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from misd import Detector
 from misd.arrays import log_odds
-from misd.detection.explanation import explain
+from misd.detector.explanation import explain
 from misd.kit.registry import make_method
-from misd.learning.selection import choose
+from misd.learning.grid_search import choose_by_logits
 from tests.support.made_up import made_up_embeddings, task_of
 
 RIVALS = ["linear-probe", "tip-adapter", "nearest-neighbours"]
@@ -92,8 +92,8 @@ def test_a_setting_is_judged_on_shots_that_it_was_not_fitted_on(embeddings):
         known = np.isclose(images.unit @ rest.shots.unit.T, 1) @ np.eye(5)[rest.labels]
         return [50 * known, 0.1 * images.logits, -images.logits]
 
-    assert choose(task, ["memorise", "right", "wrong"], "default", along) == "right"
+    assert choose_by_logits(task, ["memorise", "right", "wrong"], "default", along) == "right"
     assert judged == [20] * 4
     single = replace(task, shots=task.shots[::16], labels=task.labels[::16])
-    assert choose(single, ["a", "b", "c"], "c", along) == "c"
-    assert choose(single, ["a", "b", "c"], "not in the grid", along) == "b"
+    assert choose_by_logits(single, ["a", "b", "c"], "c", along) == "c"
+    assert choose_by_logits(single, ["a", "b", "c"], "not in the grid", along) == "b"

@@ -8,9 +8,9 @@ import torch
 from scipy.special import softmax
 
 from misd import run_benchmark
-from misd.backbones.embed import embed
 from misd.classifier import Classifier
-from misd.datasets.download import download
+from misd.data.catalog.download import download
+from misd.encoders.embed import embed
 from misd.kit.registry import make_method
 from misd.methods.sct import self_calibrated_loss
 from tests.support.made_up import task_of

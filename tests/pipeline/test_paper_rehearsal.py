@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from misd.backbones.weights import BACKBONES, ModelSpec
+from misd.encoders.weights import BACKBONES, ModelSpec
 from misd.learning import lmn_settings
 from tests.support import models
 from tests.support.made_up import hub_folder
@@ -45,7 +45,7 @@ def run_stages(project, monkeypatch):
 
 @pytest.mark.slow
 def test_the_papers_own_grid_from_pixels_on_stand_in_data(project, tmp_path, monkeypatch, misd):
-    from misd.datasets.catalog import classes_of
+    from misd.data.catalog import classes_of
 
     copies, datasets = Path("local_copies"), [*lmn_settings.RELEASED["standard"]]
     for seed, backbone in enumerate(("clip-b32", "clip-l14")):

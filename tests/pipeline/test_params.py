@@ -21,7 +21,7 @@ def edited(tmp_path, monkeypatch):
         (tmp_path / "params.yaml").write_text(TEXT.replace(old, new, 1))
         params = load_params(tmp_path / "params.yaml")
         for name in params.methods:
-            params.entrant(name)
+            params.spec(name)
         return params
 
     return params_with
@@ -82,7 +82,7 @@ def test_each_stage_declares_the_parameters_that_its_script_reads():
         "uses_shipped": {"shipped", "sources"},
         "location": {"sources"},
         "model_and_weights": {"sources"},
-        "entrant": {"methods"},
+        "spec": {"methods"},
         "schedule_on": {"backbones", "methods", "shots", "main_shots"},
     }
     stages = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]

@@ -12,12 +12,12 @@ import pytest
 from PIL import Image, ImageChops, ImageStat
 
 from misd import Embeddings
+from misd.analysis.published import PAPERS_TABLES, SAME
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.fitting import fit_seed
-from misd.benchmark.protocols import draw_ranks
 from misd.benchmark.results import Results
-from misd.experiments.published import PAPERS_TABLES, SAME
-from misd.pipeline.leaderboard import LeaderboardGrid
+from misd.data.sampling import draw_ranks
+from misd.leaderboard.full_grid import LeaderboardGrid
 from misd.pipeline.params import load, load_params
 from studies import readme
 from tests.support.pages import open_page
@@ -46,7 +46,7 @@ def test_one_seed_refitted_gives_the_committed_numbers(folder, cell, monkeypatch
     for name in grid.methods:
         usual = [(protocol, grid.main_shots) for protocol in ("standard", "open-vocabulary")]
         schedule = [step for step in grid.schedule(name) if step in usual]
-        runs += fit_seed(grid.entrant(name), data, ranks, 0, schedule)
+        runs += fit_seed(grid.spec(name), data, ranks, 0, schedule)
     committed = pd.concat([results["metrics"], results["open_vocabulary"]]).set_index(RUN)
     found = metrics_table(runs).set_index(RUN)[["accuracy", "auroc", "aurc"]]
     for key, row in found.iterrows():

@@ -37,7 +37,7 @@ def download(page, folder):
 
 
 def test_label_reload_save_and_refit(desk, page, misd, tiny_siglip, tmp_path, monkeypatch):
-    misd("fit", "colours", "--model", tiny_siglip, "--out", "d")
+    misd("fit", "colours", "--backbone", tiny_siglip, "--out", "d")
     misd("predict", "d", "stream", "--out", "review.html")
     page.goto((tmp_path / "review.html").as_uri())
     assert page.locator("#examples img").count() == 3
@@ -51,7 +51,7 @@ def test_label_reload_save_and_refit(desk, page, misd, tiny_siglip, tmp_path, mo
     assert (rows["label"].tolist(), rows["audit"].sum()) == ([*truth, "purple", "(none)"], 2)
 
     monkeypatch.chdir(tmp_path / "stream")
-    fit = misd("fit", "../colours", saved, "--model", tiny_siglip, "--out", "../d")
+    fit = misd("fit", "../colours", saved, "--backbone", tiny_siglip, "--out", "../d")
     assert "4 classes, 48 labelled and 0 unlabelled images" in fit.stdout
     summary = Detector.load("../d").summary_
     assert (summary.audit, summary.chosen, summary.no_class) == (2, 10, 1)
@@ -60,7 +60,7 @@ def test_label_reload_save_and_refit(desk, page, misd, tiny_siglip, tmp_path, mo
 def test_suspects_are_mended_in_the_page(desk, page, misd, tiny_siglip, tmp_path):
     easy = colour_folders(tmp_path / "easy", spread=5)
     shutil.move(easy / "red/0.png", easy / "blue/misplaced.png")
-    command = ["--model", tiny_siglip, "--out", "d"]
+    command = ["--backbone", tiny_siglip, "--out", "d"]
     misd("fit", "easy", "--suspects", "suspects.html", *command)
     page.goto((tmp_path / "suspects.html").as_uri())
     assert (Path(text(page, "#path")).name, text(page, "#label")) == ("misplaced.png", "blue")
@@ -71,7 +71,7 @@ def test_suspects_are_mended_in_the_page(desk, page, misd, tiny_siglip, tmp_path
 
 
 def test_starting_from_class_names_alone(desk, page, misd, tiny_siglip, tmp_path):
-    options = ["--classes", "red,green,blue,black", "--model", tiny_siglip]
+    options = ["--classes", "red,green,blue,black", "--backbone", tiny_siglip]
     picked = misd("pick", "stream", *options, "--count", 15, "--out", "first.html")
     assert "Picked 15 of 30 images" in picked.stdout
     page.goto((tmp_path / "first.html").as_uri())

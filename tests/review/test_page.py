@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from misd.inputs.collection import read_collection
+from misd.data.collection import read_collection
 from misd.review.cards import Card, Example
 from misd.review.page import write_page
 from misd.storage.files import inert

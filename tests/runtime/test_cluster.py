@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from misd import MisdError, run_benchmark
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from misd.runtime.parallel import run_all
 from tests.support.made_up import noise_images
 

@@ -7,12 +7,12 @@ import torch
 from tqdm import tqdm
 
 from misd import Detector, arrays
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from misd.errors import MisdWarning
 from misd.learning import class_evidence
 from misd.learning.class_evidence import SHARPNESS, ClassModel
 from misd.learning.shot_mixture import ShotMixture
-from misd.runtime import hardware, memory
+from misd.runtime import hardware
 from tests.support.made_up import made_up_embeddings, noisy, saved, task_of
 
 
@@ -29,7 +29,7 @@ def test_work_past_a_containers_memory_is_refused(
 ):
     made_up_embeddings(5 if command == "fit" else 50).save(tmp_path / "e.npz")
     (tmp_path / "memory.max").write_text(f"{limit}\n")
-    monkeypatch.setattr(memory, "_CONTAINERS_LIMIT", tmp_path / "memory.max")
+    monkeypatch.setattr(hardware, "_CONTAINERS_LIMIT", tmp_path / "memory.max")
     line = refusal(command, tmp_path / "e.npz", "--out", tmp_path / "out")
     assert re.search(f"{cause} takes about .* GB of memory", line)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from misd import run_benchmark
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from tests.support.made_up import noise_images
 
 INTERFACE = os.environ.get("MISD_TEST_SLURM_INTERFACE")

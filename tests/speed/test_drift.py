@@ -10,12 +10,12 @@ import torch
 from PIL import Image
 
 from misd import run_benchmark
-from misd.backbones.embed import embed
-from misd.backbones.embedder import Embedder
-from misd.backbones.resizing import Resizing
-from misd.datasets.download import download
-from misd.inputs.image_set import Split
-from misd.inputs.images import decode
+from misd.data.catalog.download import download
+from misd.data.image_set import Split
+from misd.data.images import decode
+from misd.encoders.embed import embed
+from misd.encoders.embedder import Embedder
+from misd.encoders.resizing import Resizing
 from misd.runtime import hardware
 from tests.support.bf16 import emulated_bf16
 from tests.support.made_up import saved

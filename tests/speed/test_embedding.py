@@ -12,9 +12,9 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
-from misd.backbones.embedder import Embedder
-from misd.backbones.int16 import Int16Linear
-from misd.backbones.threads import on_threads, usable_cores
+from misd.encoders.embedder import Embedder
+from misd.encoders.int16 import Int16Linear
+from misd.encoders.threads import on_threads, usable_cores
 from misd.runtime import hardware
 from tests.support.int16 import has_int16
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from misd import Detector
-from misd.inputs.hub_source import read_splits
+from misd.data.hub_source import read_splits
 from tests.support.made_up import made_up_embeddings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/self/status")

@@ -8,8 +8,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from misd import Detector
-from misd.backbones.threads import usable_cores
-from misd.inputs.images import decode
+from misd.data.images import decode
+from misd.encoders.threads import usable_cores
 from misd.runtime import hardware
 
 

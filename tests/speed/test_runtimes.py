@@ -13,7 +13,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
-from misd.backbones.embedder import Embedder
+from misd.encoders.embedder import Embedder
 from misd.runtime import hardware
 
 BATCH, IMAGES = 8, 16

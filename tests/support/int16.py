@@ -1,5 +1,5 @@
 from misd import MisdError
-from misd.backbones import int16
+from misd.encoders import int16
 
 
 def has_int16():

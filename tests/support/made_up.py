@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 
 from misd import Embeddings
-from misd.benchmark.protocols import draw, draw_ranks
+from misd.benchmark.protocols import draw
+from misd.data.sampling import draw_ranks
 
 COLOURS = {"red": (170, 90, 90), "green": (90, 170, 90), "blue": (90, 90, 170)}
 

@@ -16,18 +16,18 @@ from misd.benchmark.runs import Outcome, Run
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdWarning, NotRun, warn
+from misd.kit.fitting import as_text, fitted
 from misd.kit.registry import configured, find_method
 from misd.kit.tracebacks import FAULTS, in_words, own_traceback
-from misd.kit.tuning import as_text, fitted
 from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
 from misd.tensors import one_thread, seeded
-from misd.views import SECOND_ENCODER, views_in
+from misd.views import views_in
 
 _LOGITS_A_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True)
-class Entrant:
+class MethodSpec:
     """A method under the name that results give it."""
 
     name: str
@@ -38,7 +38,7 @@ class Entrant:
 
 
 def fit_seed(
-    entrant: Entrant,
+    spec: MethodSpec,
     embeddings: Embeddings,
     ranks: Ints,
     seed: int,
@@ -46,20 +46,20 @@ def fit_seed(
     foreign: Images | None = None,
 ) -> list[Run]:
     """One run for each (protocol, shots). Runs that would hand a fit the same task share it."""
-    kind = find_method(entrant.use)
-    sees = _sees(kind, entrant)
+    kind = find_method(spec.use)
+    sees = _sees(kind, spec)
     fits: dict[object, tuple[Run, Method | None]] = {}
     runs = []
     for protocol, shots in schedule:
         rows = draw(embeddings, ranks, protocol, shots, seed)
         if (inputs := rows.inputs_of(sees)) not in fits:
-            fits[inputs] = _fit(entrant, kind, sees, rows, blank_run(entrant.name, rows, shots))
+            fits[inputs] = _fit(spec, kind, sees, rows, blank_run(spec.name, rows, shots))
         run, method = fits[inputs]
         run = replace(run, shots=shots, protocol=protocol, fewest_shots=rows.fewest_shots)
         if run.outcome is not None:
             run = replace(run, outcome=_under_protocol(run.outcome, rows))
         if method is not None and rules_of(protocol).foreign:
-            run = _with_foreign(entrant, run, method, foreign)
+            run = _with_foreign(spec, run, method, foreign)
         runs.append(run)
     return runs
 
@@ -71,29 +71,29 @@ def blank_run(name: str, rows: Draw, shots: int) -> Run:
     return replace(run, fewest_shots=rows.fewest_shots)
 
 
-def _sees(kind: type[Method], entrant: Entrant) -> tuple[str, ...]:
+def _sees(kind: type[Method], spec: MethodSpec) -> tuple[str, ...]:
     """A constructor may change it. One that fails will do so again in the fit, which notes it."""
     try:
-        return configured(kind, entrant.settings).sees
+        return configured(kind, spec.settings).sees
     except FAULTS:
         return kind.sees
 
 
 def _fit(
-    entrant: Entrant, kind: type[Method], sees: tuple[str, ...], rows: Draw, run: Run
+    spec: MethodSpec, kind: type[Method], sees: tuple[str, ...], rows: Draw, run: Run
 ) -> tuple[Run, Method | None]:
     with warnings.catch_warnings(record=True) as caught, one_thread():
         warnings.simplefilter("always", MisdWarning)
         try:
             task = rows.task(sees)
             start = time.perf_counter()
-            method = fitted(kind, task, entrant.settings)
+            method = fitted(kind, task, spec.settings)
             seconds = time.perf_counter() - start
             with seeded(rows.seed):
                 outcome = judge(partial(checked_scores, method), rows.data)
             parameters = None if (count := method.parameter_count()) is None else int(count)
         except FAULTS as error:  # one method's fault must not cost the other fits
-            return _failed(entrant, kind, run, error), None
+            return _failed(spec, kind, run, error), None
     notes = "; ".join(sorted({str(w.message) for w in caught if w.category is MisdWarning}))
     keeps = rows.data.test.has_logits and all(
         np.array_equal(images.prediction, outcome.prediction[block])
@@ -104,10 +104,10 @@ def _fit(
     return replace(run, parameters=parameters, fit_seconds=seconds, tuned=tuned), method
 
 
-def _failed(entrant: Entrant, kind: type[Method], run: Run, error: BaseException) -> Run:
+def _failed(spec: MethodSpec, kind: type[Method], run: Run, error: BaseException) -> Run:
     if isinstance(error, NotApplicable):
         return _stopped(run, error)
-    if entrant.debug:
+    if spec.debug:
         raise error
     return replace(_stopped(run, error), traceback=own_traceback(error, kind.__module__))
 
@@ -128,14 +128,14 @@ def _under_protocol(outcome: Outcome, rows: Draw) -> Outcome:
     return outcome if rows.test.all() else outcome[rows.test]
 
 
-def _with_foreign(entrant: Entrant, run: Run, method: Method, foreign: Images | None) -> Run:
+def _with_foreign(spec: MethodSpec, run: Run, method: Method, foreign: Images | None) -> Run:
     """Their rows follow the test set's. Without them, its own images of no class must do."""
     assert run.outcome is not None and run.outcome.unknown is not None
     if foreign is None:
         reason = "there are no images of an unrelated dataset from this backbone"
         return run if run.outcome.unknown.any() else _stopped(run, NotRun(reason))
-    if SECOND_ENCODER in views_in(method.sees) and foreign.second_features is None:
-        return _stopped(run, NotRun("the second encoder was not run on the foreign images"))
+    if absent := [view for view in views_in(method.sees) if not foreign.has_view(view)]:
+        return _stopped(run, NotRun(f"the foreign images lack the view '{absent[0]}'"))
     try:
         # Its warnings were noted with the fit.
         quietly = warnings.catch_warnings(action="ignore", category=MisdWarning)
@@ -144,7 +144,7 @@ def _with_foreign(entrant: Entrant, run: Run, method: Method, foreign: Images | 
         more = replace(more, row=more.row + run.test_size, unknown=np.ones(len(foreign), bool))
         outcome = Outcome.joined([run.outcome, more])
     except FAULTS as error:
-        return _failed(entrant, type(method), run, error)
+        return _failed(spec, type(method), run, error)
     return replace(run, outcome=outcome, test_size=len(outcome.row))
 
 

@@ -7,8 +7,8 @@ from math import ceil
 import numpy as np
 
 from misd.classifier import Images
-from misd.datasets.catalog import family_of
-from misd.datasets.sampling import UNKNOWN_SHARE, ranks_within_class
+from misd.data.catalog import family_of
+from misd.data.sampling import UNKNOWN_SHARE, ranks_within_class
 from misd.embeddings import (
     FORMAT_VERSION,
     TEST_VIEW,
@@ -24,6 +24,7 @@ from misd.errors import MisdError
 from misd.storage.archive import read_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
+from misd.views import SECOND_ENCODER
 
 
 def from_other_cells(data: Embeddings, cells: Iterable[Embeddings]) -> Images | None:
@@ -50,13 +51,12 @@ def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
     kept = np.zeros(len(source), bool)
     kept[np.argsort(ranks_within_class(source, 0), kind="stable")[:wanted]] = True
     sets = [images[kept[source == index]] for index, images in enumerate(sets)]
-    features, second, logits = map(_joined, zip(*map(_arrays, sets), strict=True))
-    assert features is not None
-    shared = [name for name in data.views if all(images.has_view(name) for images in sets)]
-    views = {name: _joined([images.view(name) for images in sets]) for name in shared}
-    return data.classifier.see(
-        features, second, logits, {name: view for name, view in views.items() if view is not None}
-    )
+    features = np.concatenate([images.features for images in sets])
+    logits = _joined([images.own_logits for images in sets])
+    shared = [name for name in data.test.views or () if all(each.has_view(name) for each in sets)]
+    joined = {name: _joined([images.view(name) for images in sets]) for name in shared}
+    views = {name: view for name, view in joined.items() if view is not None}
+    return data.classifier.see(features, logits=logits, views=views)
 
 
 def load_foreign(path: PathLike, data: Embeddings) -> Images:
@@ -74,7 +74,7 @@ def _checked(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
     backbone = descriptions(arrays).get("backbone", data.backbone)
     if len({backbone, data.backbone} - {Embeddings.backbone}) > 1:
         raise MisdError(f"it is from {backbone}; embed the foreign images with {data.backbone}")
-    features, second, logits = check_features("test_features", arrays["test_features"]), None, None
+    features, logits = check_features("test_features", arrays["test_features"]), None
     if features.shape[1] != (width := data.test_features.shape[1]) or not len(features):
         raise MisdError(f"test_features has shape {features.shape}, not rows of width {width}")
     if data.test_logits is not None:
@@ -82,20 +82,15 @@ def _checked(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
             raise MisdError("it lacks test_logits; add those of the network that is benchmarked")
         classes = data.classifier.class_count
         logits = check_logits("test_logits", arrays["test_logits"], len(features), classes)
-    if data.test_second_features is not None and "test_second_features" in arrays:
-        second = check_features("test_second_features", arrays["test_second_features"])
-        if second.shape != (shape := (len(features), data.test_second_features.shape[1])):
-            raise MisdError(f"test_second_features has shape {second.shape}, not {shape}")
+    if "test_second_features" in arrays:
+        arrays[TEST_VIEW + SECOND_ENCODER] = arrays["test_second_features"]
+    known = data.test.views or {}
     views = {
-        name: check_view(TEST_VIEW + name, view, len(features), data.views[name][1])
+        name: check_view(TEST_VIEW + name, view, len(features), known[name])
         for name, view in pop_views(arrays, TEST_VIEW).items()
-        if name in data.views
+        if name in known
     }
-    return data.classifier.see(features, second, logits, views)
-
-
-def _arrays(images: Images) -> tuple[np.ndarray | None, ...]:
-    return images.features, images.second_features, images.own_logits
+    return data.classifier.see(features, logits=logits, views=views)
 
 
 def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:

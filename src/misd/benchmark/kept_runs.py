@@ -20,8 +20,8 @@ from misd.benchmark.runs import FORMAT_VERSION, Run, load_runs, save_runs
 from misd.classifier import Images
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
+from misd.kit.imports import reachable
 from misd.kit.registry import find_method, source_of
-from misd.kit.source_files import reachable
 from misd.storage.archive import read_archive
 from misd.storage.checksums import sha256_of
 from misd.views import TEXT_ENCODER, views_in
@@ -41,18 +41,18 @@ class KeptRuns:
         self,
         out: Path,
         dataset: str,
-        entrant: fitting.Entrant,
+        spec: fitting.MethodSpec,
         data: Embeddings,
         foreign: Images | None,
     ) -> None:
-        self.file = partial(run_file, out, (data.backbone, dataset), entrant.name)
-        kind, self.inputs = find_method(entrant.use), ""
+        self.file = partial(run_file, out, (data.backbone, dataset), spec.name)
+        kind, self.inputs = find_method(spec.use), ""
         if source := source_of(kind):  # a method from a notebook has none, and is always refitted
             code = sorted(map(sha256_of, reachable(Path(fitting.__file__), source)))
             causes = [
                 code,
                 kind.__qualname__,
-                entrant.settings,
+                spec.settings,
                 _data_digest(data, foreign, kind.sees),
             ]
             self.inputs = hashlib.sha256(repr(causes).encode()).hexdigest()

@@ -9,33 +9,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from misd.arrays import Flags, Floats, Ints
-from misd.datasets import sampling
-from misd.datasets.catalog import classes_of, family_of
+from misd.data import sampling
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import NotRun
 from misd.method import Input, NotApplicable, Task, visible_rows
-from misd.runtime.memory import require_memory
 from misd.views import TEXT_ENCODER, TextEncoder
-
-_BYTES_A_TEST_LOGIT = 16
-
-
-def draw_ranks(embeddings: Embeddings, seeds: int) -> Ints:
-    """Seeds x pool rows. See `sampling.ranks_within_class`."""
-    rows, classes = len(embeddings.test_labels), embeddings.classifier.class_count
-    work = f"a benchmark on {rows:,} test images of {classes:,} classes"
-    require_memory(_BYTES_A_TEST_LOGIT * rows * classes, work, "give it fewer test images")
-    excluded = sampling.duplicates_of_test(embeddings.train_features, embeddings.test_features)
-    labels = embeddings.train_labels
-    ranks = np.stack([sampling.ranks_within_class(labels, seed, excluded) for seed in range(seeds)])
-    ranks[:, (labels == NO_CLASS) & ~excluded] = sampling.UNLABELLED
-    return ranks
-
-
-def seen_classes(embeddings: Embeddings) -> Flags:
-    name = embeddings.dataset.removesuffix("-sample")
-    seed = classes_of(name).unseen_seed if family_of(name) else 500
-    return sampling.seen_classes(embeddings.classifier.class_count, seed)
 
 
 def with_benchmark_templates(embeddings: Embeddings) -> Embeddings:
@@ -91,7 +69,9 @@ MESSY = "messy"
 PROTOCOLS = {
     "standard": Rules("metrics", "With shots for every class"),
     "open-vocabulary": Rules(
-        "open_vocabulary", "With shots for the seen classes only, on all classes", seen_classes
+        "open_vocabulary",
+        "With shots for the seen classes only, on all classes",
+        sampling.seen_classes,
     ),
     "long-tail": Rules(
         "shift", "With class frequencies of 20 to 1", shares=sampling.long_tail_shares
@@ -178,7 +158,7 @@ class Draw:
 
 
 def _text_encoder(data: Embeddings) -> TextEncoder | None:
-    from misd.backbones.text_encoder import text_encoder_of  # few methods need its imports
+    from misd.encoders.text_encoder import text_encoder_of  # few methods need its imports
 
     return text_encoder_of(data)
 

@@ -2,18 +2,19 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import pandas as pd
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from misd.datasets.catalog import is_confirmation
+from misd.data.catalog import is_confirmation
 from misd.embeddings import Embeddings
 from misd.errors import MisdError, one_line
 from misd.method import Method
 from misd.storage.files import write_json
-from misd.storage.libraries import libraries
 
 FORMAT_VERSION = 2
 _TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason", "worst_dataset")
@@ -92,7 +93,7 @@ class About(BaseModel):
         return [(cell.backbone, cell.dataset) for cell in wanted]
 
     def save(self, folder: Path) -> None:
-        about = self.model_dump() | {"libraries": libraries("misd-bench") | self.libraries}
+        about = self.model_dump() | {"libraries": _installed_versions() | self.libraries}
         write_json(folder / "provenance.json", about)
 
 
@@ -158,3 +159,9 @@ def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
         # Undo the apostrophe that `files.inert` puts before a formula.
         table[column] = table[column].fillna("").str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
     return table
+
+
+@cache
+def _installed_versions() -> dict[str, str]:
+    names = ("misd-bench", "numpy", "scipy", "torch", "transformers", "open_clip_torch")
+    return {name: found.version for name in names for found in distributions(name=name)}

@@ -8,14 +8,13 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import Ints
-from misd.benchmark.fitting import Entrant, announce, fit_seed
+from misd.benchmark.fitting import MethodSpec, announce, fit_seed
 from misd.benchmark.kept_runs import KeptRuns
 from misd.benchmark.runs import Run
 from misd.classifier import Images
 from misd.embeddings import Embeddings
-from misd.runtime.messages import say
+from misd.runtime.messages import progress, say
 from misd.runtime.parallel import run_all
-from misd.runtime.progress import progress
 
 Schedule = Sequence[tuple[str, int]]
 """The protocol and the shots of each run of one seed."""
@@ -46,25 +45,25 @@ class Job:
 
 
 def fit_methods(
-    work: Sequence[tuple[Dataset, Entrant, Schedule]],
+    work: Sequence[tuple[Dataset, MethodSpec, Schedule]],
     keep_in: Path | None = None,
     refit: bool = False,
 ) -> list[Run]:
     """The runs, in order. Each is kept in `keep_in` once it is done, and a later call uses it."""
     runs: dict[tuple[int, int, str, int], Run | None] = {}
     jobs, places = [], []
-    for index, (dataset, entrant, schedule) in enumerate(work):
-        kept = keep_in and KeptRuns(keep_in, dataset.name, entrant, dataset.data, dataset.foreign)
+    for index, (dataset, spec, schedule) in enumerate(work):
+        kept = keep_in and KeptRuns(keep_in, dataset.name, spec, dataset.data, dataset.foreign)
         for seed in range(len(dataset.ranks)):
             for step in schedule:
                 runs[index, seed, *step] = kept.find(*step, seed) if kept and not refit else None
             if left := [step for step in schedule if not runs[index, seed, *step]]:
-                fit = partial(_fit_method, entrant, left, dataset.foreign)
+                fit = partial(_fit_method, spec, left, dataset.foreign)
                 jobs.append(Job(fit, dataset, seed))
                 places.append((index, kept))
     if done := sum(run is not None for run in runs.values()):
         say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them anew")
-    debug = any(entrant.debug for _, entrant, _ in work)
+    debug = any(spec.debug for _, spec, _ in work)
     for place, of_seed in _finished(jobs, debug):
         index, kept = places[place]
         for run in of_seed:
@@ -99,11 +98,11 @@ def _here(job: Job) -> list[Run]:
 
 
 def _fit_method(
-    entrant: Entrant,
+    spec: MethodSpec,
     schedule: Schedule,
     foreign: Images | None,
     data: Embeddings,
     ranks: Ints,
     seed: int,
 ) -> list[Run]:
-    return fit_seed(entrant, data, ranks, seed, schedule, foreign and foreign[:])
+    return fit_seed(spec, data, ranks, seed, schedule, foreign and foreign[:])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from misd.cli import options
-from misd.errors import MisdError, unknown
+from misd.errors import MisdError
 from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
 
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ def _embeddings(
             raise MisdError(f"{source} is from {data.backbone}, not {backbone}; drop --backbone")
         return data
 
-    from misd.backbones.embed import embed
-    from misd.backbones.embedder import Embedder
-    from misd.inputs.names import PLAIN_TEMPLATE, check_template
-    from misd.inputs.own_data import read_image_set
+    from misd.data.names import PLAIN_TEMPLATE, check_template
+    from misd.data.own_data import read_image_set
+    from misd.encoders.embed import embed
+    from misd.encoders.embedder import Embedder
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
     images = read_image_set(source, None, options.class_names(classes), label_column).with_pool(
@@ -64,10 +64,10 @@ def _asked_for_by(methods: Sequence[str]) -> list[str]:
 def _foreign_images(
     source: Path, data: "Embeddings", weights: Path | None, precision: str, views: Sequence[str]
 ) -> "Images":
-    from misd.backbones.embedder import Embedder
-    from misd.backbones.views import make_views
-    from misd.inputs.image_files import find_images, read_image
-    from misd.views import SECOND_ENCODER, views_in
+    from misd.data.image_files import find_images, read_image
+    from misd.encoders.embedder import Embedder
+    from misd.encoders.views import make_views
+    from misd.views import views_in
 
     if not (paths := list(find_images(source))):
         raise MisdError(f"--foreign {source} holds no images; name a folder that does")
@@ -75,7 +75,7 @@ def _foreign_images(
     features = embedder.images(map(read_image, paths), len(paths), str(source))
     files = [path.read_bytes() for path in paths] if (names := views_in(views)) else []
     made = make_views(names, embedder, files, *features.shape)
-    return data.classifier.see(features, made.pop(SECOND_ENCODER, None), None, made)
+    return data.classifier.see(features, views=made)
 
 
 def embed(
@@ -102,13 +102,10 @@ def embed(
     label_column: options.LabelColumn = None,
 ) -> None:
     """Embed labelled images. Without a test split, half of each class becomes one."""
-    from misd.views import can_be_made
+    from misd.views import check_view_name
 
     for view in options.listed(views):
-        if not can_be_made(view):
-            raise unknown(
-                "view", view, ["inner", "augmented", "crops:COUNT", "patches", "encoder:MODEL"]
-            )
+        check_view_name(view)
     wanted = options.listed(views) + _asked_for_by(options.listed(methods))
     if wanted and options.is_embeddings(source):
         raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
@@ -143,9 +140,6 @@ def benchmark(
     ] = None,
     shots: Annotated[str, Option(metavar="LIST", help="Labelled images a class.")] = "16",
     seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
-    open_vocabulary: Annotated[
-        bool, Option("--open-vocabulary", help="Only 62% of the classes give shots.")
-    ] = False,
     report: Annotated[bool, Option(help="Also write tables, figures and the report.")] = True,
     classes: options.Classes = None,
     prompt: options.Prompt = None,
@@ -181,13 +175,13 @@ def benchmark(
 ) -> None:
     """Compare methods on one dataset or on several."""
     from misd.cli.overwriting import refuse_to_replace_report
-    from misd.pipeline.many_datasets import expanded
-    from misd.pipeline.standalone import check_folder, check_grid, check_protocol, run_benchmark
+    from misd.leaderboard.datasets import expanded
+    from misd.leaderboard.run import check_folder, check_grid, check_protocol, run_benchmark
 
     names = None if methods is None else options.listed(methods)
     counts, foreign = options.whole_numbers("--shots", shots), foreign or []
     check_grid(DEFAULT_METHODS if names is None else names, counts, seeds)
-    protocol = check_protocol(protocol, open_vocabulary, bool(foreign))
+    protocol = check_protocol(protocol, bool(foreign))
     sources = expanded(source)
     files = [each for each in sources if options.is_embeddings(each)]
     for path in foreign:
@@ -265,7 +259,7 @@ def versus(
 
     import pandas as pd
 
-    from misd.pipeline.two_methods import compare_two
+    from misd.leaderboard.versus import compare_two
     from misd.report.table import Best
     from misd.storage.files import write_text
 
@@ -292,7 +286,7 @@ def metrics(
     ] = None,
 ) -> None:
     """Measure anyone's confidences: ranking, calibration and, if asked, a threshold."""
-    from misd.inputs.score_table import read_scores
+    from misd.data.score_table import read_scores
     from misd.metrics.calibration import calibration_metrics
     from misd.metrics.ranking import ranking_metrics
     from misd.metrics.selective import threshold_for_risk

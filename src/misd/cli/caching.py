@@ -55,7 +55,7 @@ def _own_entries(folder: Path) -> list[Path]:
 
 
 def _clone_names() -> set[str]:
-    from misd.datasets.catalog import catalog
+    from misd.data.catalog import catalog
 
     entries = catalog().values()
     sources = [source for entry in entries for source in entry.git]

@@ -14,8 +14,8 @@ from misd.errors import MisdError
 from misd.runtime.messages import say
 
 if TYPE_CHECKING:
-    from misd.detection.assessing import Seen
-    from misd.detection.detector import Detector
+    from misd.detector.assessing import Seen
+    from misd.detector.detector import Detector
 
 _UNREADABLE_NAMED = 10
 _DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
@@ -80,12 +80,12 @@ def fit(
     jobs: options.Jobs = None,
 ) -> None:
     """Fit a detector on your images, labelled or not."""
-    from misd.detection.detector import Detector
-    from misd.detection.explanation import changes, explain
-    from misd.detection.fitted import Fitted
-    from misd.detection.outputs import kind_of, save_suspects
-    from misd.detection.subject import anchored
-    from misd.inputs.names import PLAIN_TEMPLATE
+    from misd.data.names import PLAIN_TEMPLATE
+    from misd.detector.detector import Detector
+    from misd.detector.explanation import changes, explain
+    from misd.detector.fitted import Fitted
+    from misd.detector.outputs import kind_of, save_suspects
+    from misd.detector.subject import anchored
 
     options.check_output(out, *source, calibration, classes, weights, backbone, embeddings=False)
     for path in suspects or ():
@@ -145,12 +145,12 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
-    from misd.detection.assessing import ROWS_A_BLOCK, watched
-    from misd.detection.detector import Detector
-    from misd.detection.outputs import output
-    from misd.detection.reviewing import Tally
-    from misd.inputs.image_files import find_images
-    from misd.runtime.progress import progress
+    from misd.data.image_files import find_images
+    from misd.detector.assessing import ROWS_A_BLOCK, watched
+    from misd.detector.detector import Detector
+    from misd.detector.outputs import output
+    from misd.detector.reviewing import Tally
+    from misd.runtime.messages import progress
 
     if missing := [path for path in images if not path.exists()]:
         raise MisdError(f"{missing[0]}: no such file or folder")
@@ -189,7 +189,7 @@ def predict(
 
 
 def _seen(detector: "Detector", files: list[Path], feature_files: list[Path]) -> Iterator["Seen"]:
-    from misd.detection.feature_file import see_file
+    from misd.detector.feature_file import see_file
 
     for path in feature_files:
         yield from see_file(detector.fitted, path)
@@ -213,8 +213,8 @@ def evaluate(
 
     Of a source with splits it takes the test rows, and of a review's table the audit rows.
     """
-    from misd.detection.detector import Detector
-    from misd.detection.scorecard_text import describe
+    from misd.detector.detector import Detector
+    from misd.detector.scorecard_text import describe
 
     options.choose_workers(jobs, scheduler)
     exact = options.precision_name(precision)
@@ -242,9 +242,9 @@ def pick(
     jobs: options.Jobs = None,
 ) -> None:
     """Pick the first images worth labelling, from class names alone."""
-    from misd.detection.detector import Detector
-    from misd.detection.first_picks import write_first_picks
-    from misd.inputs.names import PLAIN_TEMPLATE
+    from misd.data.names import PLAIN_TEMPLATE
+    from misd.detector.detector import Detector
+    from misd.detector.first_picks import write_first_picks
 
     options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)

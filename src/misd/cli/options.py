@@ -10,7 +10,7 @@ from misd.errors import MisdError
 from misd.runtime.defaults import DEFAULT_BACKBONE
 
 if TYPE_CHECKING:
-    from misd.inputs.class_list import ClassNames
+    from misd.data.class_list import ClassNames
     from misd.runtime.hardware import Precision as PrecisionName
 
 Source = Annotated[
@@ -23,8 +23,6 @@ Source = Annotated[
 Backbone = Annotated[
     str | None,
     Option(
-        "--backbone",
-        "--model",
         metavar="NAME",
         help=f"{DEFAULT_BACKBONE} (the default), clip-b32, clip-l14, a hub repository, a folder, "
         "or ARCHITECTURE:TAG of open_clip.",
@@ -41,7 +39,7 @@ LabelColumn = Annotated[
 ]
 Prompt = Annotated[
     str | None,
-    Option("--prompt", "--template", metavar="TEXT", help="Default: 'a photo of a {}'."),
+    Option(metavar="TEXT", help="Default: 'a photo of a {}'."),
 ]
 Precision = Annotated[str, Option(metavar="NAME", help="auto, fp32, bf16, fp16 or int16.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores for images and fits. Default: all.")]
@@ -70,7 +68,7 @@ def whole_numbers(name: str, text: str) -> list[int]:
 
 
 def class_names(text: str | None) -> "ClassNames | None":
-    from misd.inputs.class_list import parse_class_names
+    from misd.data.class_list import parse_class_names
 
     return None if text is None else parse_class_names(text)
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from misd.backbones.model_files import WEIGHT_SUFFIXES
-from misd.detection.assessment import COLUMNS, Assessment, Suspect
+from misd.data.image_files import is_image
+from misd.data.label_table import has_label_columns
+from misd.detector.assessment import COLUMNS, Assessment, Suspect
+from misd.encoders.model_files import WEIGHT_SUFFIXES
 from misd.errors import MisdError
-from misd.inputs.image_files import is_image
-from misd.inputs.label_table import has_label_columns
 
 _OUR_TABLE, _OUR_REPORT = rb"% Needs \usepackage{booktabs}", b"Misclassification detection: "
 _OUR_PAGE = b'<link rel="icon" href="data:,">\n<title>'

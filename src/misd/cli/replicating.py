@@ -94,7 +94,7 @@ def leaderboard(
     if not find_spec("ruamel"):
         raise MisdError("this needs the pipeline: pip install 'misd-bench[pipeline]'")
     from misd.cli.overwriting import refuse_to_replace_report
-    from misd.pipeline.leaderboard import run_leaderboard
+    from misd.leaderboard.full_grid import run_leaderboard
 
     refuse_to_replace_report(folder)
     options.choose_workers(jobs, scheduler)
@@ -117,7 +117,7 @@ def reembed(
 
     It exits with 1 if an untuned vector is under cosine 0.9999 to its shipped copy.
     """
-    from misd.datasets import shipped
+    from misd.data.catalog import shipped
 
     for cell in (cells := cells or shipped.cells()):
         if cell not in shipped.cells():
@@ -130,7 +130,7 @@ def reembed(
         options.check_output(out, folder=True)
     options.choose_workers(jobs, None)
 
-    from misd.tuning.remake import remake
+    from misd.encoders.prompt_tuning.remake import remake
 
     print(f"{'File':<44}{'Vectors':>8}{'Lowest cosine':>15}{'Largest change in length':>26}")
     lowest = 1.0

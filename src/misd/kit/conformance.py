@@ -3,24 +3,25 @@
 import json
 import tempfile
 import warnings
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
 from misd.errors import MisdError, MisdWarning
-from misd.kit.made_up import MadeUpText, made_up_view
+from misd.kit.fitting import fitted
 from misd.kit.registry import configured, find_method
 from misd.kit.tracebacks import FAULTS, in_words, with_traceback
-from misd.kit.tuning import fitted
 from misd.method import Method, Task, checked_scores
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.state import pack, unpack
-from misd.tensors import seeded
-from misd.views import views_in
+from misd.tensors import seeded, tensor
+from misd.views import PATCHES, Prompt, copies_of, views_in
 
 _WIDTH, _SHOTS = 24, 8
 
@@ -47,7 +48,7 @@ class _Trial:
         noise = 1.5 * self.random.normal(size=(len(labels), _WIDTH))
         features = (self.means[labels] + noise).astype(np.float32)
         views = {name: made_up_view(name, features) for name in views_in(self.sees)}
-        return self.classifier.see(features, features[:, ::2].copy(), None, views)
+        return self.classifier.see(features, views=views)
 
     def task(self, rows: np.ndarray | slice = slice(None), labels: Ints | None = None) -> Task:
         labels = self.labels if labels is None else labels
@@ -172,3 +173,40 @@ def check_method(method: str | Callable[[], Method], debug: bool = False) -> Non
             if hasattr(with_traceback(refusal, cause, found.__module__), "__notes__"):
                 break
         raise refusal
+
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_PATCHES, _PROMPT_LENGTH = 9, 16
+
+
+def made_up_view(name: str, features: Floats) -> Floats:
+    if not (count := _PATCHES if name == PATCHES else copies_of(name)):
+        return features[:, ::2].copy()
+    random = np.random.default_rng(zlib.crc32(features.tobytes()))
+    noise = random.normal(size=(len(features), count, features.shape[1]))
+    return (features[:, None] + noise).astype(np.float32)
+
+
+class MadeUpText:
+    def __init__(self, text_features: Floats) -> None:
+        self.text_features = text_features
+        self.class_names = [f"class {label}" for label in range(len(text_features))]
+
+    def encode(self, texts: Sequence[str]) -> Floats:
+        randoms = (np.random.default_rng(zlib.crc32(text.encode())) for text in texts)
+        return np.stack([random.normal(size=self.text_features.shape[1]) for random in randoms])
+
+    def prompt(self, seed: int) -> Prompt:
+        return _MadeUpPrompt(self.text_features, seed)
+
+
+class _MadeUpPrompt:
+    def __init__(self, text_features: Floats, seed: int) -> None:
+        shape = (_PROMPT_LENGTH, text_features.shape[1])
+        self.text = tensor(text_features)
+        self.vectors = tensor(np.random.default_rng(seed).normal(0, 0.02, shape)).requires_grad_()
+
+    def __call__(self) -> "Tensor":
+        return self.text * (1 + self.vectors.sum(0))

@@ -11,8 +11,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from misd.classifier import Images
+from misd.data.spreadsheet import read_records
 from misd.errors import MisdError, one_line
-from misd.inputs.spreadsheet import read_records
 from misd.method import Method, Scores, Task
 from misd.storage.files import write_json
 

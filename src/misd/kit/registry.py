@@ -14,7 +14,7 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from misd.errors import MisdError, unknown
-from misd.kit.neighbours import make_importable
+from misd.kit.imports import make_importable
 from misd.kit.program import Program, program_at
 from misd.kit.tracebacks import FAULTS, in_words, with_traceback
 from misd.method import Method

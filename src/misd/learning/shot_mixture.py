@@ -6,10 +6,9 @@ from math import ceil
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, most_rows, row_blocks
+from misd.arrays import Floats, Ints, logsumexp, most_rows, pick, row_blocks
 from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel, Evidence
-from misd.learning.opinion_weights import fit_weights
 from misd.method import Task
 
 # Each term's weight before any shot is seen, which is all there is with one shot a class. Terms are
@@ -29,7 +28,7 @@ _ROWS_TO_FIT_ON, _HIDDEN_GROUPS, _FEW_CLASSES = 1500, 3, 20
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class ScaledClassModel:
     """A class model, and the scales that make its opinions comparable with another's."""
 
     model: ClassModel
@@ -38,7 +37,7 @@ class Panel:
     strangeness_spread: float
 
     @classmethod
-    def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["Panel", Evidence]:
+    def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["ScaledClassModel", Evidence]:
         """Also gives the evidence on the shots at `rows`, each left out in turn."""
         model = ClassModel.fit(shots.unit, labels, _text_of(shots))
         sample = shots[rows] if len(rows) else _few_enough(shots)
@@ -89,7 +88,7 @@ def _text_of(images: Images) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class ShotMixture:
-    panel: Panel
+    scaled: ScaledClassModel
     weights: Floats
 
     @classmethod
@@ -100,33 +99,33 @@ class ShotMixture:
         shots, labels = task.shots[order], task.labels[order]
         random = np.random.default_rng(task.seed)
         rows = _rows_to_leave_out(labels, _rows_to_fit_on(shots), random)
-        panel, evidence = Panel.fit(shots, labels, rows)
-        classes = panel.model.classes
+        scaled, evidence = ScaledClassModel.fit(shots, labels, rows)
+        classes = scaled.model.classes
         complete = len(classes) == task.classifier.class_count
         prior = np.array([*_PRIOR.values(), *(() if complete else _PRIOR_WITHOUT_SHOTS.values())])
-        prior[0] *= panel.spreads[0]
+        prior[0] *= scaled.spreads[0]
         tried: Iterable[tuple[Floats, Ints]] = []
         if not complete:
-            tried = _rehearsals(shots, labels, random)
+            tried = _with_hidden_classes(shots, labels, random)
         elif len(rows):
-            tried = [(np.stack([*panel.terms(shots[rows], evidence)]), labels[rows])]
+            tried = [(np.stack([*scaled.terms(shots[rows], evidence)]), labels[rows])]
         if not (trials := [(terms[..., classes], answers) for terms, answers in tried]):
-            return cls(panel, prior)
+            return cls(scaled, prior)
         terms = np.concatenate([terms for terms, _ in trials], 1, dtype=np.float32)
         answers = np.searchsorted(classes, np.concatenate([answers for _, answers in trials]))
-        # A shot that several rehearsals reuse is still one shot.
+        # A shot that is left out in several rounds still counts once against the prior.
         stiffness = np.full(len(prior), max(1.0, len(answers) / len(labels)))
-        return cls(panel, fit_weights(terms, answers, prior, stiffness))
+        return cls(scaled, fit_weights(terms, answers, prior, stiffness))
 
     def logits(self, images: Images, left_out: Ints | None = None) -> Floats:
-        """`left_out` says which shots the images are, so that none has a say on itself."""
-        model, shape = self.panel.model, (len(images), images.classifier.class_count)
+        """If the images are shots, `left_out` has their rows, and each is scored without itself."""
+        model, shape = self.scaled.model, (len(images), images.classifier.class_count)
         total, blocks = np.zeros(shape), row_blocks(*shape)
         for rows in blocks:
             part = images[rows] if len(blocks) > 1 else images
             x = part.unit
             evidence = model.evidence(x) if left_out is None else model.left_out(x, left_out[rows])
-            for weight, term in zip(self.weights, self.panel.terms(part, evidence), strict=True):
+            for weight, term in zip(self.weights, self.scaled.terms(part, evidence), strict=True):
                 total[rows] += weight * term
         return total
 
@@ -139,7 +138,7 @@ def _rows_to_leave_out(labels: Ints, most: int, random: np.random.Generator) -> 
     return np.sort(random.permutation(np.flatnonzero(np.bincount(labels)[labels] > 1))[:most])
 
 
-def _rehearsals(
+def _with_hidden_classes(
     shots: Images, labels: Ints, random: np.random.Generator
 ) -> Iterator[tuple[Floats, Ints]]:
     """Refit with a third of the classes' shots hidden; judge hidden and left-out shots alike."""
@@ -150,9 +149,50 @@ def _rehearsals(
             visible = ~np.isin(labels, hidden)
             known, unknown = rows[visible[rows]], rows[~visible[rows]]
             if len(known) and len(unknown):
-                panel, evidence = Panel.fit(
+                scaled, evidence = ScaledClassModel.fit(
                     shots[visible], labels[visible], visible.cumsum()[known] - 1
                 )
-                yield np.stack([*panel.terms(shots[known], evidence)]), labels[known]
-                evidence = panel.model.evidence(shots.unit[unknown])
-                yield np.stack([*panel.terms(shots[unknown], evidence)]), labels[unknown]
+                yield np.stack([*scaled.terms(shots[known], evidence)]), labels[known]
+                evidence = scaled.model.evidence(shots.unit[unknown])
+                yield np.stack([*scaled.terms(shots[unknown], evidence)]), labels[unknown]
+
+
+_NEWTON_STEPS = 20
+
+
+def fit_weights(opinions: Floats, labels: Ints, prior: Floats, stiffness: Floats) -> Floats:
+    """A conditional logit model: minimise the labels' NLL plus a pull towards `prior`.
+
+    `opinions` is F x N x C, with one weight for each of the F.
+
+    There are few weights and the loss is convex, so Newton's method takes a handful of steps.
+    """
+    of_label = opinions[:, np.arange(len(labels)), labels]
+    opinions = (opinions - of_label[..., None]).astype(np.float32)
+    flat = opinions.reshape(len(opinions), -1)
+
+    def state(weights: Floats) -> tuple[float, Floats]:
+        logits = (weights.astype(np.float32) @ flat).reshape(opinions.shape[1:])
+        floored = np.maximum(logits, logits.max(1, keepdims=True) - 40)  # no slow subnormals
+        total = logsumexp(floored)
+        nll = (total - pick(logits, labels)).sum(dtype=np.float64)
+        return nll + stiffness @ (weights - prior) ** 2 / 2, np.exp(floored - total[:, None])
+
+    weights = prior
+    loss, p = state(weights)
+    for _ in range(_NEWTON_STEPS):
+        weighted = opinions * p
+        means = weighted.sum(2).astype(np.float64)
+        gradient = means.sum(1) + stiffness * (weights - prior)
+        hessian = weighted.reshape(flat.shape) @ flat.T - means @ means.T + np.diag(stiffness)
+        step = np.linalg.lstsq(hessian, gradient)[0]
+        if gradient @ step < 0.02:
+            break
+        for length in 0.5 ** np.arange(12):
+            tried, tried_p = state(weights - length * step)
+            if tried < loss:
+                weights, loss, p = weights - length * step, tried, tried_p
+                break
+        else:
+            break
+    return weights

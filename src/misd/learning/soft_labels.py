@@ -1,6 +1,7 @@
 """What unlabelled images teach once each has a guess at its class."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from misd.arrays import Floats, Ints, softmax, unit
 from misd.classifier import Images
 from misd.learning.class_evidence import SHARPNESS
 
-NEIGHBOURS, VOTE_FLOOR = 10, 0.003
+NEIGHBOURS = 10
 _ROWS_A_BLOCK = 512
 
 
@@ -48,12 +49,56 @@ class Neighbourhoods:
             cosines[block] = np.take_along_axis(similar, rows[block], 1)
         return cls(rows, softmax(sharpness * cosines))
 
-    def vote(self, soft_labels: Floats, floor: float = VOTE_FLOOR) -> Floats:
+    def vote(self, soft_labels: Floats, floor: float) -> Floats:
         pairs = zip(self.rows.T, self.weights.T, strict=True)
         return np.log(sum(weight[:, None] * soft_labels[row] for row, weight in pairs) + floor)
 
 
-def left_out_gaussian(white: Floats, p: Floats, sums: Floats, counts: Floats) -> Floats:
+class Propagation(NamedTuple):
+    """The settings of `propagate`. The first three weigh its three sources of logits."""
+
+    first: float
+    gaussian: float
+    vote: float
+    vote_floor: float
+    evening: float
+    pseudo_count: float
+    rounds: int
+
+
+class Propagated(NamedTuple):
+    soft_labels: Floats
+    means: Floats
+    """Of each class, whitened."""
+    scale: float
+    """What gives the Gaussian model's logits the spread of the first ones."""
+    gaussian: Floats
+    vote: Floats
+
+
+def propagate(
+    first: Floats, known: Floats, white: Floats, near: Neighbourhoods, settings: Propagation
+) -> Propagated:
+    """Soft labels train a Gaussian model and a vote of neighbours, which improve the soft labels.
+
+    `first` are the unlabelled images' logits to start from, and `known` the one-hot labels of any
+    shots. `white` and `near` cover both, in that order. Each soft label is computed with that image
+    left out.
+    """
+    logits, count = first, len(first)
+    for _ in range(settings.rounds):
+        p = np.concatenate([softmax(logits + evening_offsets(logits, settings.evening)), known])
+        sums, counts = p.T @ white, p.sum(0) + settings.pseudo_count
+        gaussian = _left_out_gaussian(white, p, sums, counts)[:count]
+        scale = first.std(1).mean() / max(gaussian.std(1).mean(), 1e-9)
+        vote = near.vote(p, settings.vote_floor)[:count]
+        logits = (
+            settings.first * first + settings.gaussian * scale * gaussian + settings.vote * vote
+        )
+    return Propagated(p, sums / counts[:, None], scale, gaussian, vote)
+
+
+def _left_out_gaussian(white: Floats, p: Floats, sums: Floats, counts: Floats) -> Floats:
     """x . m - |m|^2 / 2, where each class mean m is taken without the image's own share."""
     own, along, rest = (white**2).sum(1, keepdims=True), white @ sums.T, counts - p
     return (along - p * own) / rest - ((sums**2).sum(1) - 2 * p * along + p**2 * own) / rest**2 / 2

@@ -1,7 +1,7 @@
 """A `ShotMixture` that also learns from unlabelled images.
 
 The mixture gives them soft labels. With the shots, they train a Gaussian model and a vote of
-neighbours, which improve the soft labels in turn. No image has a say in its own label.
+neighbours, which improve the soft labels in turn.
 """
 
 from dataclasses import dataclass
@@ -12,12 +12,20 @@ from misd.arrays import Floats, softmax, unit
 from misd.classifier import Images
 from misd.learning.class_evidence import whitener
 from misd.learning.shot_mixture import ShotMixture
-from misd.learning.soft_labels import Neighbourhoods, evening_offsets, left_out_gaussian, sample_of
+from misd.learning.soft_labels import (
+    Neighbourhoods,
+    Propagation,
+    evening_offsets,
+    propagate,
+    sample_of,
+)
 from misd.method import Task
 
-_MIXTURE, _GAUSSIAN, _VOTE, _EVENING = 0.5, 0.4, 0.5, 0.7
+_SETTINGS = Propagation(
+    first=0.5, gaussian=0.4, vote=0.5, vote_floor=0.02, evening=0.7, pseudo_count=1, rounds=3
+)
 _FINAL_MIXTURE, _FINAL_GAUSSIAN, _FINAL_EVENING = 0.8, 0.3, 0.5
-_SHARPNESS, _VOTE_FLOOR, _PSEUDO_COUNT, _ROUNDS = 8, 0.02, 1, 3
+_SHARPNESS = 8
 _UNEVEN = (0.25, 0.55)
 """The spread of the classes' sizes, over their mean, at which evening starts and ends fading."""
 _LARGEST_POOL = 4000
@@ -39,35 +47,30 @@ class StreamMixture:
         mixture, pool = ShotMixture.fit(task), sample_of(task.unlabelled, _LARGEST_POOL)
         order = np.lexsort((*task.shots.features.T[:2], task.labels))
         known = task.labels[order, None] == np.arange(task.classifier.class_count)
-        logits = first = mixture.logits(pool)
+        first = mixture.logits(pool)
         evenness = _evenness(softmax(first))
-
-        def soft_labels(logits: Floats) -> Floats:
-            offsets = evening_offsets(logits, _EVENING * evenness)
-            return np.concatenate([softmax(logits + offsets), known])
-
+        settings = _SETTINGS._replace(evening=_SETTINGS.evening * evenness)
+        p = np.concatenate([softmax(first + evening_offsets(first, settings.evening)), known])
         x = np.concatenate([pool.unit, task.shots.unit[order]])
         x -= (centre := x.mean(0))
-        w = _half_within_class_whitener(x, soft_labels(first))
+        w = _half_within_class_whitener(x, p)
         white = x @ w
         directions = unit(white).astype(np.float32)
         near = Neighbourhoods.find(white, directions, is_pool=True, sharpness=_SHARPNESS)
-        for _ in range(_ROUNDS):
-            p = soft_labels(logits)
-            sums, counts = p.T @ white, p.sum(0) + _PSEUDO_COUNT
-            gaussian = left_out_gaussian(white, p, sums, counts)[: len(pool)]
-            gain = first.std(1).mean() / max(gaussian.std(1).mean(), 1e-9)
-            vote = _VOTE * near.vote(p, _VOTE_FLOOR)[: len(pool)]
-            logits = _MIXTURE * first + _GAUSSIAN * gain * gaussian + vote
-        gain *= _FINAL_GAUSSIAN
-        final, means = _FINAL_MIXTURE * first + gain * gaussian + vote, sums / counts[:, None]
+        p, means, scale, gaussian, vote = propagate(
+            first, known.astype(float), white, near, settings
+        )
+        gain = _FINAL_GAUSSIAN * scale
+        final = _FINAL_MIXTURE * first + gain * gaussian + settings.vote * vote
         offsets = evening_offsets(final, _FINAL_EVENING * evenness) - gain * (means**2).sum(1) / 2
         return cls(mixture, centre, w, directions, p.astype(np.float32), gain * means.T, offsets)
 
     def logits(self, images: Images) -> Floats:
         white = (images.unit - self.centre) @ self.whitener
         near = Neighbourhoods.find(white, self.directions, sharpness=_SHARPNESS)
-        learnt = white @ self.slopes + _VOTE * near.vote(self.soft_labels, _VOTE_FLOOR)
+        learnt = white @ self.slopes + _SETTINGS.vote * near.vote(
+            self.soft_labels, _SETTINGS.vote_floor
+        )
         return _FINAL_MIXTURE * self.mixture.logits(images) + learnt + self.offsets
 
 

@@ -10,17 +10,22 @@ from typing import Self
 
 import numpy as np
 
-from misd.arrays import softmax, unit
+from misd.arrays import unit
 from misd.classifier import Images
 from misd.learning.class_evidence import whitener
-from misd.learning.soft_labels import NEIGHBOURS as NEIGHBOURS
-from misd.learning.soft_labels import VOTE_FLOOR as VOTE_FLOOR
-from misd.learning.soft_labels import Neighbourhoods, evening_offsets, left_out_gaussian, sample_of
+from misd.learning.soft_labels import (
+    Neighbourhoods,
+    Propagation,
+    evening_offsets,
+    propagate,
+    sample_of,
+)
 from misd.method import Method, NotApplicable, Scores, Task
 
-ZERO_SHOT_WEIGHT, GAUSSIAN_WEIGHT, VOTE_WEIGHT, FINAL_ZERO_SHOT_WEIGHT = 0.7, 0.15, 0.5, 0.85
-EVENING, FINAL_EVENING = 0.7, 0.3
-PSEUDO_COUNT, ROUNDS = 3, 2
+SETTINGS = Propagation(
+    first=0.7, gaussian=0.15, vote=0.5, vote_floor=0.003, evening=0.7, pseudo_count=3, rounds=2
+)
+FINAL_ZERO_SHOT_WEIGHT, FINAL_EVENING = 0.85, 0.3
 LARGEST_POOL = 20_000
 
 
@@ -37,20 +42,15 @@ class LabelFree(Method):
         self.directions = unit(x).astype(np.float32)
         near = Neighbourhoods.find(x, self.directions, is_pool=True)
         w = whitener(x.T @ x, len(x) / 9)
-        white, logits = x @ w, pool.logits
-        for _ in range(ROUNDS):
-            p = softmax(logits + evening_offsets(logits, EVENING))
-            sums, counts = p.T @ white, p.sum(0) + PSEUDO_COUNT
-            gaussian = left_out_gaussian(white, p, sums, counts)
-            gain = GAUSSIAN_WEIGHT * pool.logits.std(1).mean() / max(gaussian.std(1).mean(), 1e-9)
-            logits = ZERO_SHOT_WEIGHT * pool.logits + gain * gaussian + VOTE_WEIGHT * near.vote(p)
-        means = sums / counts[:, None]
-        self.soft_labels, self.slopes = p.astype(np.float32), gain * w @ means.T
+        found = propagate(pool.logits, pool.logits[:0], x @ w, near, SETTINGS)
+        gain, means = SETTINGS.gaussian * found.scale, found.means
+        logits = SETTINGS.first * pool.logits + gain * found.gaussian + SETTINGS.vote * found.vote
+        self.soft_labels, self.slopes = found.soft_labels.astype(np.float32), gain * w @ means.T
         self.offsets = evening_offsets(logits, FINAL_EVENING) - gain * (means**2).sum(1) / 2
         return self
 
     def score(self, images: Images) -> Scores:
         x = images.unit - self.centre
-        vote = Neighbourhoods.find(x, self.directions).vote(self.soft_labels)
-        logits = FINAL_ZERO_SHOT_WEIGHT * images.logits + x @ self.slopes + VOTE_WEIGHT * vote
+        vote = Neighbourhoods.find(x, self.directions).vote(self.soft_labels, SETTINGS.vote_floor)
+        logits = FINAL_ZERO_SHOT_WEIGHT * images.logits + x @ self.slopes + SETTINGS.vote * vote
         return Scores.of_logits(logits + self.offsets, images.prediction)

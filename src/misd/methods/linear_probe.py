@@ -15,8 +15,8 @@ from pydantic import Field, PositiveFloat
 from misd.arrays import Floats
 from misd.classifier import Images
 from misd.learning.few_shot import FewShot, over_all_classes
+from misd.learning.grid_search import choose_by_logits
 from misd.learning.logistic import logistic_path
-from misd.learning.selection import choose
 from misd.method import Roles, Task
 
 _ROUGHLY, _CLOSELY = 1e-3, 1e-5  # the first is enough to tell one C from the next
@@ -31,7 +31,7 @@ class LinearProbe(FewShot):
     """The grid of C."""
 
     def fit(self, task: Task) -> Self:
-        self.cost = choose(task, self.costs, 100, self._along_the_grid)
+        self.cost = choose_by_logits(task, self.costs, 100, self._along_the_grid)
         self.tuned_settings = {"C": self.cost}
         self.classes, labels = np.unique(task.labels, return_inverse=True)
         path = [cost for cost in self.costs if cost < self.cost] + [self.cost] * 2

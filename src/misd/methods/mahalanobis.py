@@ -8,6 +8,7 @@ on; and S is shrunk by the rule of Ledoit and Wolf (2004), since few shots leave
 from typing import Self
 
 import numpy as np
+from sklearn.covariance import ledoit_wolf
 
 from misd.arrays import Floats
 from misd.classifier import Images
@@ -21,7 +22,7 @@ class Mahalanobis(Method):
         x = task.shots.features.astype(np.float64)
         classes, index = np.unique(task.labels, return_inverse=True)
         means = np.stack([x[index == k].mean(0) for k in range(len(classes))])
-        variances, axes = np.linalg.eigh(ledoit_wolf(x - means[index]))
+        variances, axes = np.linalg.eigh(ledoit_wolf(x - means[index], assume_centered=True)[0])
         # With one shot a class there is no spread, and the distance is Euclidean.
         self.whitening = axes / np.sqrt(np.maximum(variances, 1e-9 * variances[-1] or 1))
         self.means = means @ self.whitening
@@ -30,12 +31,3 @@ class Mahalanobis(Method):
     def score(self, images: Images) -> Floats:
         x = images.features @ self.whitening
         return (2 * x @ self.means.T - (self.means**2).sum(1)).max(1) - (x**2).sum(1)
-
-
-def ledoit_wolf(residuals: Floats) -> Floats:
-    """The covariance, moved towards a multiple of I by the share of its spread that is noise."""
-    covariance = residuals.T @ residuals / len(residuals)
-    sphere = np.eye(len(covariance)) * covariance.trace() / len(covariance)
-    spread = ((covariance - sphere) ** 2).sum()
-    noise = (((residuals**2).sum(1) ** 2).mean() - (covariance**2).sum()) / len(residuals)
-    return covariance + (sphere - covariance) * (min(noise / spread, 1) if spread else 0)

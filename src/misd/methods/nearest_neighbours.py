@@ -16,7 +16,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
 from misd.learning.few_shot import FewShot, over_all_classes
-from misd.learning.selection import choose
+from misd.learning.grid_search import choose_by_logits
 from misd.method import Roles, Task
 
 USUAL_K_AND_TAU = (20, 0.07)
@@ -42,7 +42,7 @@ class NearestNeighbours(FewShot):
         def along_the_grid(rest: Task, images: Images) -> Iterator[Floats]:
             return votes(images, rest.shots.unit, rest.labels, grid)
 
-        self.k, self.tau = choose(task, grid, USUAL_K_AND_TAU, along_the_grid)
+        self.k, self.tau = choose_by_logits(task, grid, USUAL_K_AND_TAU, along_the_grid)
         self.tuned_settings = {"k": self.k, "tau": self.tau}
         self.shots, self.labels = task.shots.unit.astype(np.float32), task.labels
         return self

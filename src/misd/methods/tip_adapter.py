@@ -19,10 +19,10 @@ from scipy.sparse import csr_array
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
 from misd.learning.few_shot import FewShot, over_all_classes, prior_logits
-from misd.learning.selection import choose
+from misd.learning.grid_search import choose_by_logits
 from misd.method import Roles, Task
 
-Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+Values = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 PAPER_BETA_AND_ALPHA = (5.5, 1.0)
 
 
@@ -31,12 +31,14 @@ class TipAdapter(FewShot):
     title = "Tip-Adapter"
     shared_fit = Roles("tip-adapter", "tip-adapter-classifier")
 
-    betas: Grid = (1, 2, 5.5, 10, 20, 50)
-    alphas: Grid = (0.5, 1, 2, 5, 10, 20, 50)
+    betas: Values = (1, 2, 5.5, 10, 20, 50)
+    alphas: Values = (0.5, 1, 2, 5, 10, 20, 50)
 
     def fit(self, task: Task) -> Self:
         grid = list(product(self.betas, self.alphas))
-        self.beta, self.alpha = choose(task, grid, PAPER_BETA_AND_ALPHA, self._along_the_grid)
+        self.beta, self.alpha = choose_by_logits(
+            task, grid, PAPER_BETA_AND_ALPHA, self._along_the_grid
+        )
         self.tuned_settings = {"beta": self.beta, "alpha": self.alpha}
         self.keys, self.labels = task.shots.unit.astype(np.float32), task.labels
         return self

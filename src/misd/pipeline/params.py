@@ -1,118 +1,39 @@
-"""params.yaml and a leaderboard's grid.yaml, checked before any work starts."""
+"""params.yaml, checked before any work starts."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
-    StringConstraints,
-    ValidationError,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
 
-from misd.backbones.weights import BACKBONES
-from misd.benchmark.fitting import Entrant
-from misd.benchmark.protocols import USUAL_PROTOCOLS, Protocol
-from misd.benchmark.results import MethodInfo
-from misd.datasets import shipped
-from misd.datasets.catalog import catalog
-from misd.errors import MisdError, one_line, unknown, warn
-from misd.inputs.names import check_template
-from misd.kit.registry import find_method, make_method
+from misd.benchmark.grid import Count, Grid, MethodEntry, Name, Section, load
+from misd.data.catalog import catalog, shipped
+from misd.data.names import check_template
+from misd.encoders.prompt_tuning.budget import Budget
+from misd.encoders.weights import BACKBONES
+from misd.errors import MisdError, unknown, warn
 from misd.runtime.hardware import Precision
 from misd.storage.files import local_copy
-from misd.tuning.budget import Budget
-from misd.views import TEXT_ENCODER, can_be_made
+from misd.views import TEXT_ENCODER, check_view_name
 
-Count = Annotated[int, Field(gt=0, strict=True)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 Names = Annotated[list[Name], Field(min_length=1)]
 Template = Annotated[str, AfterValidator(check_template)]
-SomeCounts = Annotated[list[Count], Field(min_length=1), AfterValidator(lambda v: sorted(set(v)))]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def known_keys_only(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key == "profiles":
-                raise MisdError("profiles are gone; CHANGELOG.md has the upgrade step for each")
-            if key not in cls.model_fields:
-                raise unknown("key", key, cls.model_fields)
-        return {} if values is None else values
-
-
-class MethodEntry(Section):
-    use: str | None = None
-    settings: dict[str, Any] = {}
-    title: str | None = None
-    group: Literal["paper", "variant", "peer", "ours", "added"] = "added"
-    shots: Literal["all", "main"] | list[Count] = "all"
-    protocols: list[Protocol] = list(USUAL_PROTOCOLS)
 
 
 class PipelineMethod(MethodEntry):
-    protocols: list[Literal["standard", "open-vocabulary", "benchmark-templates"]] = [
-        "standard",
-        "open-vocabulary",
-    ]
+    protocols: list[Literal["standard", "open-vocabulary", "benchmark-templates"]] = Field(
+        ["standard", "open-vocabulary"]
+    )
     backbones: Literal["first", "all"] = "first"
-
-
-class Grid(Section):
-    """Which methods run, and how often."""
-
-    shots: SomeCounts
-    main_shots: Count
-    seeds: Count
-    resamples: Annotated[int, Field(ge=20)]
-    methods: Annotated[dict[Name, MethodEntry], Field(min_length=1)]
-
-    @model_validator(mode="after")
-    def main_runs_exist(self) -> Self:
-        if self.main_shots not in self.shots:
-            raise unknown("main_shots", self.main_shots, self.shots)
-        for name, entry in self.methods.items():
-            if "standard" not in entry.protocols:
-                raise MisdError(f"methods.{name}.protocols must include standard")
-        return self
-
-    def entrant(self, name: str) -> Entrant:
-        """It imports the method, and checks its settings."""
-        entry = self.methods[name]
-        make_method(use := entry.use or name, entry.settings)
-        return Entrant(name, use, entry.settings)
-
-    def schedule(self, name: str) -> list[tuple[str, int]]:
-        entry = self.methods[name]
-        wanted = entry.shots if isinstance(entry.shots, list) else []
-        curve = [("standard", k) for k in self.shots if entry.shots == "all" or k in wanted]
-        return [*dict.fromkeys(curve + [(each, self.main_shots) for each in entry.protocols])]
-
-    def about(self) -> dict[str, Any]:
-        """What the results record of it."""
-        methods = []
-        for name, entry in self.methods.items():
-            info = MethodInfo.of(name, find_method(entry.use or name), entry.group, entry.title)
-            info.settings = {
-                key: value for key, value in entry.settings.items() if value is not None
-            }
-            methods.append(info)
-        counts = self.model_dump(include={"shots", "main_shots", "seeds", "resamples"})
-        return {"methods": methods, **counts}
 
 
 class PromptTuning(Section, Budget):
     backbone: Name
-    datasets: list[Name] = []
+    datasets: list[Name] = Field([])
 
 
 class Sensitivity(Section):
@@ -166,8 +87,8 @@ class Params(Grid):
                 if name not in known and name not in self.sources and not local_copy(name):
                     raise unknown(kind, name, [*known, "or your own, named in `sources`"])
         for view in self.views:
-            if view != TEXT_ENCODER and not can_be_made(view):
-                raise unknown("view", view, ["inner", "augmented", "patches", "encoder:MODEL"])
+            if view != TEXT_ENCODER:
+                check_view_name(view)
         for name, entry in self.methods.items():
             if "." in name:
                 raise MisdError(f"DVC cannot find a method with a dot in its name; rename {name}")
@@ -211,26 +132,6 @@ class Params(Grid):
             return whole
         needed = [("standard", self.main_shots), ("benchmark-templates", self.main_shots)]
         return [s for s in whole if s in needed] if self.methods[method].backbones == "all" else []
-
-
-Settings = TypeVar("Settings", bound=Grid)
-
-
-def load(kind: type[Settings], path: Path) -> Settings:
-    if not path.is_file():
-        raise MisdError(f"{path} does not exist")
-    try:
-        # DVC reads YAML 1.2 with this library, which also refuses a key that stands twice.
-        return kind.model_validate(YAML(typ="safe").load(path))
-    except YAMLError as error:
-        raise MisdError(f"{path} is not valid YAML: {one_line(error)}") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        problem = first["msg"].removeprefix("Value error, ")
-        if first["type"] not in ("value_error", "missing"):
-            problem = f"{first['input']!r} is not allowed. {problem}"
-        raise MisdError(f"{path}: {place}{': ' * bool(place)}{problem}") from error
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:

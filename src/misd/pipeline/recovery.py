@@ -44,4 +44,4 @@ if __name__ == "__main__":
     with plain_messages():
         mend_dvc_files()
         for name in (params := load_params()).methods:
-            params.entrant(name)
+            params.spec(name)

@@ -4,9 +4,9 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from misd.analysis.calibration import diagram_methods
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
-from misd.experiments.calibration import diagram_methods
 from misd.learning.losses import psi
 from misd.report import style
 from misd.report.grid import cell_title, select

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from misd.analysis.calibration import diagram_methods
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
-from misd.experiments.calibration import diagram_methods
 from misd.report.grid import Block, Grid, cell_title, select
 from misd.report.paper_tables import answerers, auditors, titled
 from misd.report.table import Table, number

@@ -4,8 +4,8 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from misd.analysis.published import ALTERED
 from misd.benchmark.results import Results
-from misd.experiments.published import ALTERED
 from misd.learning.losses import precision_right, precision_wrong, psi
 from misd.metrics.names import METRIC_TITLES
 from misd.report import style

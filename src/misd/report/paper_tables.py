@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from misd.analysis.published import PAPER_SHOTS
 from misd.benchmark.resampling import PAPER_METRICS
 from misd.benchmark.results import Results
-from misd.experiments.published import PAPER_SHOTS
 from misd.report.grid import Block, Grid, metric_blocks, select
 from misd.report.table import Table
 from misd.report.wording import counted

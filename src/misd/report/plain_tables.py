@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from misd.analysis.analyses import ANALYSES
 from misd.benchmark.results import Results
-from misd.experiments.analyses import ANALYSES
 from misd.report.table import Table, number
 from misd.report.wording import counted
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from misd.analysis.published import ANOTHER_DRAW, SAME
 from misd.benchmark.results import Results
-from misd.experiments.published import ANOTHER_DRAW, SAME
 from misd.report.grid import select
 from misd.report.paper_tables import at_main_shots, comparable_numbers
 from misd.report.wording import counted, listed

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from misd.analysis.published import OUR_METHOD, how_test_set_differs
 from misd.benchmark.resampling import PAPER_METRICS
 from misd.benchmark.results import CellInfo, Results
-from misd.datasets.catalog import family_of
-from misd.experiments.published import OUR_METHOD, how_test_set_differs
-from misd.kit.tuning import as_text
+from misd.data.catalog import family_of
+from misd.kit.fitting import as_text
 from misd.report import replication_findings as findings
 from misd.report.grid import Block, Grid, metric_blocks, metric_title, select
 from misd.report.paper_tables import (

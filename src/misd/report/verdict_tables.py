@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from misd.analysis.published import PAPERS_TABLES
 from misd.benchmark.results import Results
-from misd.experiments.published import PAPERS_TABLES
 from misd.metrics.names import METRIC_TITLES
 from misd.report.table import Best, Detailed, Table, number, with_interval
 from misd.report.wording import across_datasets, counted, listed

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from misd.experiments.versus import Versus
+from misd.analysis.versus import Versus
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
 from misd.report.table import Best, Table, number, quoted_notes, with_interval
 

@@ -14,11 +14,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any
 
+from misd.data.image_files import read_image
+from misd.data.images import decode
 from misd.errors import MisdError
-from misd.inputs.image_files import read_image
-from misd.inputs.images import decode
 from misd.review.cards import Card
-from misd.runtime.progress import progress
+from misd.runtime.messages import progress
 from misd.storage.pages import page_template
 
 # Each uses only those before it.

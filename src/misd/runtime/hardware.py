@@ -1,10 +1,13 @@
-"""Choose the device and the number format that this machine runs fastest."""
+"""What this machine has: its fastest device and number format, and how much memory."""
 
 import os
 import platform
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+
+import psutil
 
 from misd.errors import MisdError, warn
 
@@ -85,3 +88,24 @@ def describe(device: str) -> str:
 
         return torch.cuda.get_device_name()
     return f"{_cpu_info('model name') or platform.machine()} ({device})"
+
+
+_CONTAINERS_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def memory_limit() -> int:
+    """In bytes: the machine's with its swap, or less under a container's or a shell's limit."""
+    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
+    with suppress(OSError, ValueError):
+        limits.append(int(_CONTAINERS_LIMIT.read_text()))
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: int, work: str, way_out: str) -> None:
+    if needed > (limit := memory_limit()):
+        raise MisdError(
+            f"{work} takes about {needed / 1e9:,.1f} GB of memory, and there are "
+            f"{limit / 1e9:,.1f}; {way_out}"
+        )

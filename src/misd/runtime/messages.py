@@ -1,4 +1,4 @@
-"""Errors and warnings as a person at a terminal should see them: one line each."""
+"""What a person at a terminal sees: errors and warnings in one line each, and progress."""
 
 import io
 import os
@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+
+from tqdm import tqdm
 
 from misd.errors import MisdError, MisdWarning, one_line
 
@@ -44,3 +46,16 @@ def plain_messages() -> Iterator[None]:
         except KeyboardInterrupt:
             say("interrupted; finished work is kept, so run the same command to go on")
             sys.exit(130)
+
+
+def progress(total: int | None, description: str, unit: str) -> "tqdm[None]":
+    on_terminal = sys.stderr.isatty()
+    return tqdm(
+        total=total,
+        desc=description,
+        unit=f" {unit}",
+        delay=1 if on_terminal else 20,
+        mininterval=0.2 if on_terminal else 20,
+        maxinterval=60,
+        smoothing=0.05,
+    )

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from misd.errors import MisdError, one_line
-from misd.runtime.memory import require_memory
+from misd.runtime.hardware import require_memory
 from misd.storage.files import PathLike, atomic
 
 MAX_BYTES = 32 << 30

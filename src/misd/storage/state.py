@@ -12,6 +12,13 @@ from misd.errors import MisdError
 
 _OWN_MODULES = ("misd.learning.", "misd.methods.", "misd.metrics.", "misd.classifier")
 _CONTAINERS = {"list": list, "tuple": tuple}
+# Stored files hold the names of classes and attributes, so a change to one needs an entry here.
+_RENAMED_CLASSES = {
+    ("misd.learning.shot_mixture", "Panel"): ("misd.learning.shot_mixture", "ScaledClassModel"),
+    ("misd.detector.novelty", "Strangers"): ("misd.detector.novelty", "UnknownClasses"),
+    ("misd.detector.thresholds", "Candidates"): ("misd.detector.thresholds", "PredictionSets"),
+}
+_RENAMED_ATTRIBUTES = {("misd.learning.shot_mixture.ShotMixture", "panel"): "scaled"}
 
 
 def _torch_state() -> ModuleType:
@@ -114,12 +121,17 @@ class _Unpacker:
     def _object(self, module: str, name: str, packed: dict[str, Any]) -> Any:
         if module.startswith("torch."):
             _torch_state()  # the method may import torch only inside its functions
-        owner = sys.modules.get(module or self.home)
+        stored = (module or self.home, name)
+        module, name = _RENAMED_CLASSES.get(stored, stored)
+        owner = sys.modules.get(module)
         kind = vars(owner).get(name) if owner else None
         if not (isinstance(kind, type) and _may_store(kind, self.home)):
             raise MisdError(f"it names the class {module}.{name}, which the method does not use")
         value: Any = object.__new__(kind)
-        fields = {key: self.unpack(field) for key, field in packed.items()}
+        fields = {
+            _RENAMED_ATTRIBUTES.get((f"{kind.__module__}.{name}", key), key): self.unpack(field)
+            for key, field in packed.items()
+        }
         if _is_network(kind):
             _torch_state().fill(value, fields)
         else:

@@ -1,0 +1,114 @@
+"""Our numbers beside the published ones, which published.csv holds as data."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from misd.benchmark.resampling import Arm, Bootstrap
+from misd.benchmark.results import CellInfo
+from misd.data.catalog import catalog, family_of
+from misd.data.names import PLAIN_TEMPLATE
+from misd.metrics.bootstrap import interval
+
+PAPER_SHOTS = 16
+ROUNDING = 0.0005
+PAPERS_TABLES = ("main", "ablation", "open-vocabulary")
+OPEN_CLIP = "open_clip results"
+OUR_METHOD = {
+    "zero-shot": "zero-shot",
+    "vilu": "vilu",
+    "fpc-only": "fpc-only-as-released",
+    "lmn": "lmn-as-released",
+}
+"""For each published method, ours that runs it as the authors did."""
+SAME, ANOTHER_DRAW, ALTERED = "the paper's", "another draw", "an altered copy"
+_PAPERS_DATASETS = ("dtd", "flowers102", "eurosat", "resisc45", "mnist", "cub")
+_SPLIT_UNKNOWN = ("eurosat", "resisc45")
+_ARMS = {
+    "open-vocabulary": ("open-vocabulary", "unseen"),
+    OPEN_CLIP: ("benchmark-templates", "all"),
+}
+_COLUMNS = ["table", "backbone", "dataset", "method", "metric", "published"]
+_COLUMNS += ["our_dataset", "our_method", "test_set", "ours", "low", "high", "difference"]
+_COLUMNS += ["inside_interval", "verdict", "reason", "note"]
+
+
+def published_numbers() -> pd.DataFrame:
+    table = pd.read_csv(Path(__file__).with_name("published.csv"), keep_default_na=False)
+    return table.rename(columns={"value": "published"})
+
+
+def published_table(
+    bootstrap: Bootstrap, cells: Sequence[CellInfo], changed: Collection[str] = ()
+) -> pd.DataFrame:
+    """In the published setting a number is reproduced if our 95% interval holds it.
+
+    The methods in `changed` ran with other settings than their own.
+    """
+    rows = [
+        number | _compared(number, bootstrap, cells, changed)
+        for number in published_numbers().to_dict("records")
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def how_test_set_differs(cell: CellInfo) -> tuple[str, str]:
+    """How it stands to the paper's, and any detail."""
+    if family_of(cell.dataset) not in _PAPERS_DATASETS or cell.dataset not in catalog():
+        return "not in the paper", ""
+    entry = catalog()[cell.dataset]
+    is_sample = cell.test_images < entry.sizes["test"]
+    detail = "; ".join(filter(None, [entry.altered, f"{cell.test_images:,} images" * is_sample]))
+    if entry.altered:
+        return ALTERED, detail
+    is_own_split = cell.dataset in _SPLIT_UNKNOWN or cell.dataset not in _PAPERS_DATASETS
+    return ANOTHER_DRAW if is_own_split or is_sample else SAME, detail
+
+
+def _compared(
+    number: dict[str, Any],
+    bootstrap: Bootstrap,
+    cells: Sequence[CellInfo],
+    changed: Collection[str],
+) -> dict[str, Any]:
+    protocol, subset = _ARMS.get(number["table"], ("standard", "all"))
+    arm = Arm(OUR_METHOD[number["method"]], protocol, subset, PAPER_SHOTS)
+    backbone, dataset = number["backbone"], number["dataset"]
+    in_grid = [c for c in cells if c.backbone == backbone and family_of(c.dataset) == dataset]
+    ran = [cell for cell in in_grid if bootstrap.runs((backbone, cell.dataset), arm)]
+    if not ran:
+        absent = f"{arm.method} at {PAPER_SHOTS} shots" if in_grid else f"{backbone} on {dataset}"
+        return {
+            "our_method": arm.method,
+            "verdict": "not run",
+            "reason": f"this run lacks {absent}",
+        }
+    cell = min(ran, key=lambda cell: cell.dataset != dataset)
+    ours = interval(bootstrap.draws((backbone, cell.dataset), arm, number["metric"]))
+    inside = ours["low"] - ROUNDING <= number["published"] <= ours["high"] + ROUNDING
+    differences = _differences(number, cell) + ["other settings"] * (arm.method in changed)
+    return {
+        "our_dataset": cell.dataset,
+        "our_method": arm.method,
+        "test_set": how_test_set_differs(cell)[0],
+        "ours": ours["value"],
+        "low": ours["low"],
+        "high": ours["high"],
+        "difference": ours["value"] - number["published"],
+        "inside_interval": inside,
+        "verdict": "near setting" if differences else "reproduced" if inside else "differs",
+        "reason": "; ".join(differences),
+    }
+
+
+def _differences(number: dict[str, Any], cell: CellInfo) -> list[str]:
+    test_set, own_prompts = how_test_set_differs(cell)[0], number["table"] == OPEN_CLIP
+    found = {
+        f"the test set is {test_set}": test_set != SAME,
+        "another prompt": not own_prompts and cell.provenance.get("prompt") != PLAIN_TEMPLATE,
+        "the published figure may be a mean over classes": own_prompts
+        and cell.dataset == "flowers102",
+    }
+    return [difference for difference, present in found.items() if present]

@@ -1,0 +1,108 @@
+"""Images as Python programs hold them: paths, PIL images, numpy arrays and torch tensors."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from misd.data.colour import profile_of
+from misd.data.depth import to_eight_bits
+from misd.data.image_files import find_images, read_image
+from misd.data.images import to_rgb, warn_of_frames
+from misd.errors import MisdError, one_line
+
+Picture = bytes | Image.Image | MisdError
+"""An image file's content, a decoded image, or the reason why it could not be read."""
+ImagesLike = str | os.PathLike[str] | Image.Image | Iterable[Any]
+"""One image or many. A folder stands for the images under it."""
+_CHANNELS = (1, 3, 4)
+_OVERSHOOT, _NORMALISED_ENDS = 0.005, 4
+
+
+def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
+    """Each image with its path, or with its position where it has none. Files are read lazily."""
+    for position, image in enumerate([images] if _is_single(images) else images):  # type: ignore[arg-type]
+        if isinstance(image, str | os.PathLike):
+            yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
+        elif isinstance(image, bytes) or hasattr(image, "read"):
+            content = image if isinstance(image, bytes) else image.read()
+            warn_of_frames(f"image {position}", content)
+            yield str(position), content
+        elif isinstance(image, Image.Image):
+            yield str(position), _loaded(image)
+        else:
+            yield str(position), _from_array(image)
+
+
+def in_rgb(picture: Picture) -> Picture:
+    """An image that is in memory as upright RGB, such as from `named_pictures`, stays as it is."""
+    if not isinstance(picture, Image.Image):
+        return picture
+    is_rgb = type(picture) is Image.Image and picture.mode == "RGB"
+    is_plain = is_rgb and not (picture.has_transparency_data or profile_of(picture))
+    is_upright = is_plain and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return picture if is_upright else _loaded(picture)
+
+
+def _loaded(image: Image.Image) -> Picture:
+    """A copy, since Pillow moves one object from frame to frame and we read ahead."""
+    try:
+        image.load()
+        return to_rgb(image)
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        return MisdError(f"damaged image: {one_line(error)}")
+
+
+def _is_single(images: Any) -> bool:
+    if not hasattr(images, "ndim"):
+        return isinstance(images, str | bytes | os.PathLike | Image.Image | io.IOBase)
+    shape = tuple(images.shape)
+    return len(shape) == 2 or (len(shape) == 3 and bool({shape[0], shape[2]} & {*_CHANNELS}))
+
+
+def _from_array(image: Any) -> Image.Image:
+    """Tensors have their channels first and arrays last, unless the shape says otherwise."""
+    is_tensor = hasattr(image, "detach")
+    if is_tensor:
+        image = (image.float() if image.is_floating_point() else image).detach().cpu()
+    pixels = np.asarray(image)
+    if pixels.ndim == 3:
+        first, last = (pixels.shape[axis] in _CHANNELS for axis in (0, 2))
+        pixels = pixels.transpose(1, 2, 0) if first and (is_tensor or not last) else pixels
+        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in _CHANNELS)
+    if not is_image or not pixels.size or pixels.dtype.kind not in "buif":
+        raise MisdError(
+            f"an image must be a path, a PIL image, or numbers of shape H x W, H x W x C or "
+            f"C x H x W, not {pixels.dtype} of shape {pixels.shape}"
+        )
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels.copy())
+    if pixels.dtype == np.uint16:
+        return Image.fromarray(to_eight_bits(pixels))
+    white = _white(pixels)
+    if not _is_within(pixels, white):
+        raise MisdError(
+            f"pixels run from {pixels.min():g} to {pixels.max():g}; pass them from 0 to 1 or 0 "
+            "to 255, before any normalising, which each model does for itself"
+        )
+    return Image.fromarray((pixels * (255 / white)).clip(0, 255).round().astype(np.uint8))
+
+
+def _white(pixels: np.ndarray) -> int:
+    if pixels.dtype.kind in "ui":
+        return 255
+    if pixels.max() <= 1:
+        return 1
+    is_whole = not (pixels % 1).any()
+    return 1 if not is_whole and (pixels.max() < _NORMALISED_ENDS or _is_within(pixels, 1)) else 255
+
+
+def _is_within(pixels: np.ndarray, white: int) -> bool:
+    """Resizing overshoots at edges, by far less than normalising moves all pixels."""
+    excess = np.abs(pixels - pixels.astype(np.float32).clip(0, white)).mean()
+    return bool(excess <= (_OVERSHOOT * white if pixels.dtype.kind == "f" else 0))

@@ -1,1 +1,0 @@
-"""The catalog of named datasets, their sources, and which rows a run gets."""

@@ -1,0 +1,93 @@
+"""What every encoder offers, whichever library holds its weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from misd.encoders import bf16, int16
+from misd.encoders.inner import InnerBlocks
+from misd.encoders.resizing import Recipe, Resizing
+from misd.runtime.hardware import Precision
+
+
+class Encoder(ABC):
+    """A frozen model. Features come out raw, not at unit length, and in float32."""
+
+    logit_scale: float
+    logit_bias: float
+    model: nn.Module
+    image_tower: nn.Module
+    reads_text = True
+    device = "cpu"
+    image_dtype = torch.float32
+    inner: InnerBlocks | None = None
+    """If set, each image's inner vector follows its final vector, end to end."""
+
+    @abstractmethod
+    def preprocess(self, image: Image.Image) -> Tensor:
+        """An RGB image as this model was trained to see it."""
+
+    @abstractmethod
+    def tokenize(self, texts: Sequence[str]) -> Tensor: ...
+
+    @abstractmethod
+    def _image_features(self, pixels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _text_features(self, tokens: Tensor) -> Tensor: ...
+
+    @property
+    @abstractmethod
+    def token_embedding(self) -> nn.Embedding:
+        """Where a text prompt's vectors enter."""
+
+    @property
+    @abstractmethod
+    def patch_entry(self) -> nn.Module:
+        """The first layer to see the patch tokens with their positions, and a visual prompt."""
+
+    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+        """The resizing, mean and spread that the model's settings name, for values from 0 to 1."""
+        return None
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        """`preprocess` as plain data, or None if it does more than a recipe can say."""
+        if (stated := self._stated_recipe()) is None:
+            return None
+        resizing, *statistics = stated
+        with torch.inference_mode(False):  # it outlives the caller's mode
+            mean, spread = (
+                255 * torch.tensor(each, dtype=torch.float32, device=self.device)
+                for each in statistics
+            )
+        recipe = Recipe(resizing, mean, spread)
+        return recipe if recipe.matches(self.preprocess) else None
+
+    def place(self, device: str, precision: Precision) -> None:
+        """Text stays in float32: it is little work, and its error would touch every image."""
+        self.device = device
+        vars(self).pop("recipe", None)
+        self.image_dtype = torch.float16 if precision == "fp16" else torch.float32
+        self.model.eval().requires_grad_(False).to(device)
+        self.image_tower.to(self.image_dtype)
+        if precision == "bf16":
+            self.image_dtype = bf16.convert(self.image_tower, device)
+        elif precision == "int16":
+            int16.convert(self.model)
+
+    def encode_images(self, pixels: Tensor) -> Tensor:
+        if self.device == "cuda" and pixels.is_cpu:
+            pixels = pixels.pin_memory()
+        pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
+        with torch.autocast(self.device, enabled=False):  # a caller's would change the precision
+            final = self._image_features(pixels.to(self.image_dtype)).float()
+        return torch.cat([final, self.inner.latest()], 1) if self.inner else final
+
+    def encode_tokens(self, tokens: Tensor) -> Tensor:
+        with torch.autocast(self.device, enabled=False):
+            return self._text_features(tokens.to(self.device)).float()

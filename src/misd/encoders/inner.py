@@ -1,0 +1,50 @@
+"""The view `inner`: what a vision transformer computes on its way to the final vector.
+
+It is the sum of three unit vectors: the mean patch token after a quarter, a half and three quarters
+of the blocks. Those keep the colours and textures that the final vector has mostly dropped.
+"""
+
+import threading
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from misd.encoders.bf16 import blocks_of
+from misd.errors import NotApplicable
+
+
+class InnerBlocks:
+    """Listens to an image tower. Several threads may run the tower at once."""
+
+    def __init__(self, tower: nn.Module) -> None:
+        blocks = blocks_of(tower)
+        if len(blocks) < 2:
+            raise NotApplicable("only a vision transformer has inner blocks")
+        self.width = next(
+            m for m in blocks[0].children() if isinstance(m, nn.LayerNorm)
+        ).weight.numel()
+        self._first_patch = _tokens_before_patches(tower)
+        self._this_thread = threading.local()
+        for quarter in (1, 2, 3):
+            blocks[max(quarter * len(blocks) // 4, 1) - 1].register_forward_hook(self._record)
+
+    def _record(self, _block: nn.Module, _inputs: Any, output: Any) -> None:
+        tokens = output[0] if isinstance(output, tuple) else output
+        mean = functional.normalize(tokens[:, self._first_patch :].float().mean(1), dim=-1)
+        self._this_thread.means = [*getattr(self._this_thread, "means", [])[-2:], mean]
+
+    def latest(self) -> Tensor:
+        """Images x width, from this thread's last pass through the tower."""
+        return torch.stack(self._this_thread.means).sum(0)
+
+
+def _tokens_before_patches(tower: nn.Module) -> int:
+    """The class token and any registers. SigLIP has neither."""
+    for module in tower.modules():
+        if hasattr(module, "num_prefix_tokens"):  # timm states it
+            return int(module.num_prefix_tokens)  # type: ignore[arg-type]
+    return int(
+        any(hasattr(m, "class_embedding") or hasattr(m, "cls_token") for m in tower.modules())
+    )

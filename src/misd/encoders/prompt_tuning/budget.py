@@ -1,0 +1,39 @@
+"""How much prompt tuning to do. The defaults are the paper's."""
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+
+from misd.data.catalog import family_of
+from misd.runtime.hardware import Precision
+
+BATCH = 16
+KINDS = ("text-prompt", "visual-prompt", "seen-text-prompt", "dor")
+ON_SEEN_CLASSES = ("seen-text-prompt", "dor")
+STACKED_KINDS = (("text-prompt",), ("visual-prompt",), ON_SEEN_CLASSES)
+"""Those of one entry take the same steps, so a GPU takes them together."""
+
+
+def text_precision(device: str, precision: Precision) -> Precision:
+    """That of a text prompt's steps. Never bf16, which bends the gradient too far."""
+    if precision in ("fp32", "int16"):
+        return precision
+    return "fp32" if device == "cpu" else "fp16"
+
+
+class Budget(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    seeds: PositiveInt | None = None
+    """Default: all of the grid's."""
+    epochs: PositiveInt | None = None
+    """Default: 100, but 150 on DTD and for EuroSAT's text prompt."""
+    warm_up_epochs: NonNegativeInt = 5
+    visual_test_images: PositiveInt | None = None
+    """A visual prompt embeds the test set anew. Default: all of it."""
+    nouns_searched: PositiveInt | None = None
+    """DOR embeds this many random nouns (default: all), and keeps the nearest `nouns_kept`."""
+    nouns_kept: PositiveInt = 5000
+
+    def epochs_for(self, dataset: str, kind: str) -> int:
+        family = family_of(dataset)
+        longer = family == "dtd" or (family, kind) == ("eurosat", "text-prompt")
+        return self.epochs or (150 if longer else 100)

@@ -1,0 +1,121 @@
+"""Learnable prompts for a frozen encoder. Hooks put them in, so that its own layers run.
+
+Each can be called with its own `vectors`, or `stacked` with those of several prompts at once.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from misd.encoders.encoder import Encoder
+from misd.encoders.prompt_tuning.causal_text import Rows, causal_tower, pack
+from misd.encoders.transfer import to_device
+from misd.errors import MisdError
+
+PROMPT_LENGTH = 16
+_PLACEHOLDERS = "the " * PROMPT_LENGTH
+
+
+class TextPrompt:
+    """Shared vectors before the bare class name, as in CoOp (Zhou et al., 2022)."""
+
+    def __init__(self, encoder: Encoder, random: torch.Generator) -> None:
+        self.encoder = encoder
+        initial = 0.02 * torch.randn(
+            PROMPT_LENGTH, encoder.token_embedding.embedding_dim, generator=random
+        )
+        self.vectors = initial.to(encoder.device).requires_grad_()
+        # Tokenisers differ in what they put first, so see where the placeholders land.
+        one, other = encoder.tokenize([f"{word} " * PROMPT_LENGTH + "x" for word in ("the", "and")])
+        self.positions = (one != other).nonzero()[:, 0].to(encoder.device)
+        if len(self.positions) != PROMPT_LENGTH:
+            raise MisdError("this model's tokeniser leaves no room for a text prompt")
+        self._shared, tower = int(self.positions[-1]) + 1, causal_tower(encoder)
+        marks_the_end = tower and len(tower.cut(*encoder.tokenize([_PLACEHOLDERS]))) > self._shared
+        self._tower = tower if marks_the_end else None
+        self._tokens: dict[str, list[int]] = {}
+        self._last: tuple[list[list[str]], Rows | Tensor] | None = None
+
+    def __call__(self, names: Sequence[str]) -> Tensor:
+        return self.stacked(self.vectors[None], [names])[0]
+
+    def stacked(self, vectors: Tensor, names: Sequence[Sequence[str]]) -> Tensor:
+        """Prompts x names x features. Each prompt has its own names, and all have as many."""
+        wanted = [list(own) for own in names]
+        if self._last is None or self._last[0] != wanted:
+            self._last = wanted, self._inputs(wanted)
+        inputs = self._last[1]
+
+        def insert(embedded: Tensor) -> Tensor:
+            copies = _for_each_row(vectors, len(embedded))
+            return embedded.index_copy(1, self.positions, copies)
+
+        if isinstance(inputs, Tensor):
+            with self.encoder.token_embedding.register_forward_hook(lambda *io: insert(io[-1])):
+                features = self.encoder.encode_tokens(inputs)
+        else:
+            assert self._tower is not None
+            with torch.autocast(self.encoder.device, enabled=False):
+                embedded = insert(self.encoder.token_embedding(inputs.tokens))
+                features = self._tower.features(embedded, inputs, self._shared)
+        return features.unflatten(0, (len(vectors), -1))
+
+    def _inputs(self, names: list[list[str]]) -> Rows | Tensor:
+        if new := list({name for own in names for name in own if name not in self._tokens}):
+            tokens = self.encoder.tokenize([_PLACEHOLDERS + name for name in new])
+            kept = map(self._tower.cut, tokens) if self._tower else tokens.tolist()
+            self._tokens.update(zip(new, kept, strict=True))
+        texts = [[self._tokens[name] for name in own] for own in names]
+        if self._tower:
+            return pack(texts, self._shared, self.encoder.device)
+        return to_device(torch.tensor(texts).flatten(0, 1), self.encoder.device)
+
+
+class VisualPrompt:
+    """Vectors joined to the input layer's patch tokens, as in shallow VPT (Jia et al., 2022)."""
+
+    def __init__(self, encoder: Encoder, random: torch.Generator) -> None:
+        self.encoder = encoder
+        self._entry, width = _entry_and_width(encoder)
+        initial = torch.randn(PROMPT_LENGTH, width, generator=random) / width**0.5
+        self.vectors = initial.to(encoder.device).requires_grad_()
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        return self.stacked(self.vectors[None], pixels[None])[0]
+
+    def stacked(self, vectors: Tensor, pixels: Tensor) -> Tensor:
+        """Prompts x images x features. Each prompt has its own images, and all have as many."""
+
+        def join(tokens: Tensor) -> Tensor:
+            return torch.cat([tokens, _for_each_row(vectors.to(tokens.dtype), len(tokens))], 1)
+
+        def extend(_layer: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
+            if args:
+                return (join(args[0]), *args[1:]), kwargs
+            return args, kwargs | {"inputs_embeds": join(kwargs["inputs_embeds"])}
+
+        with self._entry.register_forward_pre_hook(extend, with_kwargs=True):
+            features = self.encoder.encode_images(pixels.flatten(0, 1))
+        return features.unflatten(0, pixels.shape[:2])
+
+
+def _for_each_row(vectors: Tensor, rows: int) -> Tensor:
+    """The rows are shared evenly among the prompts, in order."""
+    return vectors[:, None].expand(-1, rows // len(vectors), -1, -1).flatten(0, 1)
+
+
+def _entry_and_width(encoder: Encoder) -> tuple[nn.Module, int]:
+    tower: Any = encoder.image_tower
+    trunk = getattr(tower, "trunk", tower)  # open_clip wraps the towers that it takes from timm
+    design = type(trunk).__name__
+    if trunk is not tower and design == "VisionTransformer":
+        return trunk.norm_pre, trunk.embed_dim
+    if trunk is not tower or design == "ModifiedResNet":
+        raise MisdError(
+            f"a visual prompt needs a plain vision transformer, and this model's is a {design}; "
+            "choose another prompt_tuning.backbone"
+        )
+    patching = next(m for m in tower.modules() if isinstance(m, nn.Conv2d))
+    return encoder.patch_entry, patching.out_channels

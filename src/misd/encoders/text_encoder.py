@@ -1,0 +1,82 @@
+"""The text tower behind some embeddings, for the methods that ask for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from misd.arrays import Floats
+from misd.data.image_set import ImageSet
+from misd.embeddings import Embeddings
+from misd.encoders.embedder import Embedder
+from misd.encoders.on_disk import weights_on_disk
+from misd.encoders.weights import BACKBONES
+from misd.errors import NotRun
+from misd.runtime import hardware
+from misd.runtime.hardware import Precision
+from misd.views import Prompt
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_loaded = lru_cache(maxsize=1)(Embedder)
+
+
+def how_to_load(embedder: Embedder, images: ImageSet) -> dict[str, Any]:
+    """What embeddings must record, beyond their backbone's name, to find the text tower again."""
+    facts: dict[str, Any] = {}
+    if embedder.backbone not in BACKBONES or embedder._folder:
+        facts |= {"model": embedder.backbone, "weights_path": str(embedder.weights.path.absolute())}
+    if images.words:
+        facts["words"] = dict(zip(images.class_names, images.words, strict=True))
+    return facts
+
+
+def text_encoder_of(data: Embeddings) -> "FrozenText | None":
+    """A file names only our own backbones or a place on disk, so it starts no other download."""
+    facts = data.provenance
+    path, model = facts.get("weights_path"), str(facts.get("model", data.backbone))
+    path = path if isinstance(path, str) and Path(path).exists() else None
+    if "weights_sha256" not in facts or not (path or model in BACKBONES):
+        return None
+    precision: Precision = "int16" if facts.get("precision") == "int16" else "fp32"
+    words = [facts.get("words", {}).get(name, name) for name in data.class_names]
+    return FrozenText(model, path, precision, facts["weights_sha256"], words)
+
+
+@dataclass(frozen=True)
+class FrozenText:
+    model: str
+    path: str | None
+    precision: Precision
+    digest: str
+    class_names: Sequence[str]
+
+    def encode(self, texts: Sequence[str]) -> Floats:
+        return self._embedder().texts(texts)
+
+    def prompt(self, seed: int) -> Prompt:
+        return _ClassPrompt(self._embedder(), self.class_names, seed)
+
+    def _embedder(self) -> Embedder:
+        folder = weights_on_disk(self.model, self.path)
+        # int16 would keep the tower on the CPU, away from a method's other tensors.
+        precision = self.precision if hardware.best_device() == "cpu" else "fp32"
+        embedder = _loaded(self.model, str(folder) if folder else None, precision)
+        if embedder.digest != self.digest:
+            raise NotRun(f"the weights of {self.model} are not those that made these embeddings")
+        return embedder
+
+
+class _ClassPrompt:
+    def __init__(self, embedder: Embedder, names: Sequence[str], seed: int) -> None:
+        import torch
+
+        from misd.encoders.prompt_tuning.prompts import TextPrompt
+
+        self._prompt = TextPrompt(embedder.encoder, torch.Generator().manual_seed(seed))
+        self._names, self.vectors = list(names), self._prompt.vectors
+
+    def __call__(self) -> "Tensor":
+        return self._prompt(self._names)

@@ -1,0 +1,159 @@
+"""Find a model's files, on the hub or in a folder, and identify them by content."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from misd.encoders import model_files
+from misd.encoders.model_files import OPEN_CLIP_CONFIG, WEIGHT_SUFFIXES
+from misd.errors import MisdError, one_line, unknown
+from misd.storage.checksums import file_digest, verify_downloads
+from misd.storage.files import PathLike, local_copy
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    library: Literal["transformers", "open_clip"]
+    repo: str = ""
+    revision: str | None = None
+    architecture: str = ""
+    tag: str = ""
+
+
+BACKBONES = {
+    "clip-b32": ModelSpec(
+        "open_clip",
+        "timm/vit_base_patch32_clip_224.openai",
+        "a6f597a30f7b82c51704746581f9a4e41421e878",
+        "ViT-B-32-quickgelu",
+        "openai",
+    ),
+    "clip-l14": ModelSpec(
+        "open_clip",
+        "timm/vit_large_patch14_clip_224.openai",
+        "18d0535469bb561bf468d76c1d73aa35156c922b",
+        "ViT-L-14-quickgelu",
+        "openai",
+    ),
+    "siglip-b16": ModelSpec(
+        "transformers", "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
+    ),
+}
+SECOND_ENCODERS = {
+    "dinov2-small": ModelSpec(
+        "transformers", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    )
+}
+
+
+@dataclass(frozen=True)
+class Weights:
+    spec: ModelSpec
+    path: Path
+    """A folder for transformers and for self-describing open_clip models, else a checkpoint."""
+    cache: bool = field(default=True, compare=False)
+    """Whether the digests of its files may be kept on disk."""
+
+    @property
+    def reads_text(self) -> bool:
+        return ("model_type", "dinov2") not in model_files.settings(self.path / "config.json")
+
+    @property
+    def digest(self) -> str:
+        """Changes with the weights, the model's configuration, its tokeniser or its resizing."""
+        if self.path.is_file():
+            files = [self.path]
+        else:
+            has_safetensors = any(self.path.glob("*.safetensors"))
+            weights = WEIGHT_SUFFIXES[:1] if has_safetensors else WEIGHT_SUFFIXES
+            kinds = (*weights, ".json", ".model", ".txt")
+            files = sorted(file for file in self.path.iterdir() if file.suffix in kinds)
+        parts = [
+            self.spec.architecture,
+            self.spec.tag,
+            *(file_digest(f, self.cache) for f in files),
+        ]
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+
+def parse(name: str) -> ModelSpec:
+    """A backbone's name, `ARCHITECTURE:TAG` for open_clip, a hub repository, or a folder."""
+    if spec := (BACKBONES | SECOND_ENCODERS).get(name):
+        return spec
+    if Path(name).is_dir() or "/" in name:
+        return ModelSpec("transformers", name.removeprefix("hf-hub:"))
+    if ":" in name:
+        architecture, tag = name.split(":", 1)
+        return ModelSpec("open_clip", architecture=architecture, tag=tag)
+    others = ["a hub repository (owner/name)", "a folder", "ARCHITECTURE:TAG of open_clip"]
+    raise unknown("backbone", name, [*BACKBONES, *others])
+
+
+def is_place(name: str) -> bool:
+    """Whether it names a folder, here or gone. No hub repository starts like a path."""
+    return Path(name).is_dir() or Path(name).is_absolute() or name.startswith(".")
+
+
+def find_weights(name: str, folder: PathLike | None = None, cache: bool = True) -> Weights:
+    spec = parse(name)
+    if folder is None and is_place(name):
+        folder = name
+    if folder is not None and not Path(folder).exists():
+        raise MisdError(
+            f"the weights for {name} are not at {folder}; name their place with --weights"
+        )
+    path = Path(folder) if folder is not None else local_copy(name) or _download(name, spec, cache)
+    if spec.library == "open_clip":
+        return Weights(spec, model_files.checkpoint(path), cache)
+    if path.is_file():
+        raise MisdError(
+            f"{path} is a file; name the model's folder, or give an open_clip checkpoint as "
+            "--weights beside --backbone ARCHITECTURE:TAG"
+        )
+    if (path / OPEN_CLIP_CONFIG).exists() and not (path / "preprocessor_config.json").exists():
+        model_files.check_open_clip_folder(path)
+        return Weights(ModelSpec("open_clip", spec.repo), path, cache)
+    model_files.check_transformers_folder(path)
+    return Weights(spec, path, cache)
+
+
+def _download(name: str, spec: ModelSpec, cache: bool) -> Path:
+    try:
+        path = _from_open_clip(spec) if spec.library == "open_clip" else _from_hub(spec)
+        verify_downloads(path.iterdir() if path.is_dir() else [path], cache)
+        return path
+    except MisdError:
+        raise
+    except Exception as error:  # the hub client raises many kinds, and open_clip wraps them
+        raise MisdError(
+            f"cannot get the weights of {name} ({one_line(error)}); put a copy in "
+            f"local_copies/{name}, or name a folder with --weights or in params.yaml"
+        ) from error
+
+
+def _from_open_clip(spec: ModelSpec) -> Path:
+    import open_clip
+
+    if spec.revision:
+        download = open_clip.pretrained.download_pretrained_from_hf
+        return Path(download(spec.repo, revision=spec.revision))
+    pretrained = open_clip.get_pretrained_cfg(spec.architecture, spec.tag)
+    if not pretrained:
+        tags = open_clip.list_pretrained_tags_by_model(spec.architecture)
+        if not tags:
+            raise unknown("open_clip architecture", spec.architecture, open_clip.list_models())
+        raise unknown(f"tag of {spec.architecture}", spec.tag, tags)
+    return Path(open_clip.download_pretrained(pretrained))
+
+
+def _from_hub(spec: ModelSpec) -> Path:
+    from huggingface_hub import snapshot_download
+
+    # Never *.py: no code from a model's repository is fetched, let alone run.
+    for weights in ("*.safetensors", "*pytorch_model*.bin"):
+        patterns = ["*.json", "*.model", "*.txt", weights]
+        folder = Path(snapshot_download(spec.repo, revision=spec.revision, allow_patterns=patterns))
+        if any(folder.glob(weights)):
+            return folder
+    raise FileNotFoundError(f"{spec.repo} has no weights file")

@@ -1,0 +1,85 @@
+"""Fit a method as the benchmark and the detector do: seeded, and with its grid chosen fairly."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from misd.arrays import Ints
+from misd.classifier import Images
+from misd.errors import MisdError, MisdWarning, warn
+from misd.kit.registry import configured, untuned_settings
+from misd.learning import grid_search
+from misd.method import Method, NonFinite, Task, checked_scores, predictions
+from misd.tensors import seeded
+
+Settings = Mapping[str, Any]
+
+
+def fitted(kind: type[Method], task: Task, settings: Settings | None = None) -> Method:
+    """A setting that is given is not tuned."""
+    given = dict(settings or {})
+    chosen = _choose(kind, task, given) if kind.tuning_grid.keys() - given.keys() else {}
+    method = _fit(kind, task, given | chosen)
+    if chosen:
+        method.tuned_settings = {key: _plain(value) for key, value in chosen.items()}
+    return method
+
+
+def _fit(kind: type[Method], task: Task, settings: Settings) -> Method:
+    with seeded(task.seed):  # a constructor may already draw weights
+        method = configured(kind, settings)
+        method.fit(task.restricted_to(method.sees))
+    return method
+
+
+def _choose(kind: type[Method], task: Task, given: Settings) -> dict[str, Any]:
+    if "labels" not in kind.sees:
+        raise MisdError("a tuning_grid is chosen with the shots' labels, so `sees` must list them")
+    default = {key: value for key, value in untuned_settings(kind).items() if key not in given}
+    every = product(*(kind.tuning_grid[key] for key in default))
+    # The default comes first, so that it wins a tie.
+    grid = [dict(zip(default, values, strict=True)) for values in every]
+    grid = [default, *(setting for setting in grid if setting != default)]
+    grid = [grid[index] for index in grid_search.within_budget(len(grid), 0)]
+    overflowed = set[str]()
+
+    def merits_along(rest: Task, images: Images, labels: Ints) -> Iterator[list[float]]:
+        for setting in grid:
+            try:
+                yield _merit(_fit(kind, rest, {**given, **setting}), images, labels)
+            except NonFinite:
+                overflowed.add(as_text(setting))
+                yield [-np.inf, -np.inf]
+
+    with warnings.catch_warnings(action="ignore", category=MisdWarning):  # the real fit warns
+        chosen = grid_search.choose(task, grid, default, merits_along)
+    for setting in sorted(overflowed):
+        warn(f"{setting} gave scores that are NaN or infinite, and was passed over")
+    return chosen
+
+
+def _merit(method: Method, images: Images, labels: Ints) -> list[float]:
+    """The labels' likelihood by its logits, if it has any, and by its scores, which break ties."""
+    scores = checked_scores(method, images)
+    correct, classes = predictions(scores, images) == labels, images.classifier.class_count
+    by_logits = by_scores = grid_search.likelihood_of_scores(scores.score, correct, classes)
+    if scores.logits is not None:
+        by_logits = grid_search.likelihood_of_logits(scores.logits, labels)
+    return [-np.inf if np.isnan(by_logits) else round(by_logits, 6), round(by_scores, 6)]
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    is_plain = value is None or isinstance(value, bool | int | float | str)
+    return value if is_plain else getattr(value, "__name__", str(value))
+
+
+def as_text(settings: Settings) -> str:
+    """As results record a choice: `decay=0.1; width=64`."""
+    return "; ".join(
+        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in settings.items()
+    )

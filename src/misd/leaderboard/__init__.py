@@ -1,0 +1,1 @@
+"""The benchmark without DVC: `misd benchmark`, `misd leaderboard` and `misd versus`."""

@@ -1,0 +1,180 @@
+"""The benchmark on any datasets, with no DVC project and no checkout."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from misd.analysis.analyses import Study, analyses_of
+from misd.analysis.writing import write_results
+from misd.benchmark.evaluation import metrics_table
+from misd.benchmark.fitting import MethodSpec
+from misd.benchmark.foreign import from_other_cells, load_foreign, mixture
+from misd.benchmark.protocols import PROTOCOLS
+from misd.benchmark.results import About, CellInfo, MethodInfo, Results
+from misd.benchmark.runner import Dataset, fit_methods
+from misd.benchmark.runs import Run
+from misd.classifier import Images
+from misd.data.sampling import draw_ranks
+from misd.embeddings import NO_CLASS, Embeddings
+from misd.errors import MisdError, unknown
+from misd.kit.registry import find_method, short_name
+from misd.leaderboard.datasets import distinct_names, expanded
+from misd.runtime.defaults import DEFAULT_METHODS
+from misd.storage.files import PathLike
+
+_RESAMPLES = 1000
+_WITHOUT_CLASSIFIER = (
+    "nearest-neighbours-classifier",
+    "linear-probe-classifier",
+    "shot-classifier",
+)
+Foreign = PathLike | Images
+Data = Embeddings | PathLike
+
+
+def run_benchmark(
+    embeddings: Data | Sequence[Data] | Mapping[str, Embeddings],
+    out: PathLike | None = None,
+    *,
+    methods: Sequence[str] | None = None,
+    shots: Sequence[int] = (16,),
+    seeds: int = 5,
+    report: bool = True,
+    protocol: str = "standard",
+    foreign: Sequence[Foreign] | Foreign = (),
+    refit: bool = False,
+    debug: bool = False,
+) -> pd.DataFrame:
+    """One row a run and subset. With `out`, also write metrics.csv and the report there.
+
+    A method that fails is named in a warning, and
+    its rows have the status `failed`. `foreign` names embeddings files whose test images join the
+    test set, and implies the protocol `foreign-images`. The default `methods` audit the
+    classifier's answers or, where the data have no classifier, give their own.
+
+    `embeddings` may be several, "shipped" or "shipped:BACKBONE". A run that `out` holds from an
+    earlier call is fitted again only with `refit`. `debug` fits all in this process, and raises a
+    method's error.
+    """
+    files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
+    specs = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)
+    protocol = check_protocol(protocol, bool(files))
+    if out is not None:
+        check_folder(Path(out))
+    sources, loaded = _loaded(embeddings)
+    if methods is None:
+        specs = check_grid(_default_methods(loaded), shots, seeds)
+    datasets = [
+        Dataset(name, data, draw_ranks(data, seeds), _foreign_for(data, loaded, files, protocol))
+        for name, data in zip(distinct_names(loaded, sources), loaded, strict=True)
+    ]
+    counts = sorted(set(shots))
+    schedule = [(protocol, count) for count in counts]
+    work = [(each, replace(e, debug=debug), schedule) for each in datasets for e in specs]
+    runs = fit_methods(work, None if out is None else Path(out), refit or debug)
+    if out is not None:
+        write_folder(Path(out), _about(datasets, specs, counts, seeds), datasets, runs, report)
+    return metrics_table(runs)
+
+
+def _loaded(
+    given: Data | Sequence[Data] | Mapping[str, Embeddings],
+) -> tuple[Sequence[object], list[Embeddings]]:
+    """Where each came from, and the embeddings."""
+    if not given:
+        raise MisdError("name at least one dataset")
+    if isinstance(given, Mapping):
+        return [*given], [*given.values()]
+    found = expanded([given] if isinstance(given, Embeddings | str | os.PathLike) else given)
+    return found, [
+        data if isinstance(data, Embeddings) else Embeddings.load(data) for data in found
+    ]
+
+
+def _default_methods(datasets: Sequence[Embeddings]) -> list[str]:
+    methods: list[str] = []
+    if any(data.test.has_logits for data in datasets):
+        methods += DEFAULT_METHODS
+    if not all(data.test.has_logits for data in datasets):
+        methods += _WITHOUT_CLASSIFIER
+    return methods
+
+
+def _foreign_for(
+    data: Embeddings, every: Sequence[Embeddings], files: Sequence[Foreign], protocol: str
+) -> Images | None:
+    """Those that are named, or else the other datasets' test images."""
+    if not PROTOCOLS[protocol].foreign:
+        return None
+    sets = [each if isinstance(each, Images) else load_foreign(each, data) for each in files]
+    found = mixture(data, sets) if files else from_other_cells(data, every)
+    if not (found or NO_CLASS in data.test_labels):
+        raise MisdError(
+            f"{protocol} needs images of no known class for {data.dataset}; name some with "
+            "--foreign, or give test rows the label -1"
+        )
+    return found
+
+
+def _about(
+    datasets: Sequence[Dataset], specs: Sequence[MethodSpec], shots: list[int], seeds: int
+) -> About:
+    return About(
+        name=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
+        cells=[CellInfo.of(each.data, each.name) for each in datasets],
+        methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in specs],
+        shots=shots,
+        main_shots=16 if 16 in shots else max(shots),
+        seeds=seeds,
+        resamples=_RESAMPLES,
+    )
+
+
+def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list[MethodSpec]:
+    if not shots or min(shots) < 1 or seeds < 1:
+        raise MisdError("shots and seeds must be whole numbers from 1")
+    if not methods:
+        raise MisdError("name at least one method, such as zero-shot")
+    specs = [MethodSpec(short_name(name), name) for name in dict.fromkeys(methods)]
+    for index, spec in enumerate(specs):
+        find_method(spec.use)
+        if spec.name in [other.name for other in specs[:index]]:
+            raise MisdError(f"two methods would both be called {spec.name}; rename one's file")
+    return specs
+
+
+def check_protocol(name: str, has_foreign_images: bool) -> str:
+    if name not in PROTOCOLS:
+        raise unknown("protocol", name, PROTOCOLS)
+    if has_foreign_images and name not in ("standard", "foreign-images"):
+        raise MisdError(f"the protocol is either {name} or foreign-images; name one")
+    return "foreign-images" if has_foreign_images else name
+
+
+def check_folder(folder: Path) -> None:
+    """An earlier benchmark is replaced. Other files of the same names are not ours to replace."""
+    with suppress(MisdError):
+        if Results.load(folder)["claims"].empty:  # only the pipeline judges the paper's claims
+            return
+    tables = [f"{name}.csv" for each in analyses_of("benchmark") for name in each.files]
+    for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *tables):
+        if (folder / name).exists():
+            raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
+
+
+def write_folder(
+    folder: Path, about: About, datasets: Sequence[Dataset], runs: list[Run], report: bool = True
+) -> None:
+    """The results and their report, side by side."""
+    from misd.report.build import remove_report, write_everything
+
+    with suppress(MisdError):  # an earlier run's tables must not pass for this one's
+        remove_report(Results.load(folder), folder)
+    class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
+    write_results(Study(about, runs, class_names), folder, metrics_only=not report)
+    if report:
+        write_everything(Results.load(folder), folder)

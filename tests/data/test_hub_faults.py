@@ -1,0 +1,76 @@
+"""A faulty transfer ends in a retry or a clear error, and never poisons the next attempt."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.made_up import hub_folder
+from tests.support.mock_hub import mock_hub
+
+FAULTS = ["cut", 429, 500, "html"]
+
+# The hub's clients read their address when imported, so they get a process of their own.
+CLIENT = """
+import hashlib, json, sys, time
+time.sleep = lambda seconds: None
+from misd import MisdError
+
+def model(name):
+    from misd.encoders.weights import find_weights
+    return hashlib.sha256((find_weights(name).path / "model.safetensors").read_bytes()).hexdigest()
+
+def dataset(name):
+    from misd.data.collection import read_collection
+    return len({item.read() for item in read_collection(name).items})
+
+for line in sys.stdin:
+    try:
+        answer = {"value": globals()[sys.argv[1]](line.strip())}
+    except MisdError as error:
+        answer = {"error": str(error)}
+    print(json.dumps(answer), flush=True)
+"""
+
+
+@pytest.mark.parametrize("kind", ["model", "dataset"])
+@pytest.mark.slow
+def test_each_fault_ends_well(kind, tmp_path):
+    served = tmp_path / "served"
+    if kind == "model":
+        import hashlib
+
+        served.mkdir()
+        (served / "config.json").write_text("{}")
+        (served / "model.safetensors").write_bytes(weights := bytes(range(256)) * 99)
+        expected = hashlib.sha256(weights).hexdigest()
+    else:
+        hub_folder(served, {"train": 6}, ["a", "b"])
+        expected = 6
+    faults = []
+    with mock_hub(served, faults) as address:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
+        environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home")}
+        environment |= {"NO_PROXY": "127.0.0.1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment}
+        command = [sys.executable, "-c", CLIENT, kind]
+        with subprocess.Popen(command, text=True, cwd=tmp_path, **options) as client:
+
+            def ask(name):
+                print(name, file=client.stdin, flush=True)
+                return json.loads(client.stdout.readline())
+
+            for fault in FAULTS:
+                faults[:] = [fault] * 99
+                failed = ask(f"owner/with-{fault}")
+                assert len(faults) < 99
+                assert f"owner/with-{fault}" in failed["error"]
+                assert "\n" not in failed["error"]
+                faults.clear()
+                assert ask(f"owner/with-{fault}") == {"value": expected}, fault
+    if kind == "dataset":  # as on a cluster's other nodes
+        offline = {"env": environment | {"HF_HUB_OFFLINE": "1"}, "input": "owner/with-cut\n"}
+        said = subprocess.check_output(command, text=True, cwd=tmp_path, **offline)
+        assert json.loads(said) == {"value": expected}

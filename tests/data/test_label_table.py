@@ -1,0 +1,252 @@
+import csv
+import os
+import sys
+from itertools import combinations
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from misd import Embeddings, MisdError, MisdWarning
+from misd.data.collection import RowReference, read_collection, row_reference
+from misd.data.names import NO_CLASS
+from misd.data.own_data import read_image_set
+from misd.data.spreadsheet import read_table, read_text
+from misd.storage.files import inert
+
+
+def table(folder, *rows):
+    """As the review page saves it."""
+    folder.mkdir(exist_ok=True)
+    with (folder / "labels.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([inert(cell) for cell in row] for row in rows)
+    return folder / "labels.csv"
+
+
+def items(folder, *rows):
+    return read_collection(table(folder, *rows)).items
+
+
+OPTIONAL = {"audit": "true", "group": "clip 1", "split": "test"}
+
+
+@pytest.mark.parametrize("chosen", [c for n in range(4) for c in combinations(OPTIONAL, n)])
+def test_any_of_the_optional_columns_may_be_there(tmp_path, chosen):
+    (item,) = items(tmp_path, [*chosen, "path", "label"], [*map(OPTIONAL.get, chosen), "a", "cat"])
+    assert (item.label, item.is_test) == ("cat", "split" in chosen)
+    assert item.group == ("clip 1" if "group" in chosen else None)
+    assert item.audit is (True if "audit" in chosen else None)
+
+
+def test_read_table_gives_optional_cells_only_when_all_are_there(tmp_path):
+    path = table(tmp_path, ["c", "b", "a"], ["3", "2", "1"])
+    assert read_table(path, {"a": []}, {"b": [], "c": []})[0].cells == ["1", "2", "3"]
+    assert read_table(path, {"a": []}, {"b": [], "d": []})[0].cells == ["1"]
+
+
+def test_audit_is_read_as_spreadsheets_write_it(tmp_path):
+    yes = ["true", "TRUE", "1", "1.0", "Yes", "WAHR", "VRAI", "VERDADERO"]
+    no = ["false", "FALSE", "0", "no", "", "FALSCH", "FAUX", "FALSO"]
+    read = items(tmp_path, ["path", "label", "audit"], *(["a", "cat", cell] for cell in yes + no))
+    assert [item.audit for item in read] == [True] * len(yes) + [False] * len(no)
+    with pytest.raises(MisdError, match="line 3: audit is 'maybe'"):
+        items(tmp_path, ["path", "label", "audit"], ["a", "cat", "1"], ["b", "cat", "maybe"])
+
+
+def test_a_workbook_has_booleans_numbers_and_gaps(tmp_path):
+    book = Workbook()
+    rows = [["a", "cat", True, 7], ["b", "cat", False], ["c", "cat"]]
+    for row in [["Path", "Label", "Audit", "Group"], *rows]:
+        book.active.append(row)
+    book.save(tmp_path / "labels.xlsx")
+    read = read_collection(tmp_path / "labels.xlsx").items
+    assert [(i.audit, i.group) for i in read] == [(True, "7"), (False, None), (False, None)]
+
+
+def test_joined_tables_may_have_other_optional_columns(tmp_path):
+    first = [["path", "label", "group"], ["a", "cat", "g"]]
+    read = items(tmp_path, *first, ["path", "label", "audit"], ["b", "dog", "true"])
+    assert [(i.label, i.group, i.audit) for i in read] == [("cat", "g", None), ("dog", None, True)]
+
+
+def test_corrections_read_back_as_they_were_written(tmp_path):
+    names = ['a, "b".png', "=1+1.png", "-é.png", "two\nlines.png"]
+    labels = ["=cmd()", "-1", "'tis", '@home; "x"']
+    for name in names:
+        (tmp_path / name).write_bytes(name.encode())
+    for folder, start in ((tmp_path / "Downloads", tmp_path), (tmp_path, Path())):
+        rows = [[str(start / n), label, "+1"] for n, label in zip(names, labels, strict=True)]
+        read = items(folder, ["path", "label", "group"], *rows)
+        assert [item.read().decode() for item in read] == names
+        assert [(item.label, item.group) for item in read] == [(label, "+1") for label in labels]
+
+
+def test_corrections_may_hold_classes_that_differ_only_in_case(tmp_path):
+    with pytest.warns(MisdWarning, match="'A' and 'a' differ only in case"):
+        read = items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
+    assert [item.label for item in read] == ["a", "A"]
+    with pytest.raises(MisdError, match="spell one class one way"):
+        items(tmp_path, ["path", "label"], ["1", "a"], ["2", "A"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_found_by_its_escape(tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(b"a")
+    assert items(tmp_path, ["path", "label"], ["caf\\udce9.png", "cat"])[0].read() == b"a"
+
+
+def test_a_name_may_really_start_with_an_apostrophe(tmp_path):
+    (tmp_path / "'-a.png").write_bytes(b"a")
+    assert items(tmp_path, ["path", "label"], ["'-a.png", "cat"])[0].read() == b"a"
+
+
+def test_the_suspects_are_a_label_table(tmp_path):
+    (item,) = items(tmp_path, ["path", "label", "suggested", "score"], ["a", "cat", "dog", "0.9"])
+    assert (item.label, item.audit) == ("cat", None)
+
+
+def test_rows_of_an_embeddings_file_are_located_like_images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    moved = tmp_path / "Downloads"
+    paths = ["near.npz#3", "far.npz#train#0", "near.npz#4", "near.npz#x"]
+    path = table(moved, ["path", "label"], *([path, "cat"] for path in paths))
+    for file in (moved / "near.npz", tmp_path / "near.npz", tmp_path / "far.npz"):
+        file.touch()
+    (moved / "near.npz#4").write_bytes(b"image")
+    read = read_collection(path).items
+    assert [item.name for item in read[:2]] == [f"{moved / 'near.npz'}#3", "far.npz#train#0"]
+    assert [row_reference(item.name) for item in read] == [
+        RowReference(moved / "near.npz", "test", 3),
+        RowReference(Path("far.npz"), "train", 0),
+        None,
+        None,
+    ]
+    assert "row of an embeddings file" in str(read[0].read())
+    assert read[2].read() == b"image"
+
+
+def test_no_class_has_one_spelling_and_is_no_class(tmp_path):
+    rows = [["a", "(None)"], ["b", " (NONE) "], ["c", "none"]]
+    collection = read_collection(table(tmp_path, ["path", "label"], *rows))
+    assert [item.label for item in collection.items] == [NO_CLASS, NO_CLASS, "none"]
+    assert collection.classes == ["none"]
+
+
+def test_images_of_no_class_are_test_images(folders):
+    (folders / "red").rename(folders / "(None)")
+    images = read_image_set(folders)
+    assert images.class_names == ["blue", "green"]
+    assert sorted(images.train.labels) == [0] * 6 + [1] * 6
+    assert sorted(images.test.labels) == [-1] * 12 + [0] * 6 + [1] * 6
+
+
+def grouped(folders, group_of, label_of=lambda path: path.parent.name, split_of=lambda path: ""):
+    """The image set, and the groups on each side of it."""
+    paths = sorted(folders.rglob("*.png"))
+    rows = [[str(path), label_of(path), group_of(path), split_of(path)] for path in paths]
+    images = read_image_set(table(folders, ["path", "label", "group", "split"], *rows))
+    groups = {path.read_bytes(): group_of(path) for path in paths}
+    return images, *({groups[image] for image in split} for split in (images.train, images.test))
+
+
+def test_a_given_split_keeps_no_class_out_of_the_pool(folders):
+    images, _, _ = grouped(
+        folders,
+        lambda path: "",
+        lambda path: path.parent.name.replace("red", NO_CLASS),
+        lambda path: "test" if path.stem == "0" else "train",
+    )
+    assert len(images.train) == 22
+    assert sorted(images.test.labels) == [-1] * 12 + [0, 1]
+
+
+@pytest.mark.parametrize(
+    "group_of",
+    [lambda p: f"{p.parent.name} {int(p.stem) // 3}", lambda p: f"day {int(p.stem) // 2}"],
+    ids=["within a class", "across classes"],
+)
+def test_a_group_stays_on_one_side(folders, group_of):
+    images, pooled, tested = grouped(folders, group_of)
+    assert pooled.isdisjoint(tested)
+    assert sorted(images.train.labels) == sorted(images.test.labels) == sorted([0, 1, 2] * 6)
+
+
+def test_a_group_follows_its_image_of_no_class_while_there_is_room(folders):
+    def day(path):
+        return f"day {int(path.stem) // 3}"
+
+    images, pooled, tested = grouped(
+        folders, day, lambda p: NO_CLASS if p.match("red/[03].png") else p.parent.name
+    )
+    assert (pooled, tested) == ({"day 2", "day 3"}, {"day 0", "day 1"})
+    assert list(images.test.labels).count(-1) == 2
+    with pytest.warns(MisdWarning, match="6 image.* of no class share a group with the pool"):
+        images, pooled, tested = grouped(
+            folders, day, lambda path: path.parent.name.replace("red", NO_CLASS)
+        )
+    assert pooled.isdisjoint(tested)
+    assert sorted(images.train.labels) == [0] * 6 + [1] * 6
+
+
+def test_too_few_groups_are_named_as_the_cause(folders):
+    with pytest.raises(MisdError, match="in different groups"):
+        grouped(folders, lambda path: path.parent.name)
+    with pytest.warns(MisdWarning, match="such as 'red', lack"):
+        grouped(folders, lambda path: "one" if path.parent.name == "red" else "")
+
+
+def test_a_given_split_that_tears_a_group_is_reported(folders):
+    with pytest.warns(MisdWarning, match="3 group.*'blue', have both training and test"):
+        grouped(folders, lambda p: p.parent.name, split_of=lambda p: "test" * (p.stem == "0"))
+
+
+def test_embed_writes_the_groups_and_marks_no_class(misd, folders, tiny_siglip, tmp_path):
+    groups = {"blue": lambda n: f"clip {n // 3}", "green": lambda n: "", "red": lambda n: ""}
+    rows = [
+        [str(p), p.parent.name.replace("red", NO_CLASS), groups[p.parent.name](int(p.stem))]
+        for p in folders.rglob("*.png")
+    ]
+    out = tmp_path / "out.npz"
+
+    def embedded(*rows):
+        done = misd("embed", table(tmp_path, *rows), "--out", out, "--backbone", tiny_siglip)
+        assert done.returncode == 0, done.stderr
+        return Embeddings.load(out)
+
+    data = embedded(["path", "label", "group"], *rows)
+    assert sorted(data.test_labels) == [-1] * 12 + [0] * 6 + [1] * 6
+    blue, green = (list(data.train_groups[data.train_labels == label]) for label in (0, 1))
+    assert [(group[:4], blue.count(group)) for group in set(blue)] == [("clip", 3)] * 2
+    assert len(set(green)) == len(green) == 6
+    assert embedded(["path", "label"], *(row[:2] for row in rows)).train_groups is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize(
+    "names", ["猫 犬", "5€ 10€", "açaí maçã pão limão", "bébé été", "Äpfel dog", "да нет"]
+)
+def test_unicode_is_never_taken_for_another_encoding(tmp_path, names, encoding):
+    names = names.split()
+    table = "path,label\r\n" + "".join(f"im/{k}.png,{names[k % 2]}\r\n" for k in range(30))
+    for text in (table, "\n".join([*names, "other"])):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "t.csv") == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Äpfel\ndog\n", "dog\ncafé", "cat\n" * 99_999 + "café\ndog\n"], ids=len
+)
+def test_one_accent_anywhere_makes_a_file_western_european(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode("cp1252"))
+    with pytest.warns(MisdWarning, match="cp1252"):
+        assert read_text(tmp_path / "t.csv") == text
+
+
+def test_a_second_sheet_of_labels_is_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for label in ("cat", "dog"):
+            pd.DataFrame({"path": ["a.png"], "label": [label]}).to_excel(book, sheet_name=label)
+    with pytest.warns(MisdWarning, match="only the first counts"):
+        assert read_collection(tmp_path / "t.xlsx").classes == ["cat"]

@@ -1,0 +1,243 @@
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from sklearn.base import clone
+
+from misd import Detector, MisdError, MisdWarning, Task
+from misd.detector.examples import embed_items, list_items
+from misd.detector.explanation import explain
+from misd.detector.feature_file import assess_file
+from misd.detector.outputs import output
+from misd.detector.policy import fit_policy
+from misd.detector.thresholds import Goal, estimated
+from tests.support import models
+from tests.support.made_up import colour_folders, made_up_embeddings
+
+
+@pytest.fixture
+def fitted(tiny_siglip, folders):
+    return Detector(str(tiny_siglip)).fit(folders)
+
+
+def assessed(detector, data):
+    rows = list(detector.assess_features([data.test_features]))
+    correct = np.array([int(row.prediction) for row in rows]) == data.test_labels
+    return correct, np.array([row.accept for row in rows]), rows
+
+
+def test_it_predicts_with_the_shots_where_they_are_better_and_says_so(embeddings):
+    best, audit = (Detector(keep_predictions=k).fit_embeddings(embeddings) for k in (False, True))
+    assert assessed(best, embeddings)[0].mean() > assessed(audit, embeddings)[0].mean() + 0.1
+    assert all(row.prediction == row.zero_shot for row in assessed(audit, embeddings)[2])
+    assert "predicts with the shots" in explain(best.fitted)
+    assert "keeps the model's zero-shot predictions, as asked" in explain(audit.fitted)
+
+
+def test_enough_images_give_a_guarantee_that_holds():
+    data = made_up_embeddings(pool=400, test=1000, noise=1.7)
+    detector = Detector(target_error=0.05).fit_embeddings(data)
+    correct, accepted, _ = assessed(detector, data)
+    assert detector.threshold_.guaranteed
+    assert accepted.mean() > 0.3
+    assert 1 - correct[accepted].mean() <= 0.05 < 1 - correct.mean()
+
+
+@pytest.mark.parametrize("shots", [1, 2, 8])
+def test_few_images_give_a_usable_detector_without_a_guarantee(shots):
+    data = made_up_embeddings(pool=shots, noise=1)
+    detector = Detector().fit_embeddings(data)
+    assert "No guarantee" in explain(detector.fitted)
+    assert assessed(detector, data)[1].any()
+
+
+def test_a_review_budget_is_about_met():
+    data = made_up_embeddings(pool=60, test=400)
+    accepted = assessed(Detector(review_budget=0.3).fit_embeddings(data), data)[1]
+    assert 1 - accepted.mean() == pytest.approx(0.3, abs=0.07)
+
+
+def test_the_test_rows_of_a_file_never_reach_the_fit(embeddings, tmp_path):
+    other = replace(embeddings, test_features=-embeddings.test_features)
+    for name, data in (("a", embeddings), ("b", other)):
+        Detector().fit_embeddings(data).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_paths_pictures_arrays_and_tensors_are_alike(fitted, folders):
+    paths = sorted(folders.glob("*/1.png"))
+    pictures = [Image.open(path).convert("RGB") for path in paths]
+    arrays = np.stack(pictures)
+    expected = fitted.confidence(paths)
+    for form in (pictures, arrays, torch.tensor(arrays).permute(0, 3, 1, 2) / 255):
+        assert fitted.confidence(form) == pytest.approx(expected, abs=0.02)
+
+
+def test_labels_come_back_as_they_were_given(tiny_siglip, folders):
+    paths = sorted(folders.rglob("*.png"))
+    labels = np.arange(3).repeat(12)
+    detector = Detector(str(tiny_siglip), ["blue", "green", "red"]).fit(paths, labels)
+    assert (detector.predict(paths) == labels).mean() > 0.7
+    assert clone(detector).get_params() == detector.get_params()
+
+
+def test_class_names_and_unlabelled_images_use_label_free(tiny_siglip, folders):
+    detector = Detector(str(tiny_siglip), ["red", "other"]).fit(folders / "red")
+    assert detector.fitted.policy.name == "label-free"
+    assert set(detector.predict(folders)) <= {"red", "other"}
+
+
+def test_calibration_images_certify_and_must_be_new(tiny_siglip, folders, tmp_path):
+    detector = Detector(str(tiny_siglip), target_error=0.4)
+    detector.fit(folders, calibration=colour_folders(tmp_path / "more", 20, seed=1))
+    assert "these 60 held-out rows" in detector.threshold_.explanation
+    with pytest.raises(MisdError, match="also among those to fit on"):
+        detector.fit(folders, calibration=folders)
+
+
+def test_an_unreadable_image_keeps_its_row(fitted, folders):
+    rows = list(fitted.assess([folders / "absent.png", folders / "red/0.png"]))
+    assert [(row.error, row.prediction is None) for row in rows] == [
+        ("no such file", True),
+        (None, False),
+    ]
+
+
+def test_a_stream_that_is_all_doubtful_is_warned_of(embeddings):
+    detector = Detector(keep_predictions=True).fit_embeddings(embeddings)
+    wrong = embeddings.train_features[embeddings.train.prediction != embeddings.train_labels]
+    with pytest.warns(MisdWarning, match="next to nothing"):
+        list(detector.assess_features([wrong[:1]] * 20))
+
+
+def test_loading_gives_the_same_scores_without_pickle(fitted, folders, tmp_path):
+    fitted.save(tmp_path / "d.misd")
+    assert list(Detector.load(tmp_path / "d.misd").assess(folders)) == list(fitted.assess(folders))
+    with np.load(tmp_path / "d.misd", allow_pickle=False) as file:
+        assert dict(file)["format_version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("expected", "cause"),
+    [
+        ({"backbone": "clip-b32"}, "model"),
+        ({"template": "a {}"}, "prompt"),
+        ({"class_names": "ab"}, "classes"),
+    ],
+)
+def test_a_mismatch_is_refused_by_name(fitted, tmp_path, expected, cause):
+    fitted.save(tmp_path / "d.misd")
+    with pytest.raises(MisdError, match=f"fitted for the {cause}"):
+        Detector.load(tmp_path / "d.misd", **expected)
+
+
+def test_other_weights_are_refused(fitted, folders, tmp_path):
+    fitted.save(tmp_path / "d.misd")
+    other = models.tiny_siglip(tmp_path / "other", seed=1)
+    with pytest.raises(MisdError, match="fitted for the weights"):
+        Detector.load(tmp_path / "d.misd", weights=other).predict(folders)
+
+
+def edited(arrays, **changes):
+    return {"detector": json.dumps(json.loads(arrays["detector"].item()) | changes)}
+
+
+FAULTS = {
+    "holds NaN": lambda a: {"state3": a["state3"] * np.nan},
+    "damaged": lambda a: {"state3": a["state3"][:2]},
+    "zero vector": lambda a: {"text_features": 0 * a["text_features"]},
+    "5 classes but 4": lambda a: {"text_features": a["text_features"][:4]},
+    "must be positive": lambda a: edited(a, logit_scale=0),
+    "pickled": lambda a: {"state0": np.array([{}])},
+    "format version 3": lambda a: {"format_version": 3},
+    "may not choose code": lambda a: edited(a, method="mine.py"),
+    "does not use": lambda a: edited(a, state={"object": ["pathlib", "Path", {}]}),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_faulty_file_is_refused_and_nothing_is_written(embeddings_file, tmp_path, refusal, cause):
+    Detector().fit_embeddings(embeddings_file).save(path := tmp_path / "d.npz")
+    with np.load(path) as file:
+        arrays = dict(file)
+    np.savez(path, **arrays | FAULTS[cause](arrays))
+    assert cause in refusal("predict", path, embeddings_file, "--out", tmp_path / "p.csv")
+    assert not (tmp_path / "p.csv").exists()
+
+
+def test_embeddings_of_an_unnamed_model_are_not_taken_for_siglips(embeddings, folders):
+    with pytest.raises(MisdError, match="name no model"):
+        Detector().fit_embeddings(embeddings).predict(folders)
+
+
+def test_folders_that_are_no_classes_can_hold_the_unlabelled_images(tiny_siglip, folders):
+    detector = Detector(str(tiny_siglip), ["cat", "dog"], method="label-free").fit(folders)
+    assert (list(detector.classes_), detector.summary_.unlabelled) == (["cat", "dog"], 36)
+
+
+def test_a_pandas_column_with_gaps_and_a_cut_picture(tiny_siglip, folders):
+    paths = sorted(folders.rglob("*.png"))
+    labels = pd.Series([None, *np.arange(3).repeat(12)[1:]], dtype="Float64")
+    detector = Detector(str(tiny_siglip), {0: "blue", 1: "green", 2: "red"}).fit(paths, labels)
+    assert (list(detector.classes_), detector.summary_.unlabelled) == ([0, 1, 2], 1)
+    cut = Image.open(io.BytesIO(paths[0].read_bytes()[:200]))
+    assert "damaged" in next(detector.assess([cut])).error
+
+
+def test_an_estimated_threshold_rises_above_overconfident_mistakes():
+    confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
+    assert estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
+    assert estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0
+
+
+def test_threads_share_one_detector_that_writes_no_cache(fitted, folders, tmp_path, monkeypatch):
+    paths = sorted(folders.rglob("*.png"))
+    expected = fitted.confidence(paths)
+    fitted.save(tmp_path / "d")
+    monkeypatch.setenv("MISD_CACHE", str(tmp_path / "cache"))
+    detector = Detector.load(tmp_path / "d", cache=False)
+    with ThreadPoolExecutor(6) as pool:
+        found = np.concatenate(list(pool.map(detector.confidence, paths)))
+    assert found == pytest.approx(expected, abs=1e-3)
+    assert detector.warm_up() is detector
+    assert not (tmp_path / "cache").exists()
+
+
+def test_the_parts_that_programs_may_call(fitted, folders, embeddings, embeddings_file, tmp_path):
+    examples = embed_items(
+        list_items(folders, None) * 2, fitted._embedder, fitted.fitted.sees.width
+    )
+    assert (examples.labels.count("red"), len(examples.unlabelled)) == (12, 0)
+    task = Task(embeddings.train, embeddings.train_labels, embeddings.train[:0])
+    policy = fit_policy(
+        "second-opinion", task, Goal(0.2), False, (embeddings.test, embeddings.test_labels)
+    )
+    assert policy.threshold.guaranteed
+    assert (policy.apply(embeddings.test)[0] == embeddings.test_labels).mean() > 0.8
+    with output(tmp_path / "p.html") as write:
+        for row in assess_file(Detector().fit_embeddings(embeddings), embeddings_file):
+            write(row)
+    assert (tmp_path / "p.html").read_text("utf-8").count("made-up.npz#") == 200
+
+
+def test_labels_may_be_truths_and_class_names_an_array(folders, tiny_siglip, tmp_path):
+    paths = sorted(folders.glob("*/*.png"))
+    is_red = [path.parent.name == "red" for path in paths]
+    Detector(str(tiny_siglip)).fit(paths, is_red).save(tmp_path / "d")
+    detector = Detector.load(tmp_path / "d")
+    assert detector.score(paths, is_red) == np.mean(detector.predict(paths) == is_red) > 0.8
+    names = np.unique([path.parent.name for path in paths])
+    assert [*Detector(str(tiny_siglip), names).fit(folders).classes_] == [*names]
+
+
+def test_scikit_learn_is_not_left_to_misread_unsorted_classes():
+    from sklearn.base import is_classifier
+
+    with pytest.warns(MisdWarning, match="sort class_names"):
+        assert is_classifier(Detector(class_names=["red", "green"]))
