@@ -1,11 +1,12 @@
 """Bring one dataset, check it, and keep its test set and its pool of training images."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from this_checkout import run
 
 from misd.data.catalog import catalog
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 from misd.runtime import hardware
@@ -13,16 +14,19 @@ from misd.runtime.messages import say
 from misd.storage.files import local_copy
 
 
-def images_of(params: Params, dataset: str) -> ImageSet:
+def images_of(params: Params, dataset: str) -> ImageTable:
     from misd.data.catalog.download import download  # these take a second to import
-    from misd.data.own_data import read_image_set
+    from misd.data.sources import read_source
+    from misd.data.splitting import as_dataset, only_readable, train_test_split
 
     location, pool = params.location(dataset), params.pool_images
     if dataset in catalog():
         images = download(dataset, params.source, Path(location) if location else None)
         pool = pool or catalog()[dataset].pool
     else:
-        images = read_image_set(location or local_copy(dataset) or dataset, dataset)
+        own = as_dataset(read_source(location or local_copy(dataset) or dataset))
+        readable = replace(only_readable(own), name=dataset)
+        images = train_test_split(readable, unreadable=len(own) - len(readable))
     return images.with_pool(pool).with_test_images(params.test_images)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from this_checkout import run
 
 from misd.data.catalog import shipped
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
@@ -16,7 +16,7 @@ from misd.views import SECOND_ENCODER
 
 def from_pixels(params: Params, backbone: str, dataset: str) -> Embeddings:
     """Vectors are cached by image and weights, so an interrupted run carries on."""
-    images = ImageSet.load(artifacts.images(dataset))
+    images = ImageTable.load(artifacts.images(dataset))
     embedder = Embedder(*params.model_and_weights(backbone), params.precision)
     data = embed(images, embedder, [params.template], views=params.views)
     return replace(data, backbone=backbone)

@@ -6,7 +6,7 @@ from itertools import product
 from this_checkout import run
 
 from misd.data.catalog import shipped
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.budget import KINDS
@@ -18,14 +18,14 @@ Bases = Iterator[tuple[str, int, Embeddings]]
 
 
 def from_pixels(params: Params, dataset: str) -> Bases:
-    from misd.encoders.prompt_tuning.tune import Wanted, tune_all  # it imports torch
+    from misd.encoders.prompt_tuning.tune import TuningJob, tune_all  # it imports torch
 
     tuning = params.prompt_tuning
     [plain] = artifacts.with_shots([tuning.backbone], [dataset])
     embedder = Embedder(*params.model_and_weights(tuning.backbone), params.precision)
-    images = ImageSet.load(artifacts.images(dataset))
+    images = ImageTable.load(artifacts.images(dataset))
     seeds = list(enumerate(plain.ranks[: tuning.seeds]))
-    wanted = [Wanted(kind, seed, ranks) for kind in KINDS for seed, ranks in seeds]
+    wanted = [TuningJob(kind, seed, ranks) for kind in KINDS for seed, ranks in seeds]
     for each, base in tune_all(embedder, images, plain.data, tuning, wanted, params.main_shots):
         yield each.kind, each.seed, base
 
@@ -45,15 +45,14 @@ def from_shipped(params: Params, dataset: str) -> Bases:
 
 
 def main(params: Params, dataset: str) -> None:
-    backbone, bases = params.prompt_tuning.backbone, []
+    backbone, folder = params.prompt_tuning.backbone, artifacts.tuned_folder(dataset)
     wanted = backbone in params.backbones and dataset in params.prompt_tuning.datasets
     if wanted and not artifacts.why_not_run(backbone, dataset):
         make = from_shipped if params.uses_shipped(dataset) else from_pixels
         for kind, seed, base in make(params, dataset):
-            base.save(path := artifacts.tuned(dataset, kind, seed))
-            bases.append(path)
-    if not bases:
-        artifacts.leave_empty(artifacts.tuned(dataset, "", 0).parent, "No prompt is tuned.")
+            base.save(artifacts.tuned(dataset, kind, seed))
+    if not any(folder.glob("*.npz")):
+        artifacts.leave_empty(folder, "No prompt is tuned.")
 
 
 if __name__ == "__main__":

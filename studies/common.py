@@ -29,7 +29,9 @@ def load(name: str) -> Embeddings:
     return ready_made("clip-b32", name, local_copy(f"clip-b32-{name}"))
 
 
-def drawn(name: str, seed: int, without_test: bool, spare: int = SHOTS) -> tuple[Embeddings, Ints]:
+def with_ranks(
+    name: str, seed: int, without_test: bool, spare: int = SHOTS
+) -> tuple[Embeddings, Ints]:
     """The data, and each pool row's rank in its class. Pool rows can stand in for the test set."""
     data = load(name)
     copies = duplicates_of_test(data.train_features, data.test_features)
@@ -74,7 +76,7 @@ class Outcome:
 
 
 def assessed(detector: Detector, features: Floats, logits: Floats | None = None) -> pd.DataFrame:
-    return pd.DataFrame(seen.row.as_dict() for seen in detector.see(features, logits))
+    return pd.DataFrame(detector.assess(features, logits))
 
 
 def run(

@@ -12,35 +12,42 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from misd import Detector, Embeddings, Task, ranking_metrics
 from misd.arrays import Floats, Ints, log_odds, unit
 from misd.data.sampling import known_classes, with_wrong_labels
-from misd.detector import cross_validation
-from misd.detector.drift import Watch
-from misd.detector.labelled import Labelled
-from studies.common import SHOTS, SIGLIP, Outcome, Record, assessed, drawn, load, run, with_pool
+from misd.detector import calibration
+from misd.detector.labels import LabelledSet
+from misd.detector.novelty import DriftMonitor
+from studies.common import (
+    SHOTS,
+    SIGLIP,
+    Outcome,
+    Record,
+    assessed,
+    load,
+    run,
+    with_pool,
+    with_ranks,
+)
 
 _FOREIGN_ROWS, _STREAM, _STREAMS, _COPIES, _COPY_COSINE = 1000, 500, 20, 5, 0.99
 
 
 def clean(data: Embeddings, ranks: Ints, seed: int) -> Record:
-    detector = Detector(seed=seed).fit_embeddings(with_pool(data, ranks < SHOTS))
+    detector = Detector(seed=seed).fit(with_pool(data, ranks < SHOTS))
     outcome, random = Outcome.of(detector, data), np.random.default_rng(seed)
-    rows, policy = outcome.rows, detector.fitted.policy
-    unguarded = replace(policy, familiarity=None).judge(data.test).accept.mean()
+    rows, rule = outcome.rows, detector.fitted_.rule
+    unguarded = replace(rule, familiarity=None).apply(data.test).accept.mean()
     others = [random.permutation(f)[:_FOREIGN_ROWS] for f in _foreign_to(data)]
     let_in = [assessed(detector, features)["accept"].mean() for features in others]
-    known, *foreign = (
-        np.array([seen.novelty for seen in detector.see(f)]) for f in (data.test_features, *others)
-    )
+    model = detector.fitted_.model
+    known, *foreign = (rule.apply(model.see(f)).output for f in (data.test_features, *others))
 
-    def alarms(count: int, stream: int) -> bool:
-        assert policy.familiarity
-        watch, strangers = Watch(policy.familiarity), foreign[stream % len(foreign)]
-        size = min(_STREAM, len(known))
-        for novelty in np.r_[
-            random.choice(known, size - size * count // 100, replace=False),
-            random.choice(strangers, size * count // 100, replace=False),
-        ]:
-            watch.add(novelty)
-        return watch.alarm() is not None
+    def alarms(percent: int, stream: int) -> bool:
+        assert rule.familiarity
+        monitor, size = DriftMonitor(rule.familiarity), min(_STREAM, len(known))
+        count = size * percent // 100
+        for output, share in ((known, size - count), (foreign[stream % len(foreign)], count)):
+            part = output[random.choice(len(output), share, replace=False)]
+            monitor.add(part.signs, part.prediction)
+        return monitor.alarm() is not None
 
     return outcome.figures | {
         "foreign": np.mean(let_in),
@@ -65,7 +72,7 @@ def wrong_labels(data: Embeddings, ranks: Ints, seed: int) -> Record:
     truth = data.train_labels[ranks < SHOTS]
     labels = with_wrong_labels(truth, len(data.class_names), seed)
     shots, wrong = with_pool(data, ranks < SHOTS, labels), labels != truth
-    detector = Detector(seed=seed).fit_embeddings(shots)
+    detector = Detector(seed=seed).fit(shots)
     order = [int(entry.path) for entry in detector.suspects_]
     found = {"found": wrong[order[: wrong.sum()]].mean()}
     if find_spec("cleanlab"):
@@ -79,12 +86,12 @@ def wrong_labels(data: Embeddings, ranks: Ints, seed: int) -> Record:
 
 def _out_of_fold_probabilities(shots: Embeddings, seed: int) -> dict[str, Floats]:
     """From logistic regression, as cleanlab's tutorials do, and from our own classifier."""
-    rows = Labelled.plain(shots.train, shots.train_labels)
+    rows = LabelledSet.plain(shots.train, shots.train_labels)
     fold, task = (
-        cross_validation.folds_of(rows, seed),
+        calibration.folds_of(rows, seed),
         Task(rows.images, rows.labels, rows.images[:0]),
     )
-    ours = cross_validation.out_of_fold("shot-classifier", task, rows, fold, fold >= 0)
+    ours = calibration.out_of_fold("shot-classifier", task, rows, fold, fold >= 0)
     probe, folds = LogisticRegression(C=10, max_iter=200), PredefinedSplit(fold)
     x = _standard(shots.train_features, shots.train_features)
     linear = cross_val_predict(probe, x, rows.labels, cv=folds, method="predict_proba")
@@ -102,7 +109,7 @@ def near_copies(data: Embeddings, ranks: Ints, seed: int) -> Record:
     noise = unit(np.random.default_rng(seed).normal(size=x.shape)) * np.tan(np.arccos(_COPY_COSINE))
     noise[::_COPIES] = 0
     shots = replace(shots, train_features=x + noise * np.linalg.norm(x, axis=1, keepdims=True))
-    return Outcome.of(Detector(seed=seed).fit_embeddings(shots), data).figures
+    return Outcome.of(Detector(seed=seed).fit(shots), data).figures
 
 
 def unknown_classes(data: Embeddings, ranks: Ints, seed: int) -> Record:
@@ -119,13 +126,13 @@ def unknown_classes(data: Embeddings, ranks: Ints, seed: int) -> Record:
         data.classifier.text_features[known],
         data.logit_scale,
     )
-    return Outcome.of(Detector(seed=seed, unknown_share=0.2).fit_embeddings(data), data).figures
+    return Outcome.of(Detector(seed=seed, unknown_share=0.2).fit(data), data).figures
 
 
 def few_labels(data: Embeddings, ranks: Ints, seed: int) -> Record:
     with_rest = with_pool(data, ranks >= 0, np.where(ranks < 4, data.train_labels, -1))
     alone, helped = (
-        Outcome.of(Detector(seed=seed).fit_embeddings(given), data).figures
+        Outcome.of(Detector(seed=seed).fit(given), data).figures
         for given in (with_pool(data, ranks < 4), with_rest)
     )
     return helped | {f"{name}_alone": value for name, value in alone.items()}
@@ -133,7 +140,7 @@ def few_labels(data: Embeddings, ranks: Ints, seed: int) -> Record:
 
 def no_labels(data: Embeddings, ranks: Ints, seed: int) -> Record:
     pool = with_pool(data, ranks < 100)
-    outcome = Outcome.of(Detector(method="label-free", seed=seed).fit_embeddings(pool), data)
+    outcome = Outcome.of(Detector(method="label-free", seed=seed).fit(pool), data)
     return outcome.figures | {"gap": outcome.rows["confidence"].mean() - outcome.correct.mean()}
 
 
@@ -153,7 +160,7 @@ def own_network(data: Embeddings, ranks: Ints, seed: int) -> Record:
         train_logits=logits(train),
         test_logits=logits(test),
     )
-    outcome = Outcome.of(Detector(keep_predictions=True, seed=seed).fit_embeddings(data), data)
+    outcome = Outcome.of(Detector(keep_predictions=True, seed=seed).fit(data), data)
     plain = log_odds(data.test.logits, data.test.prediction)
     return outcome.figures | {
         name: ranking_metrics(score, outcome.correct)["auroc"]
@@ -176,7 +183,7 @@ MESSES = {
 
 
 def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
-    data, ranks = drawn(name, seed, given.without_test)
+    data, ranks = with_ranks(name, seed, given.without_test)
     for mess in given.messes:
         for figure, value in MESSES[mess](data, ranks, seed).items():
             yield {"mess": mess, "figure": figure, "value": value}

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from misd import Detector, Embeddings
-from misd.detector.review_queue import AUDIT_EVERY, ReviewQueue
-from misd.detector.sources import Row, Source
-from studies.common import SIGLIP, TARGET, Outcome, Record, drawn, load, run, with_pool
+from misd.data.table import ImageRow, ImageTable
+from misd.review.queue import AUDIT_EVERY, ReviewQueue
+from studies.common import SIGLIP, TARGET, Outcome, Record, load, run, with_pool, with_ranks
 
 _FIRST_SHOTS, _ROUNDS, _A_CLASS_A_ROUND, _FEWEST_A_ROUND = 4, 5, 2, 40
 Picks = list[tuple[int, bool | None]]
@@ -18,9 +18,8 @@ Picks = list[tuple[int, bool | None]]
 
 
 def ours(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
-    queue = ReviewQueue(count, detector.fitted.known)
-    for seen in detector.see(stream.train_features):
-        queue.add(seen.row, seen.vector)
+    queue = ReviewQueue(count, detector.fitted_.remembered)
+    queue.add([*detector.assess(stream.train_features)], stream.train_features)
     return [(int(waiting.row.path), waiting.audit) for waiting in queue.in_order()]
 
 
@@ -47,18 +46,19 @@ ORDERS: dict[str, Callable[[Detector, Embeddings, Picks, int], Picks]] = {
 
 def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
     spare = int(np.median(np.bincount(load(name).train_labels)) * 0.75)
-    data, ranks = drawn(name, seed, given.without_test, spare)
+    data, ranks = with_ranks(name, seed, given.without_test, spare)
     first = with_pool(data, ranks < _FIRST_SHOTS)
     rest = np.random.default_rng(seed).permutation(np.flatnonzero(ranks >= _FIRST_SHOTS))
-    stream, start = with_pool(data, rest), Detector(seed=seed).fit_embeddings(first)
+    stream, start = with_pool(data, rest), Detector(seed=seed).fit(first)
     count = max(_A_CLASS_A_ROUND * len(data.class_names), _FEWEST_A_ROUND)
 
-    def review(picks: Picks) -> Source:
+    def review(picks: Picks) -> ImageTable:
         labels, vectors = stream.train_labels, stream.train_features
         rows = [
-            Row(str(r), data.class_names[labels[r]], audit=a, vector=vectors[r]) for r, a in picks
+            ImageRow(str(r), data.class_names[labels[r]], audit=a, features=vectors[r])
+            for r, a in picks
         ]
-        return Source("review", rows)
+        return ImageTable("review", rows)
 
     for order in given.orders:
         detector, rounds = start, list[Picks]()

@@ -5,15 +5,14 @@ know. These are the two explanations that docs/replication.md weighs for the gap
 """
 
 import io
-from dataclasses import replace
 
 import pandas as pd
 
 from misd import Embeddings, run_benchmark
 from misd.data.catalog import catalog, shipped
 from misd.data.catalog.download import download
-from misd.data.image_set import Split, random_rows
 from misd.data.images import decode
+from misd.data.table import ImageRow, in_memory
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.storage.files import write_csv
@@ -22,13 +21,10 @@ from studies.common import HERE
 DRAWS, POOL_IMAGES, TEST_IMAGES = 40, 400, 1000
 
 
-def as_jpeg(split: Split, count: int) -> Split:
-    """A sample of it, at Pillow's default quality of 75."""
-    part, files = split.take(random_rows(len(split), count)), []
-    for image in part:
-        decode(image).convert("L").save(file := io.BytesIO(), "JPEG")
-        files.append(file.getvalue())
-    return Split.of(files, part.labels)
+def as_jpeg(row: ImageRow) -> ImageRow:
+    """At Pillow's default quality of 75."""
+    decode(row.content()).convert("L").save(file := io.BytesIO(), "JPEG")
+    return row._replace(read=in_memory(file.getvalue()))
 
 
 def cases() -> dict[str, Embeddings]:
@@ -36,8 +32,8 @@ def cases() -> dict[str, Embeddings]:
     found = {name: Embeddings.load(shipped.cell_file(f"clip-b32-{name}")) for name in names}
     found["mnist, a sample"] = shipped.sample(found["mnist"], POOL_IMAGES, TEST_IMAGES)
     images = download("mnist").with_pool(catalog()["mnist"].pool)
-    train, test = as_jpeg(images.train, POOL_IMAGES), as_jpeg(images.test, TEST_IMAGES)
-    jpeg = embed(replace(images, train=train, test=test), Embedder("clip-b32", precision="fp32"))
+    rows = [*images.train.sample(POOL_IMAGES).rows, *images.test.sample(TEST_IMAGES).rows]
+    jpeg = embed(images.with_rows(map(as_jpeg, rows)), Embedder("clip-b32", precision="fp32"))
     return found | {"mnist, that sample as JPEG": jpeg}
 
 

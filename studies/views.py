@@ -6,7 +6,7 @@ from pathlib import Path
 
 from misd import run_benchmark
 from misd.data.catalog.download import download
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.kit.registry import find_method
@@ -18,7 +18,7 @@ METHODS = ["zero-shot", "tta-agreement", "sct-loss", "lmn", "sct", "linear-probe
 _POOL, _TEST_IMAGES, _SEEDS = 300, 600, 3
 
 
-def eurosat_sample() -> ImageSet:
+def eurosat_sample() -> ImageTable:
     """Small, since each image passes through the model seven times."""
     whole = download("eurosat", "git").with_pool(_POOL)
     return replace(whole.with_test_images(_TEST_IMAGES), name="eurosat-sample")

@@ -26,7 +26,7 @@ def study(tmp_path, monkeypatch):
 
 def test_every_row_of_embedding_has_a_ratio(study):
     rows = [*embedding.on_a_gpu("clip-b32", study.model("clip-b32"), study.files), *study.cores()]
-    assert len(rows) == 6
+    assert len(rows) == 4
     assert all(row.ratio > 0 for row in rows)
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from misd.classifier import Classifier as Classifier
     from misd.classifier import Images as Images
-    from misd.detector.detector import Assessment as Assessment
-    from misd.detector.detector import Detector as Detector
+    from misd.detector.estimator import Detector as Detector
+    from misd.detector.prediction import Assessment as Assessment
     from misd.embeddings import Embeddings as Embeddings
     from misd.errors import MisdError as MisdError
     from misd.errors import MisdWarning as MisdWarning
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "classifier": ["Classifier", "Images"],
     "kit.conformance": ["check_method"],
-    "detector.detector": ["Assessment", "Detector"],
+    "detector.estimator": ["Detector"],
+    "detector.prediction": ["Assessment"],
     "embeddings": ["Embeddings"],
     "errors": ["MisdError", "MisdWarning"],
     "method": ["Method", "NotApplicable", "Scores", "Task"],

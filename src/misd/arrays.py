@@ -69,6 +69,19 @@ def rows_by_value(values: np.ndarray) -> list[Ints]:
     return [*np.split(order, np.unique(values[order], return_index=True)[1])[1:]]
 
 
+def evenly_spaced(total: int, count: int) -> Ints:
+    """`count` places among `total`. They repeat if there are too few."""
+    return ((np.arange(count) + 0.5) * total / max(count, 1)).astype(int)
+
+
+def systematic_sample(chances: Floats, order: Floats) -> Flags:
+    """Rows picked with these chances, without noise: along `order`, the count follows the sum."""
+    rows = np.argsort(order, kind="stable")
+    flags = np.empty(len(rows), bool)
+    flags[rows] = np.diff(np.floor(chances[rows].cumsum() + 0.5), prepend=0) > 0
+    return flags
+
+
 def row_blocks(rows: int, columns: int) -> list[slice]:
     """Few enough rows at a time for a matrix of that many columns. Ordinary sizes are one block."""
     step = most_rows(columns)

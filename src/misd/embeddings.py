@@ -11,7 +11,7 @@ import numpy as np
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Classifier, Images
-from misd.errors import MisdError, did_you_mean, warn
+from misd.errors import MisdError, did_you_mean, naming_errors, warn
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
@@ -142,10 +142,12 @@ class Embeddings:
         values |= descriptions(values)
         if others := [_with_hint(key, arrays) for key in arrays if key not in values]:
             warn(f"{path}: misd does not read {', '.join(others)}")
-        try:
+        with naming_errors(path):
             return cls(**values, views={name: (train[name], test[name]) for name in train})
-        except MisdError as error:
-            raise MisdError(f"{path}: {error}") from error
+
+
+def is_embeddings_file(source: PathLike) -> bool:
+    return str(source).lower().endswith(".npz")
 
 
 def _names() -> list[str]:

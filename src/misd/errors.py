@@ -1,7 +1,8 @@
 """The errors and the warning that misd raises on purpose."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -27,6 +28,15 @@ class MisdWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, MisdWarning, stacklevel=3)
+
+
+@contextmanager
+def naming_errors(file: object) -> Iterator[None]:
+    """Start the message of any `MisdError` with the file that it is about."""
+    try:
+        yield
+    except MisdError as error:
+        raise MisdError(f"{file}: {str(error).removeprefix(f'{file}: ')}") from error
 
 
 def did_you_mean(name: str, valid: list[str]) -> str:

@@ -29,9 +29,9 @@ def tensor(values: Any) -> "Tensor":
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Also of a tensor that has gradients, lies on a GPU or is in bfloat16."""
+    """Also of a sparse matrix, or a tensor that has gradients, lies on a GPU or is in bfloat16."""
     if not hasattr(values, "detach"):
-        return np.asarray(values)
+        return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
     values = values.detach().cpu()
     return np.asarray((values.double() if values.is_floating_point() else values).numpy())
 

@@ -19,7 +19,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from misd.encoders.cache import VectorCache
 from misd.encoders.embedder import Embedder
-from misd.runtime.hardware import Decoding
 from misd.runtime.parallel import worker_count
 from studies.speed import made_up
 from studies.speed.row import Row
@@ -31,28 +30,27 @@ def on_a_gpu(name: str, model: Embedder, files: list[Path]) -> Iterator[Row]:
     model.warm_up()
     alone = _model_alone(model)
     peer = len(files) / _open_clip_seconds(name, model.device, files)
-    decodings: list[Decoding] = ["ahead", "on the GPU"]
-    for decoding in decodings:
-        with empty_cache(model, decoding) as fresh:
-            ours = len(files) / seconds(_embed, fresh, files)
-        work = f"Embedding with {name}" + ", MISD_GPU_DECODING=1" * (decoding == "on the GPU")
-        goals = ("1.2", "0.85") if name == "clip-l14" else ("2", "")
-        yield Row(work, f"{ours:,.0f}/s", f"open_clip: {peer:,.0f}/s", ours / peer, goals[0])
-        yield Row("", "", f"the model alone: {alone:,.0f}/s", ours / alone, goals[1])
+    with empty_cache(model) as fresh:
+        ours = len(files) / seconds(_embed, fresh, files)
+    goals = ("1.2", "0.85") if name == "clip-l14" else ("2", "")
+    work = f"Embedding with {name}"
+    yield Row(work, f"{ours:,.0f}/s", f"open_clip: {peer:,.0f}/s", ours / peer, goals[0])
+    yield Row("", "", f"the model alone: {alone:,.0f}/s", ours / alone, goals[1])
 
 
 def all_but_the_model(name: str, model: Embedder, files: list[Path]) -> Row:
     """What the cores do for a GPU. That normalises our bytes, and the peer's workers their own."""
-    recipe = model.recipe()
-    assert recipe is not None
+    preprocessing = model.encoder.preprocessing
+    assert preprocessing is not None
     stand_in = SimpleNamespace(
-        recipe=SimpleNamespace(resizing=recipe.resizing, normalise=lambda rows: rows),
+        device="cpu",
+        preprocessing=SimpleNamespace(resizing=preprocessing.resizing, normalise=lambda rows: rows),
         encode_images=lambda rows: rows.flatten(1)[:, :768].float(),
     )
     transform, own, peers = _transform(name), [], []
     with _two_cores():
         for _ in range(_TURNS):  # so that a slow spell of the machine falls on both
-            with empty_cache(model, "ahead") as fresh:
+            with empty_cache(model) as fresh:
                 fresh.device, vars(fresh)["encoder"] = "cpu", stand_in
                 own.append(seconds(_embed, fresh, files))
             peers.append(seconds(_through_a_loader, files, transform, len, "cpu"))
@@ -68,11 +66,11 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
 
 
 @contextmanager
-def empty_cache(model: Embedder, decoding: Decoding) -> Iterator[Embedder]:
+def empty_cache(model: Embedder) -> Iterator[Embedder]:
     """A twin on the same loaded model."""
     with tempfile.TemporaryDirectory() as folder:
         twin = copy(model)
-        twin.cache, twin.decoding = VectorCache(Path(folder) / "cache.sqlite"), decoding
+        twin.cache, twin.decodes_ahead = VectorCache(Path(folder) / "cache.sqlite"), True
         vars(twin)["encoder"] = model.encoder
         yield twin
 

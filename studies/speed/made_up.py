@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.datasets import load_sample_images
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from misd.data.catalog import classes_of
-from misd.data.image_set import ImageSet, Split
+from misd.data.table import ImageRow, ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
 
@@ -69,13 +70,18 @@ def photographs(folder: Path, count: int) -> list[Path]:
         return list(threads.map(save, range(count)))
 
 
-def cell(dataset: str, model: Embedder, files: list[Path]) -> tuple[ImageSet, Embeddings]:
+def cell(dataset: str, model: Embedder, files: list[Path]) -> tuple[ImageTable, Embeddings]:
     """The dataset's own class names, with 16 shots each."""
     names, random = classes_of(dataset).names, np.random.default_rng(0)
     labels, width = np.arange(len(names)).repeat(16), model.texts(["x"]).shape[1]
-    pool = Split(labels, lambda rows: (files[row % len(files)].read_bytes() for row in rows))
+    pool = [
+        ImageRow(str(file), names[label], read=file.read_bytes)
+        for label, file in zip(labels, cycle(files))
+    ]
     train, test, text = (
         random.normal(size=(rows, width)).astype(np.float32) for rows in (len(pool), 1, len(names))
     )
     base = Embeddings(train, labels, test, labels[:1], text, 100, 0, names, dataset, "random")
-    return ImageSet(dataset, names, pool, pool.take([0]), "made up"), base
+    return ImageTable(
+        dataset, [*pool, pool[0]._replace(split="test")], {name: name for name in names}
+    ), base

@@ -14,20 +14,20 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from misd.data.image_set import ImageSet
 from misd.data.images import decode
 from misd.data.sampling import draw_ranks
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.budget import BATCH, Budget
 from misd.encoders.prompt_tuning.prompts import PROMPT_LENGTH, TextPrompt, VisualPrompt
-from misd.encoders.prompt_tuning.tune import Wanted, tune_all
+from misd.encoders.prompt_tuning.tune import TuningJob, tune_all
 from studies.speed import made_up
 from studies.speed.row import Row
 
 SHOTS, SEEDS, STEPS_ON_A_GPU = 16, 5, 8
 MANY_CLASSES, FEW_CLASSES = "cub", "eurosat"
-Cell = tuple[Embedder, ImageSet, Embeddings]
+Cell = tuple[Embedder, ImageTable, Embeddings]
 
 
 class Step(NamedTuple):
@@ -66,7 +66,7 @@ def timed_step(tune: Callable[[], object], device: str) -> Step:
 
 def our_step(cell: Cell, kinds: Sequence[str], seeds: int = SEEDS) -> Step:
     ranks = draw_ranks(cell[2], seeds)
-    wanted = [Wanted(kind, seed, ranks[seed]) for kind, seed in product(kinds, range(seeds))]
+    wanted = [TuningJob(kind, seed, ranks[seed]) for kind, seed in product(kinds, range(seeds))]
     budget = Budget(nouns_searched=4 * BATCH)
     return timed_step(lambda: list(tune_all(*cell, budget, wanted, SHOTS)), cell[0].device)
 
@@ -90,7 +90,7 @@ def tuning_rows(kind: str, name: str, model: Embedder, files: list[Path]) -> Ite
         yield Row("memory, a seed", *memory, None, "6 GB")
 
 
-def _plainly(kind: str, model: Embedder, images: ImageSet, base: Embeddings) -> None:
+def _plainly(kind: str, model: Embedder, images: ImageTable, base: Embeddings) -> None:
     """One seed. Whole texts, tokenised in each step, in fp32. Pixels are sent in each step."""
     encoder, rows = model.encoder, np.flatnonzero(draw_ranks(base, 1)[0] < SHOTS // 2)
     features, labels, texts = (
@@ -105,13 +105,15 @@ def _plainly(kind: str, model: Embedder, images: ImageSet, base: Embeddings) -> 
             return embedded.index_copy(1, text.positions, vectors.expand(len(embedded), -1, -1))
 
         def encode(batch: Tensor) -> tuple[Tensor, Tensor]:
-            tokens = encoder.tokenize(["the " * PROMPT_LENGTH + n for n in images.prompt_names])
+            tokens = encoder.tokenize(["the " * PROMPT_LENGTH + n for n in images.classes.values()])
             with encoder.token_embedding.register_forward_hook(insert):
                 return features[batch], encoder.encode_tokens(tokens)
     else:
         visual = VisualPrompt(encoder, torch.Generator().manual_seed(0))
         vectors = visual.vectors
-        pixels = torch.stack([encoder.preprocess(decode(f)) for f in images.train.take(rows)])
+        pixels = torch.stack(
+            [encoder.preprocess(decode(f)) for f in images.train.take(rows).files()]
+        )
 
         def encode(batch: Tensor) -> tuple[Tensor, Tensor]:
             return visual(pixels[batch]), texts

@@ -15,7 +15,7 @@ from misd.analysis.verdicts import Check, verdict
 from misd.benchmark.resampling import Arm, Bootstrap
 from misd.benchmark.results import About, CellInfo
 from misd.benchmark.runs import Outcome, Run
-from misd.data.names import PLAIN_TEMPLATE
+from misd.data.classes import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
 
 CELL, LMN = ("clip-b32", "dtd"), "lmn-as-released"

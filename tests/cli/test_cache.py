@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from misd.data.catalog import catalog, git_source
+from misd.data.catalog import catalog, git
 from misd.encoders.embedder import Embedder
 from misd.storage.files import cache_dir
 from tests.support.made_up import noise_images
@@ -13,9 +13,9 @@ from tests.support.made_up import noise_images
 @pytest.fixture
 def embedder(tiny_siglip, tmp_path, monkeypatch):
     """It has filled the cache, and so has a fetch from git that found no repository."""
-    monkeypatch.setattr(git_source, "HOST", str(tmp_path))
+    monkeypatch.setattr(git, "HOST", str(tmp_path))
     with suppress(ConnectionError):
-        git_source.fetch(catalog()["eurosat"].git)
+        git.fetch(catalog()["eurosat"].git)
     embedder = Embedder(str(tiny_siglip))
     embedder.images(noise_images(3), 3, "noise")
     return embedder

@@ -2,7 +2,8 @@ import pytest
 from openpyxl import Workbook
 
 from misd import MisdError, MisdWarning
-from misd.data.class_list import parse_class_names, words_by_class
+from misd.data.class_file import parse_class_names
+from misd.data.classes import words_by_class
 
 pytestmark = pytest.mark.filterwarnings("error::misd.errors.MisdWarning")
 

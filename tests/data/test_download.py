@@ -11,7 +11,7 @@ from misd.data.catalog import (
     Repository,
     catalog,
     classes_of,
-    git_source,
+    git,
     manifest_path,
     ready_made,
     ready_made_cells,
@@ -63,7 +63,7 @@ def committed(folder):
 def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monkeypatch):
     source = {"repo": "colours", "revision": committed(folders)}
     files = [path.read_bytes() for path in sorted(folders.glob("*/*.png"))[:12]]
-    monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
+    monkeypatch.setattr(git, "HOST", tmp_path.as_uri())
     entries = {"own": {"classes": "dtd", "sizes": SIZES, "git": [source]}}
 
     def list_files():
@@ -74,11 +74,11 @@ def test_a_git_source_is_read_at_its_commit_and_checked(folders, tmp_path, monke
 
     with stand_in_catalog(tmp_path / "catalog", entries):
         list_files()
-        assert list(download("own").test) == files[8:]
+        assert list(download("own").test.files()) == files[8:]
         files[9] += b"altered"
         list_files()
         with pytest.raises(MisdError, match="lacks file"):
-            list(download("own").test)
+            list(download("own").test.files())
 
 
 def test_a_fetch_takes_only_its_files_and_survives_kills_and_git_3(folders, tmp_path, monkeypatch):
@@ -87,29 +87,29 @@ def test_a_fetch_takes_only_its_files_and_survives_kills_and_git_3(folders, tmp_
     (tmp_path / "config").write_text("[uploadpack]\nallowFilter\n[safe]\nbareRepository=explicit\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
-    monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
+    monkeypatch.setattr(git, "HOST", tmp_path.as_uri())
     blobs, clone = [blob_id(file) for file in files], cache_dir() / "git/colours"
     subprocess.run(["git", "init", "-q", "--bare", clone], check=True)
     (clone / "shallow.lock").touch()
     for count in (1, 2):
-        git_source.fetch([source], blobs[:count])
-        assert list(git_source.read_blobs(clone, blobs[:count])) == files[:count]
+        git.fetch([source], blobs[:count])
+        assert [*map(git.BlobReader(clone).read, blobs[:count])] == files[:count]
         with pytest.raises(MisdError, match="lacks file"):
-            list(git_source.read_blobs(clone, blobs[count:]))
+            git.BlobReader(clone).read(blobs[count])
     folders.rename(tmp_path / "gone")
-    assert git_source.fetch([source], blobs[:2]) == clone
+    assert git.fetch([source], blobs[:2]) == clone
 
 
 def test_eurosats_mirrors_name_the_same_classes():
     names = "Annual Crop,Forest,Herbaceous Vegetation,Highway,Industrial Buildings,Pasture,"
     names += "Permanent Crop,Residential Buildings,River,SeaLake"
-    assert _label_order("eurosat", names.split(",")).tolist() == [*range(10), -1]
+    assert _label_order("eurosat", names.split(",")) == [*range(10)]
 
 
 def test_the_manifests_have_the_catalogs_sizes():
     for name, entry in catalog().items():
         if entry.git:
-            assert {k: len(v) for k, v in git_source.read_manifest(name).items()} == entry.sizes
+            assert {k: len(v) for k, v in git.read_manifest(name).items()} == entry.sizes
 
 
 def test_mnist_mini_is_balanced_and_keeps_its_test_images_apart():
@@ -143,7 +143,7 @@ def test_a_ready_made_cell_is_an_entry_of_the_catalog_and_no_code(tmp_path, monk
         torch.save(torch.tensor(array), folder / name)
     files = {name: blob_id((folder / name).read_bytes()) for name in arrays}
     source = {"repo": "features", "revision": committed(folder), "files": files}
-    monkeypatch.setattr(git_source, "HOST", tmp_path.as_uri())
+    monkeypatch.setattr(git, "HOST", tmp_path.as_uri())
     whole = {f"train_{k}": arrays[k] for k in ("features", "labels")}
     whole |= {f"test_{k}": arrays[k] for k in ("features", "labels")}
     source["files"] = {k: files[k.split("_")[1]] for k in whole} | files

@@ -23,8 +23,8 @@ def model(name):
     return hashlib.sha256((find_weights(name).path / "model.safetensors").read_bytes()).hexdigest()
 
 def dataset(name):
-    from misd.data.collection import read_collection
-    return len({item.read() for item in read_collection(name).items})
+    from misd.data.sources import read_source
+    return len({item.read() for item in read_source(name).rows})
 
 for line in sys.stdin:
     try:

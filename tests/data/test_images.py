@@ -14,12 +14,12 @@ from PIL.PngImagePlugin import PngInfo
 
 from misd import MisdError, MisdWarning
 from misd.data import images
-from misd.data.image_set import OWN_IMAGES, ImageSet, Split
+from misd.data.classes import to_words
 from misd.data.images import decode
-from misd.data.names import to_words
 from misd.data.pictures import in_rgb, named_pictures
+from misd.data.table import OWN_IMAGES, ImageTable
 from misd.encoders.embedder import Embedder
-from tests.support.made_up import saved
+from tests.support.made_up import saved, table_of
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
 
@@ -224,9 +224,9 @@ def test_the_cache_gives_no_vector_of_an_earlier_reading(tiny_siglip):
 
 @pytest.mark.parametrize(("source", "expected"), [("github.com/a/b", 55), (OWN_IMAGES, 128)])
 def test_the_catalogs_images_are_fed_as_published(tmp_path, source, expected):
-    split = Split.of([saved(Image.new("RGB", (4, 4), (55,) * 3), "JPEG", icc_profile=LINEAR)], [0])
-    ImageSet("a", ["a"], split, split, source).save(tmp_path)
-    [content] = ImageSet.load(tmp_path).with_pool(None).test
+    split = [saved(Image.new("RGB", (4, 4), (55,) * 3), "JPEG", icc_profile=LINEAR)], [0]
+    table_of("a", ["a"], split, split, source).save(tmp_path)
+    [content] = ImageTable.load(tmp_path).with_pool(None).test.files()
     assert decode(content).getpixel((0, 0))[0] == pytest.approx(expected, abs=1)
     assert bool(images.reading_of(content)) == (expected != 55)
 

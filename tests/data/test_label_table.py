@@ -9,11 +9,12 @@ import pytest
 from openpyxl import Workbook
 
 from misd import Embeddings, MisdError, MisdWarning
-from misd.data.collection import RowReference, read_collection, row_reference
-from misd.data.names import NO_CLASS
-from misd.data.own_data import read_image_set
-from misd.data.spreadsheet import read_table, read_text
+from misd.data.classes import NO_CLASS
+from misd.data.paths import RowReference, row_reference
+from misd.data.sources import read_source
+from misd.data.spreadsheet import read_text
 from misd.storage.files import inert
+from tests.support.made_up import own_dataset
 
 
 def table(folder, *rows):
@@ -25,7 +26,7 @@ def table(folder, *rows):
 
 
 def items(folder, *rows):
-    return read_collection(table(folder, *rows)).items
+    return read_source(table(folder, *rows)).rows
 
 
 OPTIONAL = {"audit": "true", "group": "clip 1", "split": "test"}
@@ -34,15 +35,9 @@ OPTIONAL = {"audit": "true", "group": "clip 1", "split": "test"}
 @pytest.mark.parametrize("chosen", [c for n in range(4) for c in combinations(OPTIONAL, n)])
 def test_any_of_the_optional_columns_may_be_there(tmp_path, chosen):
     (item,) = items(tmp_path, [*chosen, "path", "label"], [*map(OPTIONAL.get, chosen), "a", "cat"])
-    assert (item.label, item.is_test) == ("cat", "split" in chosen)
+    assert (item.label, (item.split == "test")) == ("cat", "split" in chosen)
     assert item.group == ("clip 1" if "group" in chosen else None)
     assert item.audit is (True if "audit" in chosen else None)
-
-
-def test_read_table_gives_optional_cells_only_when_all_are_there(tmp_path):
-    path = table(tmp_path, ["c", "b", "a"], ["3", "2", "1"])
-    assert read_table(path, {"a": []}, {"b": [], "c": []})[0].cells == ["1", "2", "3"]
-    assert read_table(path, {"a": []}, {"b": [], "d": []})[0].cells == ["1"]
 
 
 def test_audit_is_read_as_spreadsheets_write_it(tmp_path):
@@ -60,7 +55,7 @@ def test_a_workbook_has_booleans_numbers_and_gaps(tmp_path):
     for row in [["Path", "Label", "Audit", "Group"], *rows]:
         book.active.append(row)
     book.save(tmp_path / "labels.xlsx")
-    read = read_collection(tmp_path / "labels.xlsx").items
+    read = read_source(tmp_path / "labels.xlsx").rows
     assert [(i.audit, i.group) for i in read] == [(True, "7"), (False, None), (False, None)]
 
 
@@ -114,29 +109,29 @@ def test_rows_of_an_embeddings_file_are_located_like_images(tmp_path, monkeypatc
     for file in (moved / "near.npz", tmp_path / "near.npz", tmp_path / "far.npz"):
         file.touch()
     (moved / "near.npz#4").write_bytes(b"image")
-    read = read_collection(path).items
-    assert [item.name for item in read[:2]] == [f"{moved / 'near.npz'}#3", "far.npz#train#0"]
-    assert [row_reference(item.name) for item in read] == [
+    read = read_source(path).rows
+    assert [item.path for item in read[:2]] == [f"{moved / 'near.npz'}#3", "far.npz#train#0"]
+    assert [row_reference(item.path) for item in read] == [
         RowReference(moved / "near.npz", "test", 3),
         RowReference(Path("far.npz"), "train", 0),
         None,
         None,
     ]
-    assert "row of an embeddings file" in str(read[0].read())
+    assert read[0].read is None
     assert read[2].read() == b"image"
 
 
 def test_no_class_has_one_spelling_and_is_no_class(tmp_path):
     rows = [["a", "(None)"], ["b", " (NONE) "], ["c", "none"]]
-    collection = read_collection(table(tmp_path, ["path", "label"], *rows))
-    assert [item.label for item in collection.items] == [NO_CLASS, NO_CLASS, "none"]
-    assert collection.classes == ["none"]
+    collection = read_source(table(tmp_path, ["path", "label"], *rows))
+    assert [item.label for item in collection.rows] == [NO_CLASS, NO_CLASS, "none"]
+    assert collection.label_names == ["none"]
 
 
 def test_images_of_no_class_are_test_images(folders):
     (folders / "red").rename(folders / "(None)")
-    images = read_image_set(folders)
-    assert images.class_names == ["blue", "green"]
+    images = own_dataset(folders)
+    assert [*images.classes] == ["blue", "green"]
     assert sorted(images.train.labels) == [0] * 6 + [1] * 6
     assert sorted(images.test.labels) == [-1] * 12 + [0] * 6 + [1] * 6
 
@@ -145,9 +140,11 @@ def grouped(folders, group_of, label_of=lambda path: path.parent.name, split_of=
     """The image set, and the groups on each side of it."""
     paths = sorted(folders.rglob("*.png"))
     rows = [[str(path), label_of(path), group_of(path), split_of(path)] for path in paths]
-    images = read_image_set(table(folders, ["path", "label", "group", "split"], *rows))
+    images = own_dataset(table(folders, ["path", "label", "group", "split"], *rows))
     groups = {path.read_bytes(): group_of(path) for path in paths}
-    return images, *({groups[image] for image in split} for split in (images.train, images.test))
+    return images, *(
+        {groups[image] for image in split.files()} for split in (images.train, images.test)
+    )
 
 
 def test_a_given_split_keeps_no_class_out_of_the_pool(folders):
@@ -249,4 +246,4 @@ def test_a_second_sheet_of_labels_is_named(tmp_path):
         for label in ("cat", "dog"):
             pd.DataFrame({"path": ["a.png"], "label": [label]}).to_excel(book, sheet_name=label)
     with pytest.warns(MisdWarning, match="only the first counts"):
-        assert read_collection(tmp_path / "t.xlsx").classes == ["cat"]
+        assert read_source(tmp_path / "t.xlsx").label_names == ["cat"]

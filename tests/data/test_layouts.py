@@ -8,9 +8,8 @@ import sys
 import pytest
 
 from misd import Detector, MisdError, MisdWarning
-from misd.data.collection import read_collection
-from misd.data.own_data import read_image_set
-from tests.support.made_up import noise_images
+from misd.data.sources import read_source
+from tests.support.made_up import noise_images, own_dataset
 
 
 def make(folder, *names, **texts):
@@ -22,7 +21,9 @@ def make(folder, *names, **texts):
 
 
 def read(source, *more):
-    return [(i.read().decode(), i.label, i.is_test) for i in read_collection(source, *more).items]
+    return [
+        (i.read().decode(), i.label, (i.split == "test")) for i in read_source(source, *more).rows
+    ]
 
 
 def test_metadata_gives_the_labels(tmp_path):
@@ -42,7 +43,7 @@ def test_each_split_may_have_its_metadata(tmp_path):
 def test_metadata_that_says_no_more_leaves_the_folders_names(tmp_path, column):
     rows = f"file_name,{column}\ncat/a.jpg,0\ndog/b.jpg,1"
     make(tmp_path, "cat/a.jpg", "dog/b.jpg", metadata=rows)
-    assert read_collection(tmp_path).classes == ["cat", "dog"]
+    assert read_source(tmp_path).label_names == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("folder", ["", "train/", "train_images/train/"])
@@ -62,7 +63,7 @@ def test_a_namesake_is_not_taken_for_an_image(tmp_path):
     for name in "ab":
         with pytest.raises(MisdError, match=r"could .* or "):
             read(tmp_path / f"{name}.csv")
-    assert str(read_collection(tmp_path / "c.csv").items[1].read()) == "no such file"
+    assert str(read_source(tmp_path / "c.csv").rows[1].read()) == "no such file"
 
 
 @pytest.mark.parametrize("name", ["holdout", "eval", "test_set", "Held-out", "seg_test"])
@@ -84,17 +85,26 @@ def test_an_unknown_split_is_told(tmp_path):
 
 @pytest.mark.parametrize(
     ("label", "encoding"),
-    [("кошка", "cp1251"), ("kočka", "cp1250"), ("bébé", "mac_roman"), ("bébé", "cp1252")],
+    [("kočka", "cp1250"), ("bébé", "mac_roman"), ("bébé", "cp1252")],
 )
 def test_an_encoding_that_is_not_unicode_is_named(tmp_path, label, encoding):
     (tmp_path / "t.csv").write_bytes(f"path,label\na.jpg,{label}\n".encode(encoding))
     with pytest.warns(MisdWarning, match=r"read as Western European \(cp1252\)"):
-        assert (read_collection(tmp_path / "t.csv").classes == [label]) == (encoding == "cp1252")
+        assert (read_source(tmp_path / "t.csv").label_names == [label]) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("собака", "cp1251"), ("σκύλος", "cp1253")])
+def test_labels_that_another_encoding_garbles_are_refused(tmp_path, label, encoding):
+    (tmp_path / "t.csv").write_bytes(f"path,label\na.jpg,{label}\n".encode(encoding))
+    with pytest.raises(
+        MisdError, match=r"line 2: the label .* is garbled; save the table in UTF-8"
+    ):
+        read_source(tmp_path / "t.csv")
 
 
 def test_one_image_under_two_labels_is_told(folders, tiny_siglip):
     shutil.copy(folders / "red/0.png", folders / "blue/copy.png")
-    for use in (read_image_set, Detector(str(tiny_siglip), method="temperature").fit):
+    for use in (own_dataset, Detector(str(tiny_siglip), method="temperature").fit):
         with pytest.warns(MisdWarning, match=r"two labels.*copy\.png as 'blue'.*0\.png as 'red'"):
             use(folders)
 
@@ -132,12 +142,12 @@ def test_an_option_picks_the_label_column(misd, refusal, tiny_siglip, tmp_path):
 
 def test_a_datasets_files_start_no_download(tmp_path):
     parquet(tmp_path, [{"path": "memory://a.png"}, {"path": "zip://a.png::memory://b.zip"}])
-    for item in read_collection(tmp_path, "fine_label").items:
+    for item in read_source(tmp_path, "fine_label").rows:
         assert "may not start a download" in str(item.read())
     card = "---\nconfigs:\n- config_name: default\n  data_files: memory://a.parquet\n---\n"
     (tmp_path / "README.md").write_text(card)
     with pytest.raises(MisdError, match="names files elsewhere"):
-        read_collection(tmp_path, "fine_label")
+        read_source(tmp_path, "fine_label")
 
 
 def numbered(*folders):
@@ -150,7 +160,7 @@ def numbered(*folders):
 def test_a_tables_name_says_which_namesakes_it_means(tmp_path, table, folder):
     make(tmp_path, *numbered("train", "val", "test"), **{table: "id,label\n0,a\n1,b\n2,a"})
     (tmp_path / folder / "2.png").unlink()
-    found = [item.read() for item in read_collection(tmp_path / f"{table}.csv").items]
+    found = [item.read() for item in read_source(tmp_path / f"{table}.csv").rows]
     assert [*found[:2], str(found[2])] == [*map(str.encode, numbered(folder)[:2]), "no such file"]
 
 
@@ -180,7 +190,7 @@ def test_some_folders_are_no_classes_and_some_no_splits(tmp_path):
     make(tmp_path, "a/train/cat/images/a.png", "a/train/dog/a.png", "a/val/images/a.png")
     assert [label for _, label, _ in read(tmp_path / "a")] == ["cat", "dog", None]
     make(tmp_path, "b/freight_train/a.png", "b/test_tube/a.png")
-    assert read_collection(tmp_path / "b").classes == ["freight_train", "test_tube"]
+    assert read_source(tmp_path / "b").label_names == ["freight_train", "test_tube"]
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,15 @@ import shutil
 import pytest
 
 from misd import MisdError, MisdWarning
-from misd.data.class_list import parse_class_names, words_by_class
-from misd.data.collection import read_collection
-from misd.data.image_set import ImageSet
-from misd.data.own_data import read_image_set
-from tests.support.made_up import colour_folders, hub_folder
+from misd.data.class_file import parse_class_names
+from misd.data.classes import words_by_class
+from misd.data.sources import read_source
+from misd.data.table import ImageTable
+from tests.support.made_up import colour_folders, hub_folder, own_dataset
 
 
 def contents(images):
-    return [(list(split), split.labels.tolist()) for split in (images.train, images.test)]
+    return [(list(split.files()), split.labels.tolist()) for split in (images.train, images.test)]
 
 
 def test_litter_is_passed_over_and_suffixes_count_in_any_case(tmp_path):
@@ -19,15 +19,15 @@ def test_litter_is_passed_over_and_suffixes_count_in_any_case(tmp_path):
     for name in [*names, "cat/a.jpg", "dog/b.JPG", "dog/c.JpEg", "__MACOSX/cat/a.jpg"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    assert [item.label for item in read_collection(tmp_path).items] == ["cat", "dog", "dog"]
+    assert [item.label for item in read_source(tmp_path).rows] == ["cat", "dog", "dog"]
 
 
 def test_the_split_depends_on_the_images_alone(folders):
-    before = contents(read_image_set(folders))
+    before = contents(own_dataset(folders))
     for path in list(folders.rglob("*.png")):
         path.rename(path.with_name(f"z{path.name[::-1]}"))
     shutil.copy(next((folders / "red").iterdir()), folders / "red/copy.png")
-    assert contents(read_image_set(folders)) == before
+    assert contents(own_dataset(folders)) == before
     assert not set(before[0][0]) & set(before[1][0])
 
 
@@ -35,16 +35,16 @@ def test_given_splits_are_kept_and_test_images_leave_the_pool(tmp_path):
     colour_folders(tmp_path / "train", 3)
     colour_folders(tmp_path / "test", 2, seed=1)
     shutil.copy(tmp_path / "test/red/0.png", tmp_path / "train/red/again.png")
-    images = read_image_set(tmp_path).with_pool(None)
+    images = own_dataset(tmp_path).with_pool(None)
     assert (len(images.train), len(images.test)) == (9, 6)
     images.save(tmp_path / "saved")
-    assert contents(ImageSet.load(tmp_path / "saved")) == contents(images)
+    assert contents(ImageTable.load(tmp_path / "saved")) == contents(images)
 
 
 def test_an_unreadable_image_is_named_and_left_out(folders):
     (folders / "red/0.png").write_bytes(b"<html>")
     with pytest.warns(MisdWarning, match=r"0\.png is left out"):
-        images = read_image_set(folders)
+        images = own_dataset(folders)
     assert len(images.train) + len(images.test) == 35
 
 
@@ -58,14 +58,14 @@ def test_a_table_of_labels_equals_the_folders(folders, encoding, delimiter, slas
     ]
     table = folders / "labels.csv"
     table.write_bytes("\r\n".join([f"Label{delimiter}Path", *rows, ""]).encode(encoding))
-    assert contents(read_image_set(table)) == contents(read_image_set(folders))
+    assert contents(own_dataset(table)) == contents(own_dataset(folders))
 
 
 def test_a_hub_dataset_keeps_its_names_and_splits(tmp_path):
-    images = read_image_set(
+    images = own_dataset(
         hub_folder(tmp_path / "hub", {"train": 6, "test": 4}, ["SeaLake", "River"])
     )
-    assert (images.class_names, images.prompt_names) == (
+    assert ([*images.classes], [*images.classes.values()]) == (
         ["River", "SeaLake"],
         ["river", "sea lake"],
     )
@@ -94,6 +94,9 @@ def test_a_misspelt_class_is_pointed_out():
 def test_splits_are_found_beside_other_folders_and_in_a_table(tmp_path):
     colour_folders(tmp_path / "train", 1), colour_folders(tmp_path / "test", 1)
     (tmp_path / "annotations").mkdir()
-    assert read_collection(tmp_path).classes == ["blue", "green", "red"]
+    assert read_source(tmp_path).label_names == ["blue", "green", "red"]
     (tmp_path / "l.csv").write_text("path,split,label\na.png,Test,x\nb.png,train,y\n")
-    assert [item.is_test for item in read_collection(tmp_path / "l.csv").items] == [True, False]
+    assert [(item.split == "test") for item in read_source(tmp_path / "l.csv").rows] == [
+        True,
+        False,
+    ]

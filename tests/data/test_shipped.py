@@ -90,7 +90,7 @@ def test_only_a_visual_prompt_brings_image_vectors_of_its_own(shipped, kind):
 
 
 def test_predict_reads_a_shipped_file(shipped, misd, tmp_path):
-    Detector(method="zero-shot").fit_embeddings(shipped("dtd-part")).save(tmp_path / "d")
+    Detector(method="zero-shot").fit(shipped("dtd-part")).save(tmp_path / "d")
     file = shipping.cell_file("siglip-b16-dtd-part")
     assert "704 images" in misd("predict", tmp_path / "d", file, "--out", tmp_path / "p.csv").stdout
 

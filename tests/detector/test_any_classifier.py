@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from misd import Assessment, Detector, Embeddings, MisdError, MisdWarning
+from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.arrays import softmax
 from tests.support.made_up import made_up_embeddings
 
@@ -42,7 +42,7 @@ def test_a_networks_answers_are_kept_and_ranked_better(misd, network, tmp_path):
 
 
 def test_python_takes_logits_as_a_file_gives_them(network):
-    from_file = Detector().fit_embeddings(network)
+    from_file = Detector().fit(network)
     logits = torch.tensor(network.train_logits)
     detector = Detector().fit(network.train_features, network.train_labels, logits=logits)
     test = (network.test_features, network.test_logits)
@@ -65,7 +65,7 @@ def test_logits_go_beside_images_past_an_unreadable_one(tiny_siglip, folders):
 
 def test_rows_that_the_network_was_trained_on_are_warned_of(network):
     with pytest.warns(MisdWarning, match="if it was trained on them"):
-        Detector().fit_embeddings(replace(network, train_logits=np.eye(5)[network.train_labels]))
+        Detector().fit(replace(network, train_logits=np.eye(5)[network.train_labels]))
 
 
 def test_features_and_labels_alone(misd, refusal, embeddings, tmp_path):
@@ -104,7 +104,7 @@ def test_two_classes_under_their_usual_names(pair):
 @pytest.mark.parametrize("keep", [False, True])
 def test_probabilities_sum_to_one_and_agree_with_the_confidence(embeddings, keep):
     detector, x = (
-        Detector(keep_predictions=keep).fit_embeddings(embeddings),
+        Detector(keep_predictions=keep).fit(embeddings),
         embeddings.test_features,
     )
     p, own = detector.predict_proba(x), detector.predict(x).astype(int)
@@ -114,10 +114,8 @@ def test_probabilities_sum_to_one_and_agree_with_the_confidence(embeddings, keep
     assert keep or (p.argmax(1) == own).all()
 
 
-def test_an_assessment_unpacks_to_six_and_keeps_the_rest():
-    row = Assessment("a", "cat", 0.5, False, "dog", unfamiliar=True, candidates=["cat", "dog"])
-    assert tuple(row) == ("a", "cat", 0.5, False, "dog", None)
-    for other in (row._replace(path="b"), pickle.loads(pickle.dumps(row))):
-        assert (other.unfamiliar, other.candidates) == (True, ("cat", "dog"))
-    assert tuple(row._asdict()) == row._fields
-    assert list(row.as_dict())[6:] == ["unfamiliar", "candidates"]
+def test_rows_make_a_table_with_every_column(embeddings):
+    detector = pickle.loads(pickle.dumps(Detector().fit(embeddings)))
+    rows = list(detector.assess(embeddings.test_features))
+    columns = "path prediction confidence accept zero_shot error unfamiliar candidates"
+    assert " ".join(pd.DataFrame(rows)) == " ".join(rows[0].as_dict()) == columns

@@ -10,13 +10,10 @@ import torch
 from PIL import Image
 from sklearn.base import clone
 
-from misd import Detector, MisdError, MisdWarning, Task
-from misd.detector.examples import embed_items, list_items
-from misd.detector.explanation import explain
-from misd.detector.feature_file import assess_file
-from misd.detector.outputs import output
-from misd.detector.policy import fit_policy
-from misd.detector.thresholds import Goal, estimated
+from misd import Detector, MisdError, MisdWarning
+from misd.detector.prediction import Goal
+from misd.detector.summary import describe_fit
+from misd.detector.thresholds import estimated
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
 
@@ -27,22 +24,22 @@ def fitted(tiny_siglip, folders):
 
 
 def assessed(detector, data):
-    rows = list(detector.assess_features([data.test_features]))
+    rows = list(detector.assess(data.test_features))
     correct = np.array([int(row.prediction) for row in rows]) == data.test_labels
     return correct, np.array([row.accept for row in rows]), rows
 
 
 def test_it_predicts_with_the_shots_where_they_are_better_and_says_so(embeddings):
-    best, audit = (Detector(keep_predictions=k).fit_embeddings(embeddings) for k in (False, True))
+    best, audit = (Detector(keep_predictions=k).fit(embeddings) for k in (False, True))
     assert assessed(best, embeddings)[0].mean() > assessed(audit, embeddings)[0].mean() + 0.1
     assert all(row.prediction == row.zero_shot for row in assessed(audit, embeddings)[2])
-    assert "predicts with the shots" in explain(best.fitted)
-    assert "keeps the model's zero-shot predictions, as asked" in explain(audit.fitted)
+    assert "predicts with the shots" in describe_fit(best.fitted_)
+    assert "keeps the model's zero-shot predictions, as asked" in describe_fit(audit.fitted_)
 
 
 def test_enough_images_give_a_guarantee_that_holds():
     data = made_up_embeddings(pool=400, test=1000, noise=1.7)
-    detector = Detector(target_error=0.05).fit_embeddings(data)
+    detector = Detector(target_error=0.05).fit(data)
     correct, accepted, _ = assessed(detector, data)
     assert detector.threshold_.guaranteed
     assert accepted.mean() > 0.3
@@ -52,21 +49,21 @@ def test_enough_images_give_a_guarantee_that_holds():
 @pytest.mark.parametrize("shots", [1, 2, 8])
 def test_few_images_give_a_usable_detector_without_a_guarantee(shots):
     data = made_up_embeddings(pool=shots, noise=1)
-    detector = Detector().fit_embeddings(data)
-    assert "No guarantee" in explain(detector.fitted)
+    detector = Detector().fit(data)
+    assert "No guarantee" in describe_fit(detector.fitted_)
     assert assessed(detector, data)[1].any()
 
 
 def test_a_review_budget_is_about_met():
     data = made_up_embeddings(pool=60, test=400)
-    accepted = assessed(Detector(review_budget=0.3).fit_embeddings(data), data)[1]
+    accepted = assessed(Detector(review_budget=0.3).fit(data), data)[1]
     assert 1 - accepted.mean() == pytest.approx(0.3, abs=0.07)
 
 
 def test_the_test_rows_of_a_file_never_reach_the_fit(embeddings, tmp_path):
     other = replace(embeddings, test_features=-embeddings.test_features)
     for name, data in (("a", embeddings), ("b", other)):
-        Detector().fit_embeddings(data).save(tmp_path / name)
+        Detector().fit(data).save(tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
@@ -89,7 +86,7 @@ def test_labels_come_back_as_they_were_given(tiny_siglip, folders):
 
 def test_class_names_and_unlabelled_images_use_label_free(tiny_siglip, folders):
     detector = Detector(str(tiny_siglip), ["red", "other"]).fit(folders / "red")
-    assert detector.fitted.policy.name == "label-free"
+    assert detector.fitted_.rule.name == "label-free"
     assert set(detector.predict(folders)) <= {"red", "other"}
 
 
@@ -110,17 +107,17 @@ def test_an_unreadable_image_keeps_its_row(fitted, folders):
 
 
 def test_a_stream_that_is_all_doubtful_is_warned_of(embeddings):
-    detector = Detector(keep_predictions=True).fit_embeddings(embeddings)
+    detector = Detector(keep_predictions=True).fit(embeddings)
     wrong = embeddings.train_features[embeddings.train.prediction != embeddings.train_labels]
     with pytest.warns(MisdWarning, match="next to nothing"):
-        list(detector.assess_features([wrong[:1]] * 20))
+        detector.predict(wrong[:1].repeat(20, 0))
 
 
 def test_loading_gives_the_same_scores_without_pickle(fitted, folders, tmp_path):
     fitted.save(tmp_path / "d.misd")
     assert list(Detector.load(tmp_path / "d.misd").assess(folders)) == list(fitted.assess(folders))
     with np.load(tmp_path / "d.misd", allow_pickle=False) as file:
-        assert dict(file)["format_version"] == 2
+        assert dict(file)["format_version"] == 3
 
 
 @pytest.mark.parametrize(
@@ -155,7 +152,7 @@ FAULTS = {
     "5 classes but 4": lambda a: {"text_features": a["text_features"][:4]},
     "must be positive": lambda a: edited(a, logit_scale=0),
     "pickled": lambda a: {"state0": np.array([{}])},
-    "format version 3": lambda a: {"format_version": 3},
+    "format version 4": lambda a: {"format_version": 4},
     "may not choose code": lambda a: edited(a, method="mine.py"),
     "does not use": lambda a: edited(a, state={"object": ["pathlib", "Path", {}]}),
 }
@@ -163,7 +160,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_faulty_file_is_refused_and_nothing_is_written(embeddings_file, tmp_path, refusal, cause):
-    Detector().fit_embeddings(embeddings_file).save(path := tmp_path / "d.npz")
+    Detector().fit(embeddings_file).save(path := tmp_path / "d.npz")
     with np.load(path) as file:
         arrays = dict(file)
     np.savez(path, **arrays | FAULTS[cause](arrays))
@@ -173,7 +170,7 @@ def test_a_faulty_file_is_refused_and_nothing_is_written(embeddings_file, tmp_pa
 
 def test_embeddings_of_an_unnamed_model_are_not_taken_for_siglips(embeddings, folders):
     with pytest.raises(MisdError, match="name no model"):
-        Detector().fit_embeddings(embeddings).predict(folders)
+        Detector().fit(embeddings).predict(folders)
 
 
 def test_folders_that_are_no_classes_can_hold_the_unlabelled_images(tiny_siglip, folders):
@@ -209,21 +206,15 @@ def test_threads_share_one_detector_that_writes_no_cache(fitted, folders, tmp_pa
     assert not (tmp_path / "cache").exists()
 
 
-def test_the_parts_that_programs_may_call(fitted, folders, embeddings, embeddings_file, tmp_path):
-    examples = embed_items(
-        list_items(folders, None) * 2, fitted._embedder, fitted.fitted.sees.width
-    )
-    assert (examples.labels.count("red"), len(examples.unlabelled)) == (12, 0)
-    task = Task(embeddings.train, embeddings.train_labels, embeddings.train[:0])
-    policy = fit_policy(
-        "second-opinion", task, Goal(0.2), False, (embeddings.test, embeddings.test_labels)
-    )
-    assert policy.threshold.guaranteed
-    assert (policy.apply(embeddings.test)[0] == embeddings.test_labels).mean() > 0.8
-    with output(tmp_path / "p.html") as write:
-        for row in assess_file(Detector().fit_embeddings(embeddings), embeddings_file):
-            write(row)
-    assert (tmp_path / "p.html").read_text("utf-8").count("made-up.npz#") == 200
+def test_each_file_is_decoded_once(misd, tiny_siglip, folders, tmp_path, monkeypatch):
+    opened, real = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(1) or real(*a, **k))
+    for command, out in (("fit", "d"), ("embed", "e.npz")):
+        monkeypatch.setenv("MISD_CACHE", str(tmp_path / command))
+        assert not misd(
+            command, folders, "--backbone", tiny_siglip, "--out", tmp_path / out
+        ).returncode
+    assert len(opened) == 2 * 36
 
 
 def test_labels_may_be_truths_and_class_names_an_array(folders, tiny_siglip, tmp_path):

@@ -9,9 +9,9 @@ from scipy.stats import binomtest
 
 from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.data.sampling import ranks_within_class, with_wrong_labels
-from misd.detector.explanation import explain
-from misd.detector.scorecard import auroc_of, share_of
+from misd.detector.summary import describe_fit
 from misd.metrics.ranking import ranking_metrics
+from misd.metrics.scorecard import auroc_of, share_of
 from tests.support.made_up import made_up_embeddings
 
 
@@ -24,11 +24,11 @@ def part(data, shots=16, seed=0, unlabelled=0):
 
 
 def fit(data, **settings):
-    return Detector(**settings).fit_embeddings(data)
+    return Detector(**settings).fit(data)
 
 
 def rows_of(detector, features):
-    return [seen.row for seen in detector.see(features)]
+    return list(detector.assess(features))
 
 
 def outcome(detector, data):
@@ -87,7 +87,7 @@ def test_wrong_labels_are_found(detector, eurosat):
     order = [int(entry.path) for entry in noisy.suspects_]
     assert sorted(order) == list(range(160))
     assert wrong[order[:16]].mean() >= 0.75
-    assert f"It suspects {noisy.summary_.suspects} of the labels" in explain(noisy.fitted)
+    assert f"It suspects {noisy.summary_.suspects} of the labels" in describe_fit(noisy.fitted_)
     assert 10 <= noisy.summary_.suspects <= 22
     assert detector.summary_.suspects == 0
 
@@ -144,7 +144,7 @@ def test_without_labels_the_confidence_is_near_the_accuracy(shipped):
     blind = fit(data)
     accuracy = blind.evaluate(data).scorecard.accuracy.value
     assert blind.confidence(data.test_features).mean() == pytest.approx(accuracy, abs=0.05)
-    assert "Trust the confidence only roughly" in explain(blind.fitted)
+    assert "Trust the confidence only roughly" in describe_fit(blind.fitted_)
 
 
 @pytest.mark.parametrize("coverage", [0.8, 0.95])
@@ -168,7 +168,7 @@ def test_intervals_against_scipy_and_resampling():
 
 
 def test_fit_names_the_classes_that_are_mistaken(detector):
-    card, said = detector.scorecard_, explain(detector.fitted)
+    card, said = detector.scorecard_, describe_fit(detector.fitted_)
     label, prediction, count = card.confusions[0]
     assert f"  {label} for {prediction}: {count}" in said
     assert card.total() == detector.summary_.cross_validated

@@ -10,9 +10,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from misd import Assessment, Detector, MisdError, MisdWarning
-from misd.detector.known import Known, directions
-from misd.detector.labelled import Role
-from misd.detector.review_queue import ReviewQueue
+from misd.data.merging import directions
+from misd.detector.labels import RememberedImages, Role
+from misd.review.queue import ReviewQueue
 from tests.support.made_up import colour_folders, made_up_embeddings, noisy
 
 
@@ -37,7 +37,7 @@ def test_a_later_source_overrides_adds_classes_and_embeds_only_the_new(
         rows.append((f"{k}.png", "yellow" if k else "(none)", False))
     corrections = table(tmp_path / "corrections.csv", rows)
     detector = Detector(str(tiny_siglip)).fit_sources(folders, corrections)
-    assert detector._embedder.images_encoded == 4
+    assert detector._embedder.get().images_encoded == 4
     assert detector.classes_.tolist() == ["blue", "green", "red", "yellow"]
     said = misd("fit", folders, corrections, *command).stdout
     assert "4 classes, 40 labelled and 0 unlabelled images" in said
@@ -91,7 +91,7 @@ def test_none_of_these_teaches_unfamiliar(shipped):
     before = Detector().fit(x[known], labels)
     after = Detector().fit(x[np.r_[known, roads[:16]]], labels + ["(none)"] * 16)
     unfamiliar = [
-        np.mean([seen.row.unfamiliar for seen in detector.see(x[roads[100:400]])])
+        np.mean([row.unfamiliar for row in detector.assess(x[roads[100:400]])])
         for detector in (before, after)
     ]
     assert unfamiliar[1] > unfamiliar[0] + 0.25
@@ -194,8 +194,9 @@ def test_evaluate_takes_new_audit_rows_only(misd, embeddings, embeddings_file, t
 
 def queued(vectors, confidence, size, known=None):
     queue = ReviewQueue(size, known)
-    for at, (vector, p) in enumerate(zip(vectors, confidence, strict=True)):
-        queue.add(Assessment(str(at), "a", p, p > 0.5, "a"), vector)
+    rows = [Assessment(str(at), "a", p, p > 0.5, "a") for at, p in enumerate(confidence)]
+    for start in range(0, len(rows), 300):
+        queue.add(rows[start:][:300], vectors[start:][:300])
     order = queue.in_order()
     return np.array([int(w.row.path) for w in order]), np.array([w.audit for w in order])
 
@@ -207,7 +208,7 @@ def test_the_audit_is_a_fair_sample_of_the_whole_stream_in_every_round():
     assert (len(set(rows)), audit.sum(), audit[:50].sum()) == (1000, 200, 10)
     assert (confidence[rows[~audit]] <= 0.5).all()
     roles = np.where(audit, Role.AUDIT, Role.CHOSEN)
-    known = Known(directions(vectors[rows]), 0 * rows, roles, [""] * 1000)
+    known = RememberedImages(directions(vectors[rows]), 0 * rows, roles, [""] * 1000)
     later, later_audit = queued(vectors, confidence, 1000, known)
     assert not set(later[~later_audit]) & set(rows)
     assert not set(later) & set(rows[audit])
@@ -239,7 +240,7 @@ def test_evaluate_gives_no_verdict_on_images_that_would_flatter(
 
 def test_numbers_stand_for_named_classes_and_minus_one_for_none():
     data = made_up_embeddings(3, noise=0.5, class_names=["ant", "bee", "cat"])
-    detector, x = Detector().fit_embeddings(data), data.test_features
+    detector, x = Detector().fit(data), data.test_features
     labels = np.where(np.arange(120) < 30, -1, data.test_labels)
     assert detector.score(x, labels) == detector.evaluate(x, labels).metrics["accuracy"] == 0.75
 

@@ -14,17 +14,18 @@ from PIL import Image, ImageSequence
 from misd import MisdError
 from misd.data.pictures import named_pictures
 from misd.encoders import embedder as embedder_module
-from misd.encoders.batches import encode_pictures
+from misd.encoders.batches import encode_on_cpu, encode_on_gpu, usable_cores
 from misd.encoders.embedder import Embedder
-from misd.encoders.threads import usable_cores
 from tests.support.made_up import noise_images
 
 
 class Recorder:
     """An encoder whose vector is the image's first pixel, and which notes who ran each batch."""
 
-    def __init__(self, device="cpu", together=1):
-        self.device, self.batches, self.all_here = device, [], threading.Barrier(together)
+    preprocessing = None
+
+    def __init__(self, together=1):
+        self.batches, self.all_here = [], threading.Barrier(together)
 
     def preprocess(self, image):
         return torch.tensor(image.getpixel((0, 0)), dtype=torch.float32)
@@ -42,43 +43,25 @@ def numbered(count):
 @pytest.mark.parametrize(("batches", "workers", "threads"), [(8, 4, 1), (2, 2, 2), (1, 1, 4)])
 def test_four_cores_are_all_used_at_once_and_none_twice(batches, workers, threads):
     encoder = Recorder(together=workers)
-    encode_pictures(encoder, numbered(3 * batches), 3, cores=4)
+    encode_on_cpu(encoder, numbered(3 * batches), 3, cores=4)
     assert len({worker for _, worker, _ in encoder.batches}) == workers
     assert {count for _, _, count in encoder.batches} == {threads}
 
 
 def test_batches_left_after_the_last_full_round_share_the_cores():
     encoder = Recorder()
-    encode_pictures(encoder, numbered(3 * 7 + 1), 3, cores=4)
+    encode_on_cpu(encoder, numbered(3 * 7 + 1), 3, cores=4)
     sizes_and_threads = [(size, threads) for size, _, threads in encoder.batches]
     assert sizes_and_threads == [(3, 1)] * 4 + [(3, 2)] * 2 + [(3, 4), (1, 4)]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_results_keep_their_order_around_unreadable_pictures(device):
+@pytest.mark.parametrize("encode", [encode_on_cpu, encode_on_gpu])
+def test_results_keep_their_order_around_unreadable_pictures(encode):
     pictures = numbered(20)
     pictures[3:7] = [b"", b"no image", MisdError("unreadable"), b""]
-    results = encode_pictures(Recorder(device), pictures, 2, cores=3)
+    results = encode(Recorder(), pictures, 2, cores=3)
     found = [None if isinstance(result, MisdError) else result[0] for result in results]
     assert found == [0, 1, 2, None, None, None, None, *range(7, 20)]
-
-
-def test_a_gpu_gets_one_batch_at_a_time_while_later_ones_are_decoded():
-    encoder, last_decoded = Recorder("cuda"), threading.Event()
-    preprocess, encode = encoder.preprocess, encoder.encode_images
-
-    def note_the_last(image):
-        if image.getpixel((0, 0))[0] == 11:
-            last_decoded.set()
-        return preprocess(image)
-
-    def wait_for_the_last(pixels):
-        assert last_decoded.wait(30)
-        return encode(pixels)
-
-    encoder.preprocess, encoder.encode_images = note_the_last, wait_for_the_last
-    encode_pictures(encoder, numbered(12), 4, cores=2)
-    assert [batch[:2] for batch in encoder.batches] == [(4, threading.get_ident())] * 3
 
 
 def test_the_vectors_do_not_depend_on_the_number_of_cores(tiny_siglip):
@@ -98,7 +81,7 @@ def test_overlapping_callers_leave_the_threads_and_warning_filters_as_they_were(
 
     before, files = state(), noise_images(100)
     with ThreadPoolExecutor(4) as callers:
-        list(callers.map(lambda n: encode_pictures(Recorder(), files[:n], 2, 5), [100, 1, 99, 3]))
+        list(callers.map(lambda n: encode_on_cpu(Recorder(), files[:n], 2, 5), [100, 1, 99, 3]))
     assert state() == before
 
 
@@ -110,18 +93,18 @@ def test_only_pillows_warnings_are_silenced(monkeypatch):
     monkeypatch.setattr("misd.data.images.to_rgb", warn_and_convert)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 200)  # Pillow warns of these 256
     with warnings.catch_warnings(record=True, action="always") as caught:
-        encode_pictures(Recorder(), noise_images(50), 2, cores=4)
+        encode_on_cpu(Recorder(), noise_images(50), 2, cores=4)
     assert [str(warning.message) for warning in caught] == ["another's warning"] * 50
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_the_main_one_can_encode():
     program = """
 import threading
-from misd.encoders.threads import on_threads
+from misd.encoders.batches import on_threads
 def late():
     threading.main_thread().join()
-    with on_threads(abs, [-1, -2], 2) as results:
-        print(*results)
+    print(*on_threads(abs, [-1, -2], 2))
 threading.Thread(target=late).start()
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 2\n"
@@ -131,7 +114,7 @@ def test_a_failure_reaches_the_caller_and_leaves_no_thread():
     encoder, before = Recorder(), threading.active_count()
     encoder.preprocess = lambda _: 1 / 0
     with pytest.raises(ZeroDivisionError):
-        encode_pictures(encoder, numbered(50), 2, cores=3)
+        encode_on_cpu(encoder, numbered(50), 2, cores=3)
     assert threading.active_count() == before
 
 

@@ -9,19 +9,19 @@ from PIL import ExifTags, Image
 
 from misd import MisdWarning
 from misd.data import pictures
-from misd.data.own_data import read_image_set
 from misd.encoders.cache import VectorCache, cache_file
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.runtime import hardware
 from tests.support import models
+from tests.support.made_up import own_dataset
 
 
 @pytest.fixture
 def run(tiny_siglip, folders):
     def embed_folders(model=tiny_siglip, template="a {}"):
         embedder = Embedder(str(model))
-        return embedder, embed(read_image_set(folders), embedder, [template])
+        return embedder, embed(own_dataset(folders), embedder, [template])
 
     return embed_folders
 
@@ -47,7 +47,7 @@ def test_an_interrupted_run_keeps_its_finished_chunks(run, tiny_siglip, folders)
     with pytest.raises(KeyboardInterrupt):
         list(Embedder(str(tiny_siglip), precision="fp32").stream(interrupted()))
     resumed = Embedder(str(tiny_siglip), precision="fp32")
-    embed(read_image_set(folders), resumed)
+    embed(own_dataset(folders), resumed)
     assert resumed.images_encoded <= 4 or resumed.device != "cpu"
 
 
@@ -87,7 +87,7 @@ def test_the_batch_halves_when_memory_runs_out(tiny_siglip, folders, monkeypatch
         return forward(pixels)
 
     monkeypatch.setattr(embedder.encoder, "encode_images", short_of_memory)
-    embed(read_image_set(folders), embedder)
+    embed(own_dataset(folders), embedder)
     assert (embedder.batch_size, embedder.images_encoded) == (2, 36)
 
 

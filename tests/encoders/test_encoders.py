@@ -12,7 +12,7 @@ from misd import MisdError
 from misd.analysis.published import published_numbers
 from misd.arrays import unit
 from misd.data.catalog import classes_of
-from misd.data.hub_source import read_splits
+from misd.data.hub import read_splits
 from misd.encoders import int16
 from misd.encoders.embedder import Embedder
 from tests.support.int16 import has_int16
@@ -72,11 +72,15 @@ def test_real_siglip_equals_its_own_forward_pass(siglip):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("dataset", "folder"), [("mnist", "mnist"), ("eurosat", "eurosat-small")])
 def test_siglip_has_its_published_accuracy(siglip, real_data, dataset, folder):
-    splits, _ = read_splits(str(real_data / "images" / folder), wanted=["test"])
-    sample = splits["test"].take(np.random.default_rng(0).permutation(len(splits["test"]))[:500])
+    splits, names = read_splits(str(real_data / "images" / folder), wanted=["test"])
+    sample = [
+        splits["test"][at] for at in np.random.default_rng(0).permutation(len(splits["test"]))[:500]
+    ]
     classes = classes_of(dataset)
     text = unit(siglip.classes(classes.names, classes.benchmark_templates))
-    accuracy = ((siglip.images(sample, 500, dataset) @ text.T).argmax(1) == sample.labels).mean()
+    vectors = siglip.images((row.content() for row in sample), 500, dataset)
+    labels = [names.index(row.label) if names else int(row.label) for row in sample]
+    accuracy = ((vectors @ text.T).argmax(1) == labels).mean()
     wanted = "backbone == 'siglip-b16' and dataset == @dataset and metric == 'accuracy'"
     [published] = published_numbers().query(wanted)["published"]
     assert accuracy == pytest.approx(

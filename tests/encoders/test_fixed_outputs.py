@@ -14,15 +14,13 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from misd.data.catalog.download import download, pixel_digest
-from misd.data.image_set import ImageSet, Split
-from misd.data.own_data import read_image_set
 from misd.data.sampling import draw_ranks
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.budget import KINDS, Budget
-from misd.encoders.prompt_tuning.tune import Tuner
+from misd.encoders.prompt_tuning.tune import TuningJob, tune_all
 from tests.support import models
-from tests.support.made_up import saved
+from tests.support.made_up import own_dataset, saved, table_of
 
 EXPECTED = json.loads(Path(__file__).with_name("fixed_outputs.json").read_text())
 
@@ -51,8 +49,8 @@ def pictures():
 @pytest.fixture(scope="module")
 def images():
     files, labels = [saved(image) for image in pictures()], np.arange(24) % 4
-    splits = (Split.of(files[rows], labels[rows]) for rows in (slice(16), slice(16, None)))
-    return ImageSet("fixed", ["ant", "Big_Bee", "cat", "dog"], *splits, "made up")
+    splits = ((files[rows], labels[rows]) for rows in (slice(16), slice(16, None)))
+    return table_of("fixed", ["ant", "Big_Bee", "cat", "dog"], *splits)
 
 
 def fixed_embedder(kind, folder):
@@ -71,15 +69,21 @@ def test_download(name, tmp_path):
     for row, image in enumerate(pictures()):
         (folder := tmp_path / f"class_{row % 3}").mkdir(exist_ok=True)
         image.convert("RGB").save(folder / f"{row}.ppm")  # its bytes depend on no compressor
-    whole = read_image_set(str(tmp_path), name) if name == "own" else download(name)
+    whole = own_dataset(tmp_path) if name == "own" else download(name)
     found = whole.with_pool(9)
-    hold("download", name, [pixel_digest(found), *found.prompt_names])
+    hold("download", name, [pixel_digest(found), *found.classes.values()])
 
 
 @pytest.mark.parametrize("kind", ["siglip", "clip", "open_clip"])
-def test_embed(images, kind, tmp_path):
-    second = fixed_embedder("dinov2", tmp_path / "second")
-    data = embed(images, fixed_embedder(kind, tmp_path / "first"), ["a {}", "the {}"], second)
+def test_embed(images, kind, tmp_path, monkeypatch):
+    fixed_embedder("dinov2", tmp_path / "dinov2-small")
+    monkeypatch.setenv("MISD_LOCAL_COPIES", str(tmp_path))
+    data = embed(
+        images,
+        fixed_embedder(kind, tmp_path / "first"),
+        ["a {}", "the {}"],
+        ["encoder:dinov2-small"],
+    )
     matrices = [array for name, array in data.arrays().items() if name.endswith("features")]
     hold("embed", kind, [*sketch(*matrices), round(data.logit_scale, 4)])
 
@@ -88,6 +92,8 @@ def test_embed(images, kind, tmp_path):
 def test_tune(images, kind, tmp_path):
     embedder = fixed_embedder("siglip", tmp_path)
     base, budget = embed(images, embedder), Budget(epochs=3, warm_up_epochs=1, nouns_searched=6)
-    tuned = Tuner(embedder, images, base, budget, 0).tune(kind, draw_ranks(base, 1)[0], 4)
+    [(_, tuned)] = tune_all(
+        embedder, images, base, budget, [TuningJob(kind, 0, draw_ranks(base, 1)[0])], 4
+    )
     matrices = (tuned.train_features, tuned.test_features, tuned.text_features)
     hold("tune", kind, [*sketch(*matrices), *tuned.provenance["tuning_loss"]])

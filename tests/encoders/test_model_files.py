@@ -10,11 +10,10 @@ from huggingface_hub import constants
 
 from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.encoders import text_encoder, weights
-from misd.encoders.class_prompts import class_vectors
+from misd.encoders.embed import class_vectors
 from misd.encoders.embedder import Embedder
-from misd.encoders.on_disk import weights_on_disk
 from misd.encoders.text_encoder import FrozenText
-from misd.encoders.weights import find_weights
+from misd.encoders.weights import find_weights, weights_on_disk
 from misd.runtime import hardware
 from tests.support import models
 from tests.support.made_up import made_up_embeddings

@@ -8,9 +8,8 @@ from torch.nn.functional import cosine_similarity
 
 from misd import MisdError
 from misd.encoders.embedder import Embedder
-from misd.encoders.half_text import with_half_text
 from misd.encoders.prompt_tuning import causal_text
-from misd.encoders.prompt_tuning.prompts import TextPrompt, VisualPrompt
+from misd.encoders.prompt_tuning.prompts import TextPrompt, VisualPrompt, with_half_text
 from tests.support import models
 
 NAMES = ["x", "a b c", "", "ox", "far too long " * 5, "b a"]

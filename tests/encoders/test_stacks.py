@@ -8,14 +8,13 @@ import pytest
 import torch
 
 from misd import MisdError
-from misd.data.own_data import read_image_set
 from misd.data.sampling import draw_ranks
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning import pixels, tune
 from misd.encoders.prompt_tuning.budget import KINDS, Budget
 from tests.support import models
-from tests.support.made_up import hub_folder
+from tests.support.made_up import hub_folder, own_dataset
 
 BUDGET = Budget(epochs=2, warm_up_epochs=1, nouns_searched=20)
 
@@ -23,14 +22,14 @@ BUDGET = Budget(epochs=2, warm_up_epochs=1, nouns_searched=20)
 @pytest.fixture(scope="module")
 def cell(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cell")
-    images = read_image_set(hub_folder(folder / "set", {"train": 48, "test": 8}, list("wxyz")))
+    images = own_dataset(hub_folder(folder / "set", {"train": 48, "test": 8}, list("wxyz")))
     embedder = Embedder(str(models.tiny_open_clip(folder / "model")), None, "fp32", cache=False)
     return embedder, images, embed(images, embedder)
 
 
 def bases(embedder, images, base, kinds=KINDS):
     ranks = draw_ranks(base, 3)
-    wanted = [tune.Wanted(kind, seed, ranks[seed]) for kind, seed in product(kinds, (0, 2))]
+    wanted = [tune.TuningJob(kind, seed, ranks[seed]) for kind, seed in product(kinds, (0, 2))]
     made = tune.tune_all(embedder, images, base, BUDGET, wanted, 10)
     return {(each.kind, each.seed): tuned for each, tuned in made}
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from misd.data.own_data import read_image_set
 from misd.data.sampling import draw_ranks
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
@@ -10,7 +9,7 @@ from misd.encoders.prompt_tuning import tune
 from misd.encoders.prompt_tuning.budget import KINDS, Budget
 from misd.encoders.prompt_tuning.prompts import TextPrompt
 from tests.support import models
-from tests.support.made_up import hub_folder
+from tests.support.made_up import hub_folder, own_dataset
 
 
 @pytest.fixture(scope="module", params=["siglip", "open_clip"])
@@ -37,10 +36,11 @@ def test_so_it_does_with_siglips_own_tokeniser(siglip):
 def test_tuning_lowers_its_loss_and_changes_only_its_own_side(model, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(tune, "WEIGHT_DECAY", 0)
     monkeypatch.setattr(tune, "LEARNING_RATE", 100 if kind == "visual-prompt" else 0.02)
-    images = read_image_set(hub_folder(tmp_path, {"train": 16, "test": 8}, list("wxyz")))
+    images = own_dataset(hub_folder(tmp_path, {"train": 16, "test": 8}, list("wxyz")))
     embedder = Embedder(model, precision="fp32")
     base, budget = embed(images, embedder), Budget(epochs=5, warm_up_epochs=1, nouns_searched=6)
-    tuned = tune.Tuner(embedder, images, base, budget, 0).tune(kind, draw_ranks(base, 1)[0], 4)
+    job = tune.TuningJob(kind, 0, draw_ranks(base, 1)[0])
+    [(_, tuned)] = tune.tune_all(embedder, images, base, budget, [job], 4)
     losses = tuned.provenance["tuning_loss"]
     assert losses[-1] < losses[0]
     assert np.array_equal(tuned.text_features, base.text_features) == (kind == "visual-prompt")

@@ -10,19 +10,18 @@ from PIL import Image
 
 from misd import Detector, Embeddings, MisdError, MisdWarning, run_benchmark
 from misd.data.images import decode
-from misd.data.own_data import read_image_set
 from misd.encoders.augmentations import random_crops, slightly_changed
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from tests.support import models
-from tests.support.made_up import colour_folders, task_of
+from tests.support.made_up import colour_folders, own_dataset, task_of
 
 VIEWS = ["augmented", "crops:2", "patches"]
 
 
 @pytest.fixture
 def images(tmp_path):
-    return read_image_set(str(colour_folders(tmp_path / "colours", 4, spread=90)))
+    return own_dataset(str(colour_folders(tmp_path / "colours", 4, spread=90)))
 
 
 def embedder_of(folder):
@@ -120,7 +119,7 @@ def test_without_the_view_a_row_reads_not_run(embeddings):
     for note, cause in zip(runs["notes"], ["'augmented'", "'patches'", "second enc"], strict=True):
         assert cause in note
     with pytest.raises(MisdError, match="augmented"):
-        Detector(method="tta-agreement").fit_embeddings(embeddings)
+        Detector(method="tta-agreement").fit(embeddings)
 
 
 def test_the_commands_make_what_the_methods_ask_for(misd, folders, tiny_siglip, tmp_path):

@@ -11,7 +11,7 @@ from misd import Embeddings
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.results import Results
 from misd.benchmark.runs import load_runs
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.pipeline.artifacts import load_ranks
 from misd.report.build import write_everything
 
@@ -69,6 +69,6 @@ def test_a_benchmarks_folder_opens_and_a_profiles_is_not_overwritten(old_results
 
 
 def test_downloaded_images():
-    images = ImageSet.load(V1 / "images")
-    assert images.prompt_names == ["blue", "green", "red"]
-    assert [image[:4] for image in images.test] == [b"\x89PNG"] * 3
+    images = ImageTable.load(V1 / "images")
+    assert [*images.classes.values()] == ["blue", "green", "red"]
+    assert [image[:4] for image in images.test.files()] == [b"\x89PNG"] * 3

@@ -110,7 +110,7 @@ def test_tensors_go_to_the_gpu_where_there_is_one(monkeypatch):
 def test_the_torch_scaffold_conforms_and_serves_in_a_saved_detector(embeddings, tmp_path):
     path = str(new_method("my-net", tmp_path, torch=True))
     check_method(path)
-    detector = Detector(method=path).fit_embeddings(embeddings)
+    detector = Detector(method=path).fit(embeddings)
     assert isinstance(fitted(find_method(path), task_of(embeddings)).network, nn.Module)
     detector.save(tmp_path / "my.detector")
     loaded = Detector.load(tmp_path / "my.detector", method=path)

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from misd import Detector
 from misd.arrays import log_odds
-from misd.detector.explanation import explain
+from misd.detector.summary import describe_fit
 from misd.kit.registry import make_method
 from misd.learning.grid_search import choose_by_logits
 from tests.support.made_up import made_up_embeddings, task_of
@@ -72,7 +72,7 @@ def test_the_auditor_keeps_the_answers_and_the_classifier_betters_them(embedding
     assert np.array_equal(kept.logits, own.logits)
     right = [(scores.prediction == embeddings.test_labels).mean() for scores in (kept, own)]
     assert right[1] > right[0] + 0.05
-    said = explain(Detector(method=name).fit_embeddings(embeddings).fitted)
+    said = describe_fit(Detector(method=name).fit(embeddings).fitted_)
     assert (f"Fitted {name} on" in said, "predicts with the shots" in said) == (True, True)
 
 

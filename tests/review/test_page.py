@@ -9,9 +9,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from misd.data.collection import read_collection
-from misd.review.cards import Card, Example
-from misd.review.page import write_page
+from misd.data.sources import read_source
+from misd.review.page import Card, Example, write_page
 from misd.storage.files import inert
 
 CLASSES = ["cat", "dog", "SeaLake", "Crème brûlée", "3d printer", "bobcat", "猫"]
@@ -317,8 +316,8 @@ def test_the_saved_file_is_a_label_table_wherever_it_lies(opened, photo, tmp_pat
     press(page, "Enter", "Enter", "Enter")
     (table := tmp_path / "Downloads/corrections (1).csv").parent.mkdir()
     table.write_bytes(saved_bytes(page))
-    items = read_collection(table).items
-    assert [(item.name, item.label) for item in items] == pairs
+    items = read_source(table).rows
+    assert [(item.path, item.label) for item in items] == pairs
     assert [item.audit for item in items] == [False, False, True]
 
 

@@ -10,8 +10,7 @@ from hatchling.builders.wheel import WheelBuilder
 from PIL import Image
 
 from misd.errors import MisdError
-from misd.review.cards import Card, Example
-from misd.review.page import write_page
+from misd.review.page import Card, Example, write_page
 from tests.support.project import ROOT
 
 

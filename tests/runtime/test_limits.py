@@ -35,10 +35,10 @@ def test_work_past_a_containers_memory_is_refused(
 
 
 def test_blocks_of_rows_give_the_same_answers(embeddings, monkeypatch):
-    detector = Detector().fit_embeddings(embeddings)
-    at_once = list(detector.assess_features([embeddings.test_features]))
+    detector = Detector().fit(embeddings)
+    at_once = list(detector.assess(embeddings.test_features))
     monkeypatch.setattr(arrays, "_CELLS_A_BLOCK", 35)
-    in_blocks = list(detector.assess_features([embeddings.test_features]))
+    in_blocks = list(detector.assess(embeddings.test_features))
     assert [row[:2] for row in in_blocks] == [row[:2] for row in at_once]
     confidence = [[row.confidence for row in rows] for rows in (in_blocks, at_once)]
     np.testing.assert_allclose(*confidence, atol=1e-5)

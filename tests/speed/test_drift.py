@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from misd import run_benchmark
+from misd.arrays import rows_by_value
 from misd.data.catalog.download import download
-from misd.data.image_set import Split
 from misd.data.images import decode
+from misd.data.table import in_memory
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
-from misd.encoders.resizing import Resizing
+from misd.encoders.preprocessing import Resizing
 from misd.runtime import hardware
 from tests.support.bf16 import emulated_bf16
 from tests.support.made_up import saved
@@ -30,13 +30,10 @@ METHODS = ["zero-shot", "lmn", "second-opinion"]
 def images(image_count):
     whole = download(DATASET, "git")
     order = np.random.default_rng(0).permutation(len(whole.test))
-    of_classes = (np.flatnonzero(whole.train.labels == c) for c in range(len(whole.class_names)))
-    return replace(
-        whole,
-        name=f"{DATASET}-sample",
-        train=whole.train.take(row for rows in of_classes for row in rows[:SHOTS]),
-        test=whole.test.take(np.sort(order[:image_count])),
-    )
+    of_classes = rows_by_value(whole.train.labels)
+    pool = whole.train.take(row for rows in of_classes for row in rows[:SHOTS])
+    rows = [*pool.rows, *whole.test.take(np.sort(order[:image_count])).rows]
+    return replace(whole, name=f"{DATASET}-sample", rows=rows)
 
 
 @pytest.mark.parametrize("precision", ["int16", "bf16"])
@@ -55,27 +52,20 @@ def test_drift_from_fp32(benchmark, siglip, images, precision, monkeypatch, tmp_
 
 
 AS_CLIP = Resizing(224, 224, 224, "bicubic", "open_clip")
-RESIZERS = {
-    "on the cores": AS_CLIP.quickly,
-    "as on a GPU": lambda im: AS_CLIP.on_device(
-        torch.tensor(np.array(im)).permute(2, 0, 1)
-    ).numpy(),
-}
 
 
-@pytest.mark.parametrize("way", RESIZERS)
-def test_drift_from_pillows_resizing(benchmark, siglip, images, way):
+def test_drift_from_pillows_resizing(benchmark, siglip, images):
     """SigLIP judges CLIP's resizing: at 224 pixels, its own changes nothing more."""
 
     def embedded(resize):
-        train, test = (
-            Split.of([saved(Image.fromarray(resize(decode(file)))) for file in split], split.labels)
-            for split in (images.train, images.test)
+        files = (saved(Image.fromarray(resize(decode(file)))) for file in images.files())
+        rows = (
+            row._replace(read=in_memory(file)) for row, file in zip(images.rows, files, strict=True)
         )
-        return embed(replace(images, train=train, test=test), Embedder(precision=PRECISION))
+        return embed(images.with_rows(rows), Embedder(precision=PRECISION))
 
-    usual, other = embedded(AS_CLIP.exactly), benchmark.pedantic(embedded, [RESIZERS[way]])
-    cosines, moved = compare(f"resized {way}", usual, other)
+    usual, other = embedded(AS_CLIP.exactly), benchmark.pedantic(embedded, [AS_CLIP.quickly])
+    cosines, moved = compare("resized quickly", usual, other)
     assert cosines.min() >= 0.999
     assert moved <= 0.002
 

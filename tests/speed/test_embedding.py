@@ -12,9 +12,9 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import unit
+from misd.encoders.batches import on_threads, usable_cores
 from misd.encoders.embedder import Embedder
 from misd.encoders.int16 import Int16Linear
-from misd.encoders.threads import on_threads, usable_cores
 from misd.runtime import hardware
 from tests.support.int16 import has_int16
 
@@ -33,8 +33,7 @@ def matrix_product_rate(device, precision):
         seconds = min(timeit.repeat(lambda: layer(x)[0, 0].item(), number=1, repeat=8))
         return 2 * rows * 768 * 3072 / seconds / 1e9
 
-    with on_threads(best_rate, range(workers), workers) as rates:
-        return sum(rates)
+    return sum(on_threads(best_rate, range(workers), workers))
 
 
 def precisions(device):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from misd import Detector
-from misd.data.hub_source import read_splits
+from misd.data.hub import read_splits
 from tests.support.made_up import made_up_embeddings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/self/status")
@@ -40,7 +40,9 @@ def test_predicting_real_images(peaks, real_data, tiny_siglip, folders, tmp_path
     test = read_splits(str(real_data / "images/mnist"), wanted=["test"])[0]["test"]
     (tmp_path / "10000/1000").mkdir(parents=True)
     for row, image in enumerate(test):
-        (tmp_path / ("10000/1000" if row < 1000 else "10000") / f"{row}.png").write_bytes(image)
+        (tmp_path / ("10000/1000" if row < 1000 else "10000") / f"{row}.png").write_bytes(
+            image.read()
+        )
     small, large = peaks(
         (folder.name, "predict", tmp_path / "d", folder, "--out", tmp_path / "p.csv")
         for folder in (tmp_path / "10000/1000", tmp_path / "10000")
@@ -51,9 +53,9 @@ def test_predicting_real_images(peaks, real_data, tiny_siglip, folders, tmp_path
 def test_embedding_real_images(peaks, real_data, tiny_siglip, tmp_path):
     test = read_splits(str(real_data / "images/mnist"), wanted=["test"])[0]["test"]
     for size in (1000, 10_000):
-        for row, image in enumerate(test.take(range(size))):
-            (folder := tmp_path / f"{size}/{test.labels[row]}").mkdir(parents=True, exist_ok=True)
-            (folder / f"{row}.png").write_bytes(image)
+        for row, image in enumerate(test[:size]):
+            (folder := tmp_path / f"{size}/{image.label}").mkdir(parents=True, exist_ok=True)
+            (folder / f"{row}.png").write_bytes(image.read())
     options = ["--backbone", tiny_siglip, "--out", tmp_path / "e.npz"]
     small, large = peaks((n, "embed", tmp_path / str(n), *options) for n in (1000, 10_000))
     assert large < 1.05 * small
@@ -61,7 +63,7 @@ def test_embedding_real_images(peaks, real_data, tiny_siglip, tmp_path):
 
 def test_predicting_embeddings(peaks, tmp_path):
     data = made_up_embeddings(10, width=128, test=1000, noise=4)
-    Detector().fit_embeddings(data).save(tmp_path / "d")
+    Detector().fit(data).save(tmp_path / "d")
     for rows in (100_000, 1_000_000):
         features = np.resize(data.test_features.astype(np.float16), (rows, 128))
         np.savez(tmp_path / f"{rows}.npz", test_features=features)

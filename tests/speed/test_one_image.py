@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from misd import Detector
 from misd.data.images import decode
-from misd.encoders.threads import usable_cores
+from misd.encoders.batches import usable_cores
 from misd.runtime import hardware
 
 
@@ -17,9 +17,9 @@ def test_one_image_at_a_time(benchmark, siglip, shipped, photographs, monkeypatc
     """Turns spread the machine's slow spells. A turn's first image pays for the turn before it."""
     monkeypatch.setenv("MISD_CACHE", str(tmp_path))
     monkeypatch.delenv("MISD_JOBS")
-    Detector().fit_embeddings(shipped("flowers102")).save(tmp_path / "d")
+    Detector().fit(shipped("flowers102")).save(tmp_path / "d")
     cached, uncached = (Detector.load(tmp_path / "d", cache=c).warm_up() for c in (True, False))
-    encoder = uncached._embedder.encoder = cached._embedder.encoder
+    encoder = uncached._embedder.get().encoder = cached._embedder.get().encoder
 
     @torch.inference_mode()
     def bare(file):

@@ -8,6 +8,7 @@ from PIL import Image
 from misd import Embeddings
 from misd.benchmark.protocols import draw
 from misd.data.sampling import draw_ranks
+from misd.data.table import ImageRow, ImageTable, in_memory
 
 COLOURS = {"red": (170, 90, 90), "green": (90, 170, 90), "blue": (90, 90, 170)}
 
@@ -69,6 +70,24 @@ def hub_folder(folder, sizes, names, labels_as=None):
         table = datasets.Dataset.from_dict(columns, datasets.Features(features))
         table.to_parquet(folder / f"{split}.parquet")
     return folder
+
+
+def own_dataset(source):
+    """A user's images with their final split, as the pipeline makes it."""
+    from misd.data.sources import read_source
+    from misd.data.splitting import as_dataset, only_readable, train_test_split
+
+    return train_test_split(only_readable(as_dataset(read_source(source))))
+
+
+def table_of(name, classes, train, test, origin="made up"):
+    """Each split is files and their class numbers."""
+    rows = [
+        ImageRow(f"{split} {at}", classes[label], split, read=in_memory(file))
+        for split, (files, labels) in (("train", train), ("test", test))
+        for at, (file, label) in enumerate(zip(files, labels, strict=True))
+    ]
+    return ImageTable(name, rows, dict(zip(classes, classes, strict=True)), origin, is_split=True)
 
 
 def noise_images(count):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from misd.data.catalog import catalog
+from misd.data import catalog
 
 
 @contextmanager

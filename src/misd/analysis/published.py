@@ -9,7 +9,7 @@ import pandas as pd
 from misd.benchmark.resampling import Arm, Bootstrap
 from misd.benchmark.results import CellInfo
 from misd.data.catalog import catalog, family_of
-from misd.data.names import PLAIN_TEMPLATE
+from misd.data.classes import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
 
 PAPER_SHOTS = 16

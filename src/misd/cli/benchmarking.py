@@ -41,15 +41,14 @@ def _embeddings(
             raise MisdError(f"{source} is from {data.backbone}, not {backbone}; drop --backbone")
         return data
 
-    from misd.data.names import PLAIN_TEMPLATE, check_template
-    from misd.data.own_data import read_image_set
+    from misd.data.classes import PLAIN_TEMPLATE, check_template
+    from misd.data.sources import read_source
+    from misd.data.splitting import as_dataset
     from misd.encoders.embed import embed
     from misd.encoders.embedder import Embedder
 
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
-    images = read_image_set(source, None, options.class_names(classes), label_column).with_pool(
-        None
-    )
+    images = as_dataset(read_source(source, label_column), options.class_names(classes))
     embedder = Embedder(backbone or DEFAULT_BACKBONE, weights, options.precision_name(precision))
     return embed(images, embedder, [template], views=views)
 
@@ -64,17 +63,22 @@ def _asked_for_by(methods: Sequence[str]) -> list[str]:
 def _foreign_images(
     source: Path, data: "Embeddings", weights: Path | None, precision: str, views: Sequence[str]
 ) -> "Images":
-    from misd.data.image_files import find_images, read_image
+    import numpy as np
+
+    from misd.data.folders import find_images
+    from misd.data.sources import file_row
+    from misd.data.table import ImageTable
+    from misd.encoders.embed import with_features
     from misd.encoders.embedder import Embedder
     from misd.encoders.views import make_views
     from misd.views import views_in
 
-    if not (paths := list(find_images(source))):
+    if not (rows := [file_row(path, None, "test") for path in find_images(source)]):
         raise MisdError(f"--foreign {source} holds no images; name a folder that does")
     embedder = Embedder(data.backbone, weights, options.precision_name(precision))
-    features = embedder.images(map(read_image, paths), len(paths), str(source))
-    files = [path.read_bytes() for path in paths] if (names := views_in(views)) else []
-    made = make_views(names, embedder, files, *features.shape)
+    table = with_features(ImageTable(str(source), rows), embedder)
+    features = np.array([row.features for row in table.rows])
+    made = make_views(views_in(views), embedder, table, features.shape[1])
     return data.classifier.see(features, views=made)
 
 

@@ -3,7 +3,8 @@
 import json
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,13 +12,13 @@ from typer import Argument, Option
 
 from misd.cli import options
 from misd.errors import MisdError
-from misd.runtime.messages import say
+from misd.runtime.messages import progress, say
 
 if TYPE_CHECKING:
-    from misd.detector.assessing import Seen
-    from misd.detector.detector import Detector
+    from misd.detector.prediction import Block
 
 _UNREADABLE_NAMED = 10
+_PICKS_A_CLASS, _FEWEST_PICKS, _MOST_PICKS, _ROWS_A_BLOCK = 8, 50, 1000, 1024
 _DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
 _Method = Annotated[
     str | None, Option(metavar="NAME", help="Only for a method that is not installed.")
@@ -80,12 +81,13 @@ def fit(
     jobs: options.Jobs = None,
 ) -> None:
     """Fit a detector on your images, labelled or not."""
-    from misd.data.names import PLAIN_TEMPLATE
-    from misd.detector.detector import Detector
-    from misd.detector.explanation import changes, explain
-    from misd.detector.fitted import Fitted
-    from misd.detector.outputs import kind_of, save_suspects
-    from misd.detector.subject import anchored
+    from misd.cli.outputs import kind_of, write_suspects
+    from misd.data.classes import PLAIN_TEMPLATE
+    from misd.detector import storage
+    from misd.detector.estimator import Detector
+    from misd.detector.model import require_same
+    from misd.detector.summary import describe_changes, describe_fit
+    from misd.encoders.weights import anchored
 
     options.check_output(out, *source, calibration, classes, weights, backbone, embeddings=False)
     for path in suspects or ():
@@ -110,17 +112,15 @@ def fit(
         guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
         label_column=label_column,
     )
-    fitted = detector.fit_sources(*source, calibration=calibration).fitted
-    if any(map(options.is_embeddings, source)):
-        fitted.subject.refuse_other(
-            "model", backbone and anchored(backbone), fitted.subject.backbone
-        )
-    said = [explain(fitted, detector.findings.overridden)]
+    fitted = detector.fit_sources(*source, calibration=calibration).fitted_
+    if backbone and any(map(options.is_embeddings, source)):
+        require_same("model", anchored(backbone), fitted.model.identity.backbone)
+    said = [describe_fit(fitted, detector.label_report_.merged.overridden)]
     with suppress(MisdError):  # what lies there may be nothing, or no detector
-        said.append(changes(Fitted.load(out), fitted))
+        said.append(describe_changes(storage.load(out), fitted))
     detector.save(out)
     for path in suspects or ():
-        save_suspects(path, fitted, detector.findings, page_size)
+        write_suspects(path, fitted, detector.label_report_, page_size)
     print(*said, f"Saved {', '.join(map(str, [out, *(suspects or ())]))}.", sep="\n\n")
 
 
@@ -145,56 +145,47 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
-    from misd.data.image_files import find_images
-    from misd.detector.assessing import ROWS_A_BLOCK, watched
-    from misd.detector.detector import Detector
-    from misd.detector.outputs import output
-    from misd.detector.reviewing import Tally
-    from misd.runtime.messages import progress
+    from misd.cli.outputs import write_predictions
+    from misd.data.folders import find_images
+    from misd.detector import storage
+    from misd.detector.model import LazyEmbedder
 
     if missing := [path for path in images if not path.exists()]:
         raise MisdError(f"{missing[0]}: no such file or folder")
     for path in out:
         options.check_output(path, detector, classes, *images)
     options.choose_workers(jobs, scheduler)
-    loaded = Detector.load(
+    fitted = storage.load(
         detector,
+        method=method,
         backbone=backbone,
         template=prompt,
         class_names=options.class_names(classes),
         weights=weights,
-        precision=options.precision_name(precision),
-        method=method,
     )
-    feature_files = [path for path in images if options.is_embeddings(path)]
-    files = list(dict.fromkeys(find_images(*(p for p in images if p not in feature_files))))
-    if not files and not feature_files:
+    embedded = [path for path in images if options.is_embeddings(path)]
+    files = list(dict.fromkeys(find_images(*(path for path in images if path not in embedded))))
+    if not files and not embedded:
         raise MisdError(f"{images[0]} holds no images")
-    tally = Tally()
-    with ExitStack() as stack:
-        writers = [stack.enter_context(output(path, loaded.fitted, page_size)) for path in out]
-        with progress(None if feature_files else len(files), "predicting", "images") as bar:
-            for row, vector, *_ in watched(loaded.fitted, _seen(loaded, files, feature_files)):
-                tally.add(row)
-                if row.error and tally["unreadable"] <= _UNREADABLE_NAMED:
-                    say(f"warning: {row.path}: {row.error}")
-                for write in writers:
-                    write(row, vector)
-                if not tally["images"] % ROWS_A_BLOCK:  # they arrive together
-                    bar.update(ROWS_A_BLOCK)
-            bar.update(tally["images"] % ROWS_A_BLOCK)
-        if tally["images"] == tally["unreadable"]:
-            raise MisdError(f"none of the {tally['images']} images could be read")
+    streams = [fitted.on_file(path) for path in embedded]
+    if files:
+        embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
+        streams.append(fitted.on_images(embedder.get(fitted.model.identity), files))
+    blocks = _announced(fitted.watched(chain(*streams)), None if embedded else len(files))
+    tally = write_predictions(out, fitted, blocks, page_size)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
 
 
-def _seen(detector: "Detector", files: list[Path], feature_files: list[Path]) -> Iterator["Seen"]:
-    from misd.detector.feature_file import see_file
-
-    for path in feature_files:
-        yield from see_file(detector.fitted, path)
-    if files:
-        yield from detector.see(files)
+def _announced(blocks: Iterator["Block"], total: int | None) -> Iterator["Block"]:
+    """Show the progress, and name the first unreadable images."""
+    unreadable = 0
+    with progress(total, "predicting", "images") as bar:
+        for block in blocks:
+            for row in block.rows if block.decisions is None else ():
+                if (unreadable := unreadable + 1) <= _UNREADABLE_NAMED:
+                    say(f"warning: {row.path}: {row.error}")
+            yield block
+            bar.update(len(block.rows))
 
 
 def evaluate(
@@ -213,16 +204,16 @@ def evaluate(
 
     Of a source with splits it takes the test rows, and of a review's table the audit rows.
     """
-    from misd.detector.detector import Detector
-    from misd.detector.scorecard_text import describe
+    from misd.data.sources import read_split
+    from misd.detector import evaluation, storage
+    from misd.detector.model import LazyEmbedder
+    from misd.detector.summary import describe_evaluation
 
     options.choose_workers(jobs, scheduler)
-    exact = options.precision_name(precision)
-    loaded = Detector.load(
-        detector, backbone=backbone, weights=weights, precision=exact, method=method
-    )
-    evaluation = loaded.set_params(label_column=label_column).evaluate(source)
-    print(json.dumps(evaluation.as_json(), indent=2) if as_json else describe(evaluation))
+    fitted = storage.load(detector, method=method, backbone=backbone, weights=weights)
+    embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
+    found = evaluation.evaluate(fitted, read_split(source, "test", label_column), embedder)
+    print(json.dumps(found.as_json(), indent=2) if as_json else describe_evaluation(found))
 
 
 def pick(
@@ -242,10 +233,13 @@ def pick(
     jobs: options.Jobs = None,
 ) -> None:
     """Pick the first images worth labelling, from class names alone."""
-    from misd.data.names import PLAIN_TEMPLATE
-    from misd.detector.detector import Detector
-    from misd.detector.first_picks import write_first_picks
+    from misd.cli.outputs import write_predictions
+    from misd.data.classes import PLAIN_TEMPLATE
+    from misd.data.sources import read_split
+    from misd.detector.estimator import Detector
 
+    if out.suffix.lower() != ".html":
+        raise MisdError(f"{out} must end in .html, since it is a page to label in")
     options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)
     detector = Detector(
@@ -256,7 +250,14 @@ def pick(
         weights=weights,
         precision=options.precision_name(precision),
     )
-    picked, total = write_first_picks(detector, source, out, count)
+    fitted = detector.fit_sources(read_split(source, "train").unlabelled()).fitted_
+    rows = detector.label_report_.merged.unlabelled
+    usual = _PICKS_A_CLASS * len(detector.classes_)
+    count = count or min(max(usual, _FEWEST_PICKS), _MOST_PICKS)
+    parts = (rows[at : at + _ROWS_A_BLOCK] for at in range(0, len(rows), _ROWS_A_BLOCK))
+    streams = (fitted.on_features(*fitted.model.stacked(p), [r.path for r in p]) for p in parts)
+    write_predictions([out], fitted, chain.from_iterable(streams), count, first_labels=True)
+    picked, total = min(count, len(rows)), len(rows)
     given = {"--classes": classes, "--prompt": prompt, "--backbone": backbone, "--weights": weights}
     flags = [str(part) for flag in given.items() if flag[1] for part in flag]
     again = shlex.join([source, "labels.csv", *flags])

@@ -10,7 +10,7 @@ from misd.errors import MisdError
 from misd.runtime.defaults import DEFAULT_BACKBONE
 
 if TYPE_CHECKING:
-    from misd.data.class_list import ClassNames
+    from misd.data.classes import ClassNames
     from misd.runtime.hardware import Precision as PrecisionName
 
 Source = Annotated[
@@ -68,9 +68,11 @@ def whole_numbers(name: str, text: str) -> list[int]:
 
 
 def class_names(text: str | None) -> "ClassNames | None":
-    from misd.data.class_list import parse_class_names
+    if text is None:
+        return None
+    from misd.data.class_file import parse_class_names
 
-    return None if text is None else parse_class_names(text)
+    return parse_class_names(text)
 
 
 def precision_name(text: str) -> "PrecisionName":

@@ -6,15 +6,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from misd.data.image_files import is_image
-from misd.data.label_table import has_label_columns
-from misd.detector.assessment import COLUMNS, Assessment, Suspect
+from misd.data.folders import is_image
+from misd.detector.labels import Suspect
+from misd.detector.prediction import Assessment
 from misd.encoders.model_files import WEIGHT_SUFFIXES
 from misd.errors import MisdError
 
 _OUR_TABLE, _OUR_REPORT = rb"% Needs \usepackage{booktabs}", b"Misclassification detection: "
 _OUR_PAGE = b'<link rel="icon" href="data:,">\n<title>'
-_OUR_COLUMNS = (Assessment._fields, COLUMNS, Suspect._fields)
+_OUR_COLUMNS = (
+    Assessment._fields,
+    Assessment._fields[:6],
+    Suspect._fields,
+)  # the first release had six
 _OUR_SUFFIXES = ("", ".csv", ".jsonl", ".html", ".npz", ".misd", ".detector")
 _MAYBE_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
 _PLACEHOLDER = re.compile(rb"[\w .]{0,40}\s*")  # as a script leaves to claim the name
@@ -50,6 +54,8 @@ def _users_own(path: Path, inputs: Iterable[Path], embeddings: bool) -> str | No
         return "may hold a model's weights"
     if suffix == ".tex":
         return "is no table of misd's"
+    from misd.data.label_table import has_label_columns  # pandas is slow to import
+
     with suppress(MisdError):  # it is no table
         if suffix in _MAYBE_TABLES and has_label_columns(path):
             return "holds labels"

@@ -130,7 +130,7 @@ def reembed(
         options.check_output(out, folder=True)
     options.choose_workers(jobs, None)
 
-    from misd.encoders.prompt_tuning.remake import remake
+    from misd.encoders.reembed import remake
 
     print(f"{'File':<44}{'Vectors':>8}{'Lowest cosine':>15}{'Largest change in length':>26}")
     lowest = 1.0

@@ -1,1 +1,1 @@
-"""Folders, tables, hub datasets, images and class names, as users have them."""
+"""Any source of images becomes one table: `sources.read_source` gives an `ImageTable`."""

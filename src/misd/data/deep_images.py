@@ -11,8 +11,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from misd.data.colour import deep_in_srgb, profile_of
-from misd.data.depth import to_eight_bits
+from misd.data.colour import deep_in_srgb, profile_of, to_eight_bits
 from misd.errors import MisdError
 
 MAX_DEEP_BYTES = 2 << 30

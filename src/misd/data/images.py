@@ -13,8 +13,7 @@ from typing import Any, cast
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from misd.data.colour import drop_profile, in_srgb, profile_of
-from misd.data.depth import to_eight_bits
+from misd.data.colour import drop_profile, in_srgb, profile_of, to_eight_bits
 from misd.errors import MisdError, one_line, warn
 
 MAX_PIXELS = 150_000_000
@@ -43,7 +42,7 @@ class AsPublished(bytes):
 
 
 @contextmanager
-def _pillow_quiet() -> Iterator[None]:
+def pillow_quiet() -> Iterator[None]:
     """Safe on several threads. `catch_warnings` is not, and would silence the others too."""
     filters = cast(list[object], warnings.filters)
     filters.insert(0, _IGNORE_PILLOW)
@@ -62,7 +61,7 @@ def decode(content: bytes, side: int | None = None) -> Image.Image:
     if not content:
         raise MisdError("the file is empty")
     try:
-        with _pillow_quiet():
+        with pillow_quiet():
             image = _load(content, side)
             if isinstance(content, AsPublished):
                 drop_profile(image)
@@ -159,7 +158,7 @@ def warn_of_frames(name: object, content: bytes) -> None:
     if content.startswith(_JPEG) or (content.startswith(_PNG) and b"acTL" not in content):
         return
     frames = 1
-    with suppress(Exception), _pillow_quiet():  # `decode` will name the damage
+    with suppress(Exception), pillow_quiet():  # `decode` will name the damage
         if content.startswith(_TIFF):
             from misd.data.deep_images import tiff_pages
 
@@ -173,7 +172,7 @@ def warn_of_frames(name: object, content: bytes) -> None:
 def looks_like_image(path: Path) -> bool:
     """By its first bytes, for a file whose name does not say."""
     try:
-        with _pillow_quiet(), Image.open(path, formats=(*_FORMATS, _heif())):
+        with pillow_quiet(), Image.open(path, formats=(*_FORMATS, _heif())):
             return True
     except Exception:  # Pillow raises many kinds on other files
         return False

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from misd.data.colour import profile_of
-from misd.data.depth import to_eight_bits
-from misd.data.image_files import find_images, read_image
-from misd.data.images import to_rgb, warn_of_frames
+from misd.data.colour import profile_of, to_eight_bits
+from misd.data.folders import find_images, read_image
+from misd.data.images import decode, to_rgb, warn_of_frames
 from misd.errors import MisdError, one_line
 
 Picture = bytes | Image.Image | MisdError
@@ -46,6 +45,15 @@ def in_rgb(picture: Picture) -> Picture:
     is_plain = is_rgb and not (picture.has_transparency_data or profile_of(picture))
     is_upright = is_plain and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
     return picture if is_upright else _loaded(picture)
+
+
+def decoded(picture: Picture) -> Image.Image | MisdError:
+    """In upright RGB, or the reason why that cannot be had."""
+    found = in_rgb(picture)
+    try:
+        return decode(found) if isinstance(found, bytes) else found
+    except MisdError as error:
+        return error
 
 
 def _loaded(image: Image.Image) -> Picture:

@@ -1,23 +1,22 @@
 """A table of anyone's confidences, and whether each prediction was right."""
 
-import csv
+import io
 import re
-from array import array
 from contextlib import suppress
-from math import isfinite
+from math import nan
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from misd.arrays import Flags, Floats
-from misd.data import spreadsheet
-from misd.data.spreadsheet import Row, truth
+from misd.data.spreadsheet import places_of, read_columns, read_content, truth
 from misd.errors import MisdError
 
 MAX_SCORES = 20_000_000
 _COLUMNS = {"confidence": ["score"], "correct": ["iscorrect"]}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:[eE]([+-]?\d{1,3}))?\s*(%?)")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}\s*%?")
+_MAYBE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}\s*%?"
 
 
 def read_scores(path: Path) -> tuple[Floats, Flags]:
@@ -26,104 +25,53 @@ def read_scores(path: Path) -> tuple[Floats, Flags]:
 
 def _read_plain(path: Path) -> tuple[Floats, Flags] | None:
     """Fast, for a table as programs write it. Any doubt is left to `_read_any`, which says why."""
-    content = spreadsheet.read_content(path)
-    head = content[: content.find(b"\n", 0, 1 << 16) + 1].decode(errors="replace")
-    rows = content.count(b"\n") - content.endswith(b"\n")
-    for delimiter in spreadsheet.DELIMITERS:
-        with suppress(csv.Error, ValueError):  # pyarrow's errors are of the second kind
-            cells = next(csv.reader([head.lstrip("\ufeff")], delimiter=delimiter))
-            if spreadsheet.is_header(cells, _COLUMNS):
-                places = spreadsheet.places_of(path, cells, _COLUMNS)
-                found = _parsed(content, delimiter, len(cells), places)
-                if 0 < len(found[0]) == rows:  # or an open quote has swallowed some
-                    break
-    else:
-        return None
-    spreadsheet.check_row_count(path, rows, MAX_SCORES)
-    return found
-
-
-def _parsed(
-    content: bytes, delimiter: str, width: int, places: dict[str, int]
-) -> tuple[Floats, Flags]:
-    import pyarrow as pa
-    import pyarrow.csv
-
-    names = [str(place) for place in range(width)]
-    score, correct = (names[places[column]] for column in _COLUMNS)
-    types = {score: pa.float64(), correct: pa.dictionary(pa.int32(), pa.string())}
-    mark = "," if delimiter == ";" and b"." not in content else "."
-    batches = pyarrow.csv.open_csv(
-        pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=1, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=delimiter),
-        pyarrow.csv.ConvertOptions(
-            column_types=types, include_columns=[*types], decimal_point=mark
-        ),
+    content = read_content(path)
+    delimiter = next(
+        (mark for mark in ";\t|" if mark.encode() in content[:1000].split(b"\n")[0]), ","
     )
-    scores, outcomes = array("d"), bytearray()
-    for batch in batches:
-        values = batch[score].to_numpy()
-        truths = [truth(cell.strip()) for cell in batch[correct].dictionary.to_pylist()]
-        maybe_thousands = mark == "," and np.abs(values).max() > 1
-        if None in truths or maybe_thousands or not np.isfinite(values).all():
-            raise ValueError
-        scores.frombytes(values.tobytes())
-        outcomes += np.array(truths)[batch[correct].indices.to_numpy()].tobytes()
-    return np.frombuffer(scores), np.frombuffer(outcomes, bool)
+    decimal = "," if delimiter == ";" and b"." not in content else "."
+    rows = content.count(b"\n") - content.endswith(b"\n")
+    with suppress(ValueError):
+        table = pd.read_csv(io.BytesIO(content), sep=delimiter, decimal=decimal, engine="pyarrow")
+        score, correct = (table.iloc[:, at] for at in places_of(path, [*table], _COLUMNS).values())
+        outcomes = {cell: truth(str(cell).strip()) for cell in correct.unique()}
+        is_plain = score.dtype.kind in "fi" and np.isfinite(score).all()
+        is_plain = is_plain and (decimal == "." or score.abs().max() <= 1)  # or it has thousands
+        # An open quote swallows the rows after it.
+        if is_plain and None not in outcomes.values() and 0 < len(table) == rows <= MAX_SCORES:
+            return score.to_numpy(float), correct.map(outcomes).to_numpy(bool)
+    return None
 
 
 def _read_any(path: Path) -> tuple[Floats, Flags]:
-    scores, outcomes, firsts = array("d"), bytearray(), dict[str, Row]()
-    for line, cells in spreadsheet.stream_records(path, _COLUMNS, {}, MAX_SCORES):
-        row = Row(line, [cells["confidence"], cells["correct"]])
-        scores.append(_number(path, row))
-        outcomes.append(_outcome(path, row))
-        for form in _forms(row.cells[0], scores[-1]):
-            firsts.setdefault(form, row)
-    _refuse_ambiguous(path, firsts)
-    return np.frombuffer(scores), np.frombuffer(outcomes, bool)
+    table = read_columns(path, _COLUMNS, most=MAX_SCORES)
+    written, correct = table["confidence"], table["correct"]
 
+    def refuse(cells: pd.Series, is_faulty: pd.Series | Flags, fault: str) -> None:
+        for line, cell in cells[is_faulty].head(1).items():
+            raise MisdError(f"{path}, line {line}: {fault.format(repr(cell[:40]))}")
 
-def _forms(cell: str, value: float) -> list[str]:
-    forms = ["point"] * ("." in cell) + (["percent"] if "%" in cell else ["above 1"] * (value > 1))
-    if "," in cell:
-        forms.append("unsure comma" if _MAYBE_THOUSANDS.fullmatch(cell) else "decimal comma")
-    return forms
-
-
-def _number(path: Path, row: Row) -> float:
-    if match := _NUMBER.fullmatch(row.cells[0].replace("−", "-")):
-        digits, exponent, percent = match.groups()
-        # Moving the exponent reads 12.3% as exactly 0.123, which dividing would not.
-        value = float(f"{digits.replace(',', '.')}e{int(exponent or 0) - 2 * bool(percent)}")
-        if isfinite(value):
-            return value
-    raise MisdError(
-        f"{path}, line {row.line}: the confidence {row.cells[0][:40]!r} is not a number such as "
-        "0.95 or 95%; mend or remove the row"
+    scores = np.fromiter(map(_number, written), float, len(written))
+    fault = "the confidence {} is not a number such as 0.95 or 95%; mend or remove the row"
+    refuse(written, ~np.isfinite(scores), fault)
+    outcomes = correct.map({cell: truth(cell) for cell in correct.unique()})
+    refuse(
+        correct, outcomes.isna(), "correct is {}; it must be 1 or 0, true or false, or yes or no"
     )
+    has_comma, has_point, is_percent = (written.str.contains(x, regex=False) for x in ",.%")
+    is_unsure = written.str.fullmatch(_MAYBE_THOUSANDS)
+    if has_point.any() or not (has_comma & ~is_unsure).any():
+        fault = "the comma in {} could mark decimals or thousands; write it with a decimal point"
+        refuse(written, is_unsure, f"{fault} and no grouping")
+    if is_percent.any():
+        fault = "{} stands among percentages but has no % sign; add it"
+        refuse(written, ~is_percent & (scores > 1), fault)
+    return scores, outcomes.to_numpy(bool)
 
 
-def _outcome(path: Path, row: Row) -> bool:
-    if (outcome := truth(row.cells[1])) is None:
-        raise MisdError(
-            f"{path}, line {row.line}: correct is {row.cells[1][:40]!r}; it must be 1 or 0, true "
-            "or false, or yes or no"
-        )
-    return outcome
-
-
-def _refuse_ambiguous(path: Path, firsts: dict[str, Row]) -> None:
-    """`firsts` has the first row in each of the `_forms`."""
-    unsure, bare = firsts.get("unsure comma"), firsts.get("above 1")
-    if unsure and ("decimal comma" not in firsts or "point" in firsts):
-        raise MisdError(
-            f"{path}, line {unsure.line}: the comma in {unsure.cells[0]!r} could mark "
-            "decimals or thousands; write it with a decimal point and no grouping"
-        )
-    if bare and "percent" in firsts:
-        raise MisdError(
-            f"{path}, line {bare.line}: {bare.cells[0]!r} stands among percentages but has "
-            "no % sign; add it"
-        )
+def _number(cell: str) -> float:
+    if not (match := _NUMBER.fullmatch(cell.replace("−", "-"))):
+        return nan
+    digits, exponent, percent = match.groups()
+    # Moving the exponent reads 12.3% as exactly 0.123, which dividing would not.
+    return float(f"{digits.replace(',', '.')}e{int(exponent or 0) - 2 * bool(percent)}")

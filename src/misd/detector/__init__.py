@@ -1,1 +1,1 @@
-"""A detector for one set of classes: fit it, keep it, and apply it to new images."""
+"""The detector for a user's own images. `estimator.Detector.fit_sources` shows a whole fit."""

@@ -1,147 +1,335 @@
-"""The model behind a fit's sources: the one that made their embeddings, or the one at hand."""
+"""The frozen model and the classes that a detector is for, and the refusal of any others."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from misd.arrays import Floats
-from misd.classifier import Classifier
-from misd.data.class_list import ClassNames
-from misd.data.names import PLAIN_TEMPLATE, to_words
-from misd.detector.classes import columns, prompted_classes, respell
-from misd.detector.sources import Source, fill_vectors
-from misd.detector.subject import Subject, anchored, refuse_other_text, subject_of
-from misd.detector.view import View
-from misd.embeddings import Embeddings
-from misd.encoders.class_prompts import class_vectors
+from misd.arrays import Floats, unit
+from misd.classifier import Classifier, Images
+from misd.data.classes import PLAIN_TEMPLATE, ClassNames, match_key, to_words
+from misd.data.embeddings_file import EmbeddingsFile, with_referenced_rows
+from misd.data.merging import classes_for_prompts, classes_without_prompts, respelt
+from misd.data.paths import row_reference
+from misd.data.table import ImageRow, ImageTable
+from misd.embeddings import Embeddings, check_features, check_logits
+from misd.encoders.embed import class_vectors, with_features
 from misd.encoders.embedder import Embedder
-from misd.errors import MisdError, unknown
+from misd.encoders.weights import anchored, find_weights, is_place, weights_on_disk
+from misd.errors import MisdError, naming_errors, one_line, unknown
+from misd.runtime.defaults import DEFAULT_BACKBONE
+from misd.runtime.hardware import Precision
+from misd.storage.files import PathLike
+
+_SAME_TEXT_COSINE = 0.995
+_FINDING_THE_WEIGHTS = threading.Lock()
+
+
+class ModelIdentity(BaseModel):
+    """An empty text means that it is not known."""
+
+    backbone: str
+    weights: str = ""
+    """The folder that the user named, if any."""
+    weights_sha256: str = ""
+    template: str = ""
+    classes: list[str | bool | int]
+    """As they are predicted: numbers, where Python gave the labels so."""
+    words: list[str]
+
+    @classmethod
+    def of(cls, data: Embeddings | EmbeddingsFile) -> "ModelIdentity":
+        return cls(
+            backbone="" if data.backbone == "unknown" else anchored(data.backbone),
+            weights_sha256=str(data.provenance.get("weights_sha256", "")),
+            template=str(data.provenance.get("prompt", "")),
+            classes=list(data.class_names),
+            words=data.class_names,
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes as a table's rows name them."""
+        return [str(label) for label in self.classes]
+
+    @property
+    def words_by_label(self) -> dict[str, str]:
+        return dict(zip(self.labels, self.words, strict=True))
+
+    def follow(self, backbone: str, weights: PathLike | None, cache: bool) -> None:
+        """Take `backbone` for the model if it holds the same weights: a folder may have moved."""
+        was_local = is_place(self.backbone) or bool(self.weights)
+        if anchored(backbone) == self.backbone or not self.weights_sha256:
+            return
+        # Another of the hub's models is not worth a download, only to be refused.
+        if is_place(backbone) or (was_local and not Path(self.weights or self.backbone).exists()):
+            with suppress(MisdError):
+                if find_weights(backbone, weights, cache).digest == self.weights_sha256:
+                    self.backbone, self.weights = anchored(backbone), anchored(weights or "")
+
+    def require_classes(self, given: ClassNames) -> None:
+        """A list may hold the labels or their words. A mapping may cover some of the classes."""
+        words = self.words_by_label
+        if isinstance(given, Mapping):
+            require_same("classes", words | {str(k): v for k, v in given.items()}, words)
+        elif sorted(map(match_key, given)) != sorted(map(match_key, self.words)):
+            require_same("classes", sorted(given), sorted(words))
+
+    def require_weights_of(self, theirs: "ModelIdentity") -> None:
+        if not self.weights_sha256 or self.weights_sha256 != theirs.weights_sha256:
+            require_same("model", theirs.backbone, self.backbone)
+            require_same("weights", theirs.weights_sha256[:16], self.weights_sha256[:16])
+
+
+def require_same(what: str, theirs: object, ours: object) -> None:
+    """Unless one of them is not known."""
+    if theirs and ours and theirs != ours:
+        fitted, given = (one_line(Exception(repr(value))) for value in (ours, theirs))
+        raise MisdError(
+            f"the detector was fitted for the {what} {fitted}, not {given}; use that, or fit a "
+            "new detector"
+        )
+
+
+@dataclass
+class LazyEmbedder:
+    """The user's choice of encoder. Its weights are found only once an image needs them."""
+
+    backbone: str | None
+    weights: PathLike | None
+    precision: Precision
+    cache: bool = True
+    is_users_choice: bool = True
+    """False if only a detector's file names `backbone`. It may then start no download."""
+    _made: Embedder | None = field(default=None, compare=False)
+
+    def get(self, identity: ModelIdentity | None = None) -> Embedder:
+        """With an `identity`, it must be that model."""
+        with _FINDING_THE_WEIGHTS:
+            self._made = self._made or self._make(identity)
+            return self._made
+
+    def _make(self, identity: ModelIdentity | None) -> Embedder:
+        name, weights = self.backbone or DEFAULT_BACKBONE, self.weights
+        if identity:
+            if not (identity.backbone or self.backbone):
+                raise MisdError(
+                    "the detector was fitted on embeddings that name no model; to give it images, "
+                    "name that model with --backbone"
+                )
+            name, weights = identity.backbone or name, weights or identity.weights or None
+        if not self.is_users_choice or anchored(name) != anchored(self.backbone or ""):
+            weights = weights_on_disk(name, weights)
+        embedder = Embedder(name, weights, self.precision, self.cache)
+        if identity:
+            what = f"weights of {identity.backbone} with the checksum"
+            require_same(what, embedder.digest[:16], identity.weights_sha256[:16])
+        return embedder
 
 
 @dataclass(frozen=True)
-class Wishes:
-    backbone: str | None
-    weights: str
-    class_names: ClassNames | None
-    template: str
-    label_free: bool
+class InputFormat:
+    width: int
+    takes_logits: bool = False
+    added: int = 0
+    """How many of the last classes only later sources named."""
+    answers_added: bool = True
+    """Whether the model has a prompt for those."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    subject: Subject
+    identity: ModelIdentity
     classifier: Classifier
-    view: View
+    inputs: InputFormat
+
+    @property
+    def own_classes(self) -> int:
+        return len(self.identity.classes) - self.inputs.added
+
+    def see(self, features: Any, logits: Any = None) -> Images:
+        """Checked features, and any logits beside them, as a method is handed them."""
+        features, inputs = check_features("the embeddings", features), self.inputs
+        if features.shape[1] != inputs.width:
+            raise MisdError(
+                f"these embeddings have {features.shape[1]} dimensions, but the detector was "
+                f"fitted on {inputs.width}; use the same model"
+            )
+        if inputs.takes_logits != (logits is not None):
+            raise MisdError(
+                "the detector was fitted on a network's logits; give them too, as test_logits in "
+                "an embeddings file, or as logits= in Python"
+                if inputs.takes_logits
+                else "the detector was fitted without a network's logits; fit it with them, or "
+                "leave them out"
+            )
+        if logits is not None:
+            logits = check_logits("the logits", logits, len(features), self.own_classes)
+        images = self.classifier.see(features, logits=logits)
+        if inputs.answers_added or not inputs.added or not images.has_logits:
+            return images
+        # The model cannot speak against a class that it does not know, so that ties with its best.
+        logits = images.logits[:, : self.own_classes]
+        best = logits.max(1, keepdims=True).repeat(inputs.added, 1)
+        return self.classifier.see(features, logits=np.c_[logits, best])
+
+    def stacked(self, rows: Sequence[ImageRow]) -> tuple[Floats, Floats | None]:
+        """The rows' features, and their logits if the model takes any."""
+        features = np.array([row.features for row in rows], np.float32)
+        features = features.reshape(-1, self.inputs.width)
+        if not self.inputs.takes_logits:
+            return features, None
+        if len({np.shape(np.asarray(row.logits)) for row in rows}) > 1:
+            raise MisdError("the sources' logits differ in their number of classes")
+        logits = np.array([row.logits for row in rows]) if rows else np.empty((0, self.own_classes))
+        return features, logits
+
+    def embedded(self, table: ImageTable, embedder: LazyEmbedder, to_fit: bool) -> ImageTable:
+        """With every row's features, from the encoder or from files that prove to be its own."""
+        check = self._require_joinable if to_fit else self.require_same_model
+        if table.embeddings:
+            with naming_errors(table.name):
+                check(table.embeddings)
+        table = with_referenced_rows(table, check, self.inputs.takes_logits)
+        if any(row.features is None for row in table.rows):
+            table = with_features(table, embedder.get(self.identity))
+        for row in table.rows:
+            if (width := np.size(np.asarray(row.features))) != self.inputs.width:
+                raise MisdError(
+                    f"{row.path} has {width} dimensions, but the others have {self.inputs.width}; "
+                    "embed them all with one model"
+                )
+            if self.inputs.takes_logits and row.logits is None:
+                raise MisdError(
+                    f"the detector takes logits, and some are missing from {table.name}; give them "
+                    "in an embeddings file, or beside the labels in Python"
+                )
+        return table
+
+    def require_same_model(self, data: Embeddings | EmbeddingsFile) -> None:
+        """Embeddings to predict on need the same weights, prompt and classes, less those added."""
+        ours, theirs, text = self.identity, ModelIdentity.of(data), data.text_features
+        sizes = (len(theirs.classes), 0 if text is None else len(text))
+        count = self.own_classes if self.own_classes in sizes else len(ours.classes)
+        ours.require_weights_of(theirs)
+        if self.classifier.has_text or self.inputs.takes_logits:  # or its answers rest on neither
+            require_same("prompt", theirs.template, ours.template)
+            require_same("classes", theirs.classes, ours.labels[:count])
+        if text is not None and self.classifier.has_text:
+            _require_same_text(text, self.classifier.text_features[:count])
+
+    def _require_joinable(self, data: Embeddings | EmbeddingsFile) -> None:
+        """Embeddings to fit on may have other classes, unless their logits stand for ours."""
+        ours, theirs = self.identity, ModelIdentity.of(data)
+        prompted = ours.words if self.inputs.answers_added else ours.words[: self.own_classes]
+        place = {to_words(words): at for at, words in enumerate(prompted)}
+        place |= {words: at for at, words in enumerate(prompted)}
+        places = [place.get(words, place.get(to_words(words))) for words in theirs.words]
+        there = [at for at, found in enumerate(places) if found is not None]
+        try:
+            ours.require_weights_of(theirs)
+            require_same("prompt", theirs.template, ours.template)
+            if self.inputs.takes_logits:
+                require_same("classes", theirs.classes, ours.labels[: self.own_classes])
+            if there and data.text_features is not None and self.classifier.has_text:
+                here = [found for found in places if found is not None]
+                _require_same_text(data.text_features[there], self.classifier.text_features[here])
+        except MisdError as error:
+            raise MisdError(f"it does not go with the first source: {error}") from error
 
 
-def model_of(
-    sources: list[Source],
-    calibration: list[Source],
-    wishes: Wishes,
-    embedder: Callable[[Subject | None], Embedder],
-) -> Model:
-    """Afterwards every row has its vector, and a label that is one of the classes or none."""
-    data = next((source.embeddings for source in sources if source.embeddings), None)
-    rows = [row for source in sources for row in source.rows]
-    if not data and rows and (reference := rows[0].reference) and all(r.reference for r in rows):
+def _require_same_text(theirs: Floats, ours: Floats) -> None:
+    if theirs.shape != ours.shape or (unit(theirs) * unit(ours)).sum(1).min() < _SAME_TEXT_COSINE:
+        raise MisdError(
+            "the text_features differ from the detector's, so the model, the prompt or the "
+            "classes do; fit a new detector"
+        )
+
+
+def choose_model(
+    tables: list[ImageTable],
+    embedder: LazyEmbedder,
+    class_names: ClassNames | None,
+    template: str,
+    label_free: bool,
+) -> tuple[Model, list[ImageTable]]:
+    """The one that made the tables' embeddings, or else the user's. Labels become its classes."""
+    if not (rows := [row for table in tables for row in table.rows]):
+        raise MisdError("there are no images to fit on")
+    data = next((table.embeddings for table in tables if table.embeddings), None)
+    only_refers = all(row.read is None and row.features is None for row in rows)
+    if not data and only_refers and (reference := row_reference(rows[0].path)):
         data = Embeddings.load(reference.file)
     if data:
-        model = _of_embeddings(data, sources, wishes)
-    elif rows and (rows[0].logits is not None or rows[0].item is None):
-        model = _without_text(sources[0], wishes, embedder)
-    else:
-        model = _of_images(sources, wishes, embedder(None))
-    classes = [str(label) for label in model.subject.classes]
-    if strange := respell(calibration, dict(zip(classes, model.subject.words, strict=True))):
-        raise unknown("class among the calibration images", strange[0], classes)
-    for source in (*sources, *calibration):
-        if (other := source.embeddings) and other is not data:
-            theirs = subject_of(other.backbone, other.provenance, other.class_names)
-            _refuse_other(model, theirs, other.text_features, f"{source.name}: ")
-        fill_vectors(
-            source,
-            lambda: embedder(model.subject),
-            lambda file: _refuse_other(model, file.subject, file.text),
-            model.view.takes_logits,
-        )
-    if not (vectors := [row.vector for source in sources for row in source.rows]):
-        raise MisdError("there are no images to fit on")
-    return replace(model, view=replace(model.view, width=model.view.width or np.size(vectors[0])))  # type: ignore[arg-type]
+        if class_names is not None or template != PLAIN_TEMPLATE:
+            raise MisdError(
+                "embeddings fix the classes and the prompt; to change them, embed again"
+            )
+        tables = [t.unlabelled() if label_free and t.embeddings else t for t in tables]
+        tables, added = respelt(tables, {name: name for name in data.class_names})
+        return _of_embeddings(data, added, embedder), tables
+    if rows[0].features is not None or rows[0].logits is not None:
+        return _without_text(tables[0], class_names, embedder), tables
+    tables, classes, added_count = classes_for_prompts(tables, class_names, label_free)
+    identity = _identity(classes, tables[0].integer_labels, embedder, has_images=True)
+    has_labels = not label_free and any(table.label_names for table in tables)
+    if not (encoder := embedder.get()).weights.reads_text:
+        if not has_labels:
+            raise MisdError(f"{encoder.backbone} reads no text; give labels, or use a CLIP model")
+        inputs = InputFormat(encoder.width())
+        return Model(identity, Classifier.without_text(len(classes)), inputs), tables
+    text = class_vectors(encoder, identity.words, [template], has_labels)
+    identity.template, classifier = template, Classifier(text, *encoder.logit_scale_and_bias())
+    return Model(identity, classifier, InputFormat(text.shape[1], added=added_count)), tables
 
 
-def _of_embeddings(data: Embeddings, sources: list[Source], wishes: Wishes) -> Model:
-    if wishes.class_names is not None or wishes.template != PLAIN_TEMPLATE:
-        raise MisdError("embeddings fix the classes and the prompt; to change them, embed again")
-    for source in sources:
-        if wishes.label_free and source.embeddings:
-            source.unlabel()
-    added = respell(sources, {name: name for name in data.class_names})
-    subject = subject_of(data.backbone, data.provenance, data.class_names + added)
-    subject.backbone = subject.backbone or anchored(wishes.backbone or "")
-    subject.weights = wishes.weights
-    classifier = data.classifier
+def with_known_classes(tables: list[ImageTable], model: Model) -> list[ImageTable]:
+    """For calibration images, which may add no class."""
+    tables, others = respelt(tables, model.identity.words_by_label)
+    if others:
+        raise unknown("class among the calibration images", others[0], model.identity.labels)
+    return tables
+
+
+def _of_embeddings(data: Embeddings, added: list[str], embedder: LazyEmbedder) -> Model:
+    identity, classifier = ModelIdentity.of(data), data.classifier
+    identity.classes, identity.words = [*data.class_names, *added], [*data.class_names, *added]
+    identity.backbone = identity.backbone or anchored(embedder.backbone or "")
+    identity.weights = anchored(embedder.weights or "")
     if added and classifier.has_text:
         neutral = classifier.unit_text.mean(0, keepdims=True).repeat(len(added), 0)
         text = np.r_[classifier.text_features, neutral].astype(np.float32)
         classifier = replace(classifier, text_features=text)
     elif added:
-        classifier = Classifier.without_text(len(subject.classes))
-    view = View(data.test_features.shape[1], data.test_logits is not None, len(added), False)
-    return Model(subject, classifier, view)
+        classifier = Classifier.without_text(len(identity.classes))
+    width, takes_logits = data.test_features.shape[1], data.test_logits is not None
+    return Model(identity, classifier, InputFormat(width, takes_logits, len(added), False))
 
 
-def _of_images(sources: list[Source], wishes: Wishes, embedder: Embedder) -> Model:
-    words, added = prompted_classes(sources, wishes.class_names, wishes.label_free)
-    subject = _subject(words, sources[0], wishes, embedder)
-    has_labels = not wishes.label_free and any(source.classes for source in sources)
-    if not embedder.weights.reads_text:
-        if not has_labels:
-            raise MisdError(f"{embedder.backbone} reads no text; give labels, or use a CLIP model")
-        return Model(subject, Classifier.without_text(len(words)), View(0))
-    text = class_vectors(embedder, list(words.values()), [wishes.template], has_labels)
-    classifier = Classifier(text, *embedder.logit_scale_and_bias())
-    subject.template = wishes.template
-    return Model(subject, classifier, View(text.shape[1], added=added))
-
-
-def _without_text(
-    source: Source, wishes: Wishes, embedder: Callable[[Subject | None], Embedder]
-) -> Model:
-    """From Python: features, or images with a network's logits. The rows will tell the width."""
-    logits = source.rows[0].logits
-    words = columns(source, wishes.class_names, None if logits is None else np.size(logits))
-    subject = _subject(words, source, wishes, embedder(None) if source.has_images else None)
-    return Model(subject, Classifier.without_text(len(words)), View(0, logits is not None))
-
-
-def _subject(
-    words: dict[str, str], first: Source, wishes: Wishes, embedder: Embedder | None
-) -> Subject:
-    return Subject(
-        backbone=anchored(embedder.backbone if embedder else wishes.backbone or ""),
-        weights=wishes.weights,
-        weights_sha256=embedder.digest if embedder else "",
-        classes=[first.labels.get(label, label) for label in words],
-        words=list(words.values()),
+def _without_text(table: ImageTable, names: ClassNames | None, embedder: LazyEmbedder) -> Model:
+    """From Python: features, or images with a network's logits."""
+    features, logits = table.rows[0].features, table.rows[0].logits
+    logit_count = None if logits is None else np.size(logits)
+    classes, integers = classes_without_prompts(table, names, logit_count)
+    identity = _identity(classes, integers, embedder, has_images=features is None)
+    inputs = InputFormat(
+        embedder.get().width() if features is None else len(features), bool(logit_count)
     )
+    return Model(identity, Classifier.without_text(len(classes)), inputs)
 
 
-def _refuse_other(model: Model, theirs: Subject, text: Floats | None, where: str = "") -> None:
-    """Another file may have other classes, unless its logits stand for ours."""
-    ours = model.subject
-    if model.view.takes_logits:
-        own = ours.classes[: len(ours.classes) - model.view.added]
-        ours = ours.model_copy(update={"classes": own})
-    shared = {to_words(words): place for place, words in enumerate(ours.words)}
-    if not model.view.answers_added:
-        shared = {k: at for k, at in shared.items() if at < len(ours.words) - model.view.added}
-    pairs = [(at, shared[k]) for at, w in enumerate(theirs.words) if (k := to_words(w)) in shared]
-    try:
-        update: dict[str, list[str]] = {} if model.view.takes_logits else {"classes": []}
-        ours.refuse_other_model(theirs.model_copy(update=update))
-        if pairs and text is not None and model.classifier.has_text:
-            there, here = map(list, zip(*pairs, strict=True))
-            refuse_other_text(text[there], model.classifier.text_features[here])
-    except MisdError as error:
-        raise MisdError(f"{where}it does not go with the first source: {error}") from error
+def _identity(
+    classes: dict[str, str], integers: Mapping[str, int], embedder: LazyEmbedder, has_images: bool
+) -> ModelIdentity:
+    return ModelIdentity(
+        backbone=anchored(embedder.get().backbone if has_images else embedder.backbone or ""),
+        weights=anchored(embedder.weights or ""),
+        weights_sha256=embedder.get().digest if has_images else "",
+        classes=[integers.get(label, label) for label in classes],
+        words=list(classes.values()),
+    )

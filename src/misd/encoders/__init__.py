@@ -1,1 +1,1 @@
-"""Image and text encoders, behind one interface and one cache."""
+"""Frozen models and their cache: `embed.embed` turns an `ImageTable` into `Embeddings`."""

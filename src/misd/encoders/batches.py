@@ -1,75 +1,171 @@
 """Pictures through an encoder, in batches that keep every core, or the GPU, at work."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import multiprocessing
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
+from math import ceil
+from typing import TypeVar
 
+import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
-from misd.data.images import decode
-from misd.data.pictures import Picture, in_rgb
+from misd.data.pictures import Picture, decoded
 from misd.encoders.cache import Vector
-from misd.encoders.encoder import Encoder
-from misd.encoders.threads import on_threads
-from misd.errors import MisdError
+from misd.encoders.encoder import Encoder, to_device
+from misd.encoders.preprocessing import Bytes, Resizing
+from misd.errors import MisdError, one_line
+from misd.runtime.parallel import worker_count
 
 Result = Vector | MisdError
+Resized = list[Bytes | MisdError]
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+_PICTURES_A_JOB, _JOBS_AHEAD, _MOST_WORKERS = 16, 32, 32
+_CHANGING_THE_DEFAULT = threading.Lock()
 
 
-def encode_pictures(
-    encoder: Encoder, pictures: Sequence[Picture], batch_size: int, cores: int
+def encode_on_cpu(
+    encoder: Encoder, pictures: Sequence[Picture], size: int, cores: int
 ) -> list[Result]:
-    """One result a picture, in order."""
-    if len(pictures) == 1 and (encoder.device != "cpu" or torch.get_num_threads() == cores):
-        # A new thread would have to start PyTorch's own threads anew.
-        return _forward(encoder, [_prepare(encoder, pictures[0])])
-    encode = _on_cpu if encoder.device == "cpu" else _on_gpu
-    return [result for batch in encode(encoder, pictures, batch_size, cores) for result in batch]
-
-
-def _on_gpu(
-    encoder: Encoder, pictures: Sequence[Picture], size: int, cores: int
-) -> list[list[Result]]:
-    """The cores decode the next batches while the GPU has this one."""
-    with on_threads(partial(_prepare, encoder), pictures, cores) as prepared:
-        return [_forward(encoder, islice(prepared, size)) for _ in range(0, len(pictures), size)]
-
-
-def _on_cpu(
-    encoder: Encoder, pictures: Sequence[Picture], size: int, cores: int
-) -> Iterator[list[Result]]:
     """A core with a batch of its own waits neither for the others nor for their decoding.
 
     The batches that are left after the last full round share the cores evenly.
     """
 
-    def whole(batch: Sequence[Picture]) -> list[Result]:
-        return _forward(encoder, (_prepare(encoder, picture) for picture in batch))
+    def encode(batch: Sequence[Picture]) -> list[Result]:
+        return _forward(encoder, [_preprocess(encoder, picture) for picture in batch])
 
+    if len(pictures) == 1 and torch.get_num_threads() == cores:
+        return encode(pictures)  # a new thread would have to start PyTorch's own threads anew
+    results: list[Result] = []
     while pictures:
         full = max(1, len(pictures) // size)
         workers = max(n for n in range(1, min(full, cores) + 1) if cores % n == 0)
         end = full // workers * workers * size
-        batches = (pictures[start : start + size] for start in range(0, end, size))
-        with on_threads(whole, batches, workers, cores // workers) as results:
-            done = list(results)
-        yield from done
+        batches = [pictures[start : start + size] for start in range(0, end, size)]
+        for batch in on_threads(encode, batches, workers, cores // workers):
+            results += batch
         pictures = pictures[end:]
+    return results
 
 
-def _prepare(encoder: Encoder, picture: Picture) -> Tensor | MisdError:
+def encode_on_gpu(
+    encoder: Encoder, pictures: Sequence[Picture], size: int, cores: int
+) -> list[Result]:
+    """For a short job: threads decode all the pictures, and then the GPU encodes them."""
+    if preprocessing := encoder.preprocessing:
+        return start_on_gpu(
+            encoder, on_threads(preprocessing.resizing.decode, pictures, cores), size
+        )()
+    pixels = on_threads(partial(_preprocess, encoder), pictures, cores)
+    batches = (pixels[start : start + size] for start in range(0, len(pixels), size))
+    return [result for batch in batches for result in _forward(encoder, batch)]
+
+
+@torch.inference_mode()
+def start_on_gpu(encoder: Encoder, resized: Resized, size: int) -> Callable[[], list[Result]]:
+    """A GPU works in the background. The function that this gives waits for its results."""
+    assert encoder.preprocessing is not None
+    readable = [each for each in resized if not isinstance(each, MisdError)]
+    batches = (np.stack(readable[at : at + size]) for at in range(0, len(readable), size))
+    normalise = encoder.preprocessing.normalise
+    running = [encoder.encode_images(normalise(to_device(b, encoder.device))) for b in batches]
+    return lambda: _in_place_of(resized, (row for each in running for row in each.cpu().numpy()))
+
+
+def can_start_workers() -> bool:
+    """They are forked: any other way would run a script again that has no `__main__` guard."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+def resized_by_workers(
+    resizing: Resizing, chunks: Iterable[Sequence[Picture]], cores: int
+) -> Iterator[Resized]:
+    """For a long job: each chunk as bytes, while worker processes decode the next ones."""
+    job_counts, workers = deque[int](), min(cores, _MOST_WORKERS)
+
+    def jobs() -> Iterator[Sequence[Picture]]:
+        for chunk in chunks:
+            starts = range(0, len(chunk) or 1, _PICTURES_A_JOB)
+            job_counts.append(len(starts))
+            yield from (chunk[start : start + _PICTURES_A_JOB] for start in starts)
+
+    # Arrays come back through a pipe. Tensors would need more shared memory than a container has.
+    loader = DataLoader(
+        _Decoder(resizing),
+        batch_size=None,
+        sampler=jobs(),
+        num_workers=workers,
+        collate_fn=list,
+        prefetch_factor=max(2, ceil(_JOBS_AHEAD / workers)),
+        multiprocessing_context="fork",
+        generator=torch.Generator(),  # so that the caller's random numbers stay as they are
+    )
     try:
-        image = decode(picture) if isinstance(picture, bytes) else in_rgb(picture)
-    except MisdError as error:
-        return error
-    return encoder.preprocess(image) if isinstance(image, Image.Image) else MisdError(image)
+        for first in (done := iter(loader)):
+            jobs_done = (first, *islice(done, job_counts.popleft() - 1))
+            yield [image for job in jobs_done for image in job]
+    except RuntimeError as error:
+        raise MisdError(f"decoding stopped ({one_line(error)}); try fewer --jobs") from error
 
 
-def _forward(encoder: Encoder, batch: Iterable[Tensor | MisdError]) -> list[Result]:
-    prepared = list(batch)
-    pixels = [each for each in prepared if not isinstance(each, MisdError)]
-    with torch.inference_mode():
-        vectors = iter(encoder.encode_images(torch.stack(pixels)).cpu().numpy() if pixels else ())
-    return [each if isinstance(each, MisdError) else next(vectors) for each in prepared]
+class _Decoder(Dataset[Resized]):
+    """Its index is the pictures themselves, so that a stream of any length can pass through."""
+
+    def __init__(self, resizing: Resizing) -> None:
+        self.resizing = resizing
+
+    def __getitem__(self, pictures: Sequence[Picture]) -> Resized:
+        return [self.resizing.decode(picture) for picture in pictures]
+
+
+def usable_cores() -> int:
+    """PyTorch knows of hyperthreads and OMP_NUM_THREADS, but not of a container's CPU quota."""
+    with _CHANGING_THE_DEFAULT:
+        return min(worker_count(), torch.get_num_threads())
+
+
+def on_threads(
+    work: Callable[[Given], Made], items: Sequence[Given], workers: int, cores_each: int = 1
+) -> list[Made]:
+    """The results in order, from threads that each have their own share of PyTorch's cores."""
+    # Once the main thread has ended, as a service's may, Python starts no more pools.
+    if not threading.main_thread().is_alive():
+        return [*map(work, items)]
+    with ThreadPoolExecutor(workers, initializer=_take_cores, initargs=(cores_each,)) as pool:
+        return [*pool.map(work, items)]
+
+
+def _take_cores(count: int) -> None:
+    """For this new thread alone. PyTorch also makes it the default, which another sets back."""
+    with _CHANGING_THE_DEFAULT:
+        if (default := torch.get_num_threads()) != count:
+            torch.set_num_threads(count)
+            (aside := threading.Thread(target=torch.set_num_threads, args=[default])).start()
+            aside.join()
+
+
+def _preprocess(encoder: Encoder, picture: Picture) -> Tensor | MisdError:
+    image = decoded(picture)
+    return image if isinstance(image, MisdError) else encoder.preprocess(image)
+
+
+@torch.inference_mode()
+def _forward(encoder: Encoder, batch: Sequence[Tensor | MisdError]) -> list[Result]:
+    pixels = [each for each in batch if not isinstance(each, MisdError)]
+    vectors: Iterable[Vector] = (
+        encoder.encode_images(torch.stack(pixels)).cpu().numpy() if pixels else []
+    )
+    return _in_place_of(batch, iter(vectors))
+
+
+def _in_place_of(inputs: Iterable[object], vectors: Iterator[Vector]) -> list[Result]:
+    """A vector for each input that is no error."""
+    return [each if isinstance(each, MisdError) else next(vectors) for each in inputs]

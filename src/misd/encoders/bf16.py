@@ -17,7 +17,7 @@ _BLOCKS = (
 )
 
 
-def convert(tower: nn.Module, device: str = "cpu") -> torch.dtype:
+def convert(tower: nn.Module) -> torch.dtype:
     """In place. Gives the type for its pixels: a tower of another design goes to bf16 whole."""
     if not (blocks := blocks_of(tower)):
         tower.bfloat16()

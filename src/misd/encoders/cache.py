@@ -1,16 +1,21 @@
 """Vectors by content hash. SQLite makes each write atomic and lets several runs share the file."""
 
+import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from misd.errors import one_line, warn
+from misd.data.images import reading_of
+from misd.data.pictures import Picture, in_rgb
+from misd.errors import MisdError, one_line, warn
 from misd.storage.files import cache_dir
 
 Vector = NDArray[np.float32]
@@ -18,6 +23,8 @@ _TABLE = "CREATE TABLE IF NOT EXISTS vectors_v1 (key BLOB PRIMARY KEY, vector BL
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 ENCODER_VERSION = 1
 """Raise it when the same image and weights give another vector on purpose, to empty the caches."""
+SHARD = 32
+"""How many images a cluster's worker gets at a time."""
 _ROWS_A_STATEMENT = 256  # an old SQLite takes 999 values
 
 
@@ -49,11 +56,6 @@ class VectorCache:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._failed: set[str] = set()
-
-    @property
-    def works(self) -> bool:
-        """Until a read or a write has failed."""
-        return not self._failed
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, Vector]:
         """The vectors that are stored and intact. A damaged one counts as absent."""
@@ -100,3 +102,57 @@ class VectorCache:
                 database.execute("PRAGMA synchronous = OFF")
             database.execute(_TABLE)
             return [row for many in _in_bulk(statement, rows) for row in database.execute(*many)]
+
+
+@dataclass
+class Chunk:
+    """Some pictures by their keys. The results of the `new` ones are still to join `found`."""
+
+    keys: list[bytes]
+    found: dict[bytes, Vector | MisdError]
+    new: dict[bytes, Picture]
+    is_last: bool
+    """Whether the stream is known to end with it."""
+
+    def results(self) -> list[Vector | MisdError]:
+        return [self.found[key] for key in self.keys]
+
+
+def in_chunks(
+    pictures: Iterable[Picture], cache: VectorCache | NoCache, size: int, most_bytes: int
+) -> Iterator[Chunk]:
+    """Read them a chunk at a time, and find by content which of them the cache holds."""
+    remaining = map(in_rgb, pictures)
+    while read := _next_shards(remaining, size, most_bytes):
+        # Hashing a large picture takes time, and a lone one has nothing to be found in.
+        is_alone = len(read) == 1 and isinstance(cache, NoCache)
+        keys = [b""] if is_alone else [_content_key(picture) for picture in read]
+        by_key = dict(zip(keys, read, strict=True))
+        found = cache.get(by_key)
+        new = {key: picture for key, picture in by_key.items() if key not in found}
+        is_last = len(read) < size and sum(map(_bytes_held, read)) < most_bytes
+        yield Chunk(keys, dict(found), new, is_last)
+
+
+def _next_shards(pictures: Iterator[Picture], size: int, most_bytes: int) -> list[Picture]:
+    """Whole shards, so that an image has the same batch however many workers there are."""
+    read: list[Picture] = []
+    held = 0
+    while len(read) < size and held < most_bytes and (shard := list(islice(pictures, SHARD))):
+        read += shard
+        held += sum(map(_bytes_held, shard))
+    return read
+
+
+def _bytes_held(picture: Picture) -> int:
+    if isinstance(picture, MisdError):
+        return 0
+    return len(picture) if isinstance(picture, bytes) else 4 * picture.width * picture.height
+
+
+def _content_key(picture: Picture) -> bytes:
+    if isinstance(picture, MisdError):
+        return f"unreadable: {picture}".encode(errors="replace")
+    if isinstance(picture, bytes):
+        return hashlib.sha256(picture).digest() + reading_of(picture)
+    return hashlib.sha256(b"pixels %d %d:" % picture.size + picture.tobytes()).digest()

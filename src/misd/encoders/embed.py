@@ -1,81 +1,113 @@
-"""A labelled image set as `Embeddings`."""
+"""From an `ImageTable` to its images' features, its classes' text vectors, and `Embeddings`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from misd.arrays import Floats
+from misd.arrays import Floats, unit
 from misd.data.catalog import catalog, classes_of
-from misd.data.image_set import ImageSet
-from misd.data.names import PLAIN_TEMPLATE
+from misd.data.classes import PLAIN_TEMPLATE, fill
+from misd.data.splitting import train_test_split
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
-from misd.encoders.class_prompts import class_vectors
 from misd.encoders.embedder import Embedder
 from misd.encoders.text_encoder import how_to_load
-from misd.encoders.views import make_views, other_encoder
-from misd.errors import NotApplicable, warn
+from misd.encoders.views import make_views
+from misd.errors import MisdError, NotApplicable, warn
 from misd.runtime import hardware
-from misd.views import INNER, SECOND_ENCODER, TEXT_ENCODER, views_in
+from misd.runtime.messages import progress
+from misd.views import INNER, SECOND_ENCODER, TEXT_ENCODER, encoder_of, views_in
+
+_SURELY_FITS = 60  # bytes; a shorter prompt is not worth loading the model for
+_SAME = 1e-5  # batches differ in their rounding
+
+
+def with_features(table: ImageTable, embedder: Embedder) -> ImageTable:
+    """Embed the rows that lack features. Each image is decoded once, and that is also its check.
+
+    An unreadable one is left out with a warning, unless the table's split is final.
+    """
+    rows, faults = list(table.rows), []
+    places = [place for place, row in enumerate(rows) if row.features is None]
+    with progress(len(places), f"{embedder.backbone} on {table.name}", "images") as bar:
+        results = embedder.stream((rows[place].picture() for place in places), bar)
+        for place, result in zip(places, results, strict=True):
+            if not isinstance(result, MisdError):
+                rows[place] = rows[place]._replace(features=result)
+            elif table.is_split:
+                raise MisdError(f"{table.name}, {rows[place].path}: {result}")
+            else:
+                faults.append((rows[place].path, result))
+    if places and len(faults) == len(places):
+        first = f"{faults[0][0]}: {faults[0][1]}"
+        raise MisdError(f"none of the {len(places)} images could be read, such as {first}")
+    for path, reason in faults:
+        warn(f"{path} is left out: {reason}")
+    return table.with_rows(row for row in rows if row.features is not None)
 
 
 def embed(
-    images: ImageSet,
+    images: ImageTable,
     embedder: Embedder,
     templates: Sequence[str] = (PLAIN_TEMPLATE,),
-    second: Embedder | None = None,
     views: Sequence[str] = (),
 ) -> Embeddings:
-    """`views` are entries of methods' `sees`. `second` stands in for the usual second encoder."""
-    if second is None and SECOND_ENCODER in views_in(views):
-        second = other_encoder(SECOND_ENCODER, embedder)
-    wanted = [name for name in views_in(views) if name not in (INNER, SECOND_ENCODER)]
+    """A dataset as one model sees it. `views` are entries of methods' `sees`."""
     plain, embedder = embedder, _with_inner(embedder) if INNER in views else embedder
-    benchmark = classes_of(images.name).benchmark_templates if images.name in catalog() else []
-    text, scale, bias = None, None, 0.0
-    if reads_text := embedder.weights.reads_text:
-        text = class_vectors(embedder, images.prompt_names, templates)
+    words, text, benchmark_text, scale, bias = [*images.classes.values()], None, None, None, 0.0
+    if embedder.weights.reads_text:
+        text = class_vectors(embedder, words, templates)
         scale, bias = embedder.logit_scale_and_bias()
-    train, test = _both_splits(images, embedder)
-    train_second, test_second = _both_splits(images, second) if second else (None, None)
-    made = {}
+        if images.name in catalog() and (others := classes_of(images.name).benchmark_templates):
+            benchmark_text = embedder.classes(words, others)
+
+    table = with_features(images, embedder)
+    if not table.is_split:
+        table = train_test_split(table, unreadable=len(images) - len(table)).with_pool(None)
+    features, made = np.array([row.features for row in table.rows]), {}
     if embedder.inner:
-        width = test.shape[1] - embedder.inner_width()
-        made[INNER] = np.concatenate([train[:, width:], test[:, width:]])
-        train, test = train[:, :width], test[:, :width]
-    files = _Files(images)
-    made |= make_views(wanted, plain, files, len(files), test.shape[1])
-    spec = embedder.weights.spec
+        features, made[INNER] = np.split(features, [-embedder.inner_width()], axis=1)
+    wanted = [name for name in views_in(views) if name != INNER]
+    made |= make_views(wanted, plain, table, features.shape[1])
+
+    train, count = table.train, len(table.train)
+    pairs = {name: (view[:count], view[count:]) for name, view in made.items()}
+    second = pairs.pop(SECOND_ENCODER, (None, None))
+    groups = [row.group or f"#{place}" for place, row in enumerate(train.rows)]
+    provenance = _provenance(embedder, table.origin, templates)
+    if SECOND_ENCODER in made:
+        provenance["second_encoder"] = encoder_of(SECOND_ENCODER)
     return Embeddings(
-        train,
-        images.train.labels,
-        test,
-        images.test.labels,
+        features[:count],
+        train.labels,
+        features[count:],
+        table.test.labels,
         text,
         scale,
         bias,
-        images.class_names,
-        images.name,
+        [*table.classes],
+        table.name,
         embedder.backbone,
-        embedder.classes(images.prompt_names, benchmark) if benchmark and reads_text else None,
-        train_second_features=train_second,
-        test_second_features=test_second,
-        train_groups=images.train.groups,
-        views={name: (view[: len(train)], view[len(train) :]) for name, view in made.items()},
-        provenance={
-            "source": images.source,
-            "weights": f"{spec.architecture}:{spec.tag}"
-            if spec.architecture
-            else f"{spec.repo}@{spec.revision or 'main'}",
-            "weights_sha256": embedder.digest,
-            "precision": embedder.precision,
-            "hardware": hardware.describe(embedder.device),
-            "prompt": " | ".join(templates) * reads_text,
-        }
-        | ({"jpeg_decoder": "nvJPEG"} if embedder.decoding == "on the GPU" else {})
-        | ({"second_encoder": second.backbone} if second else {})
-        | (how_to_load(plain, images) if TEXT_ENCODER in views else {}),
+        benchmark_text,
+        train_second_features=second[0],
+        test_second_features=second[1],
+        train_groups=np.array(groups) if any(row.group for row in train.rows) else None,
+        views=pairs,
+        provenance=provenance | (how_to_load(plain, table) if TEXT_ENCODER in views else {}),
     )
+
+
+def _provenance(embedder: Embedder, origin: str, templates: Sequence[str]) -> dict[str, str]:
+    spec = embedder.weights.spec
+    revision = f"{spec.repo}@{spec.revision or 'main'}"
+    return {
+        "source": origin,
+        "weights": f"{spec.architecture}:{spec.tag}" if spec.architecture else revision,
+        "weights_sha256": embedder.digest,
+        "precision": embedder.precision,
+        "hardware": hardware.describe(embedder.device),
+        "prompt": " | ".join(templates) if embedder.weights.reads_text else "",
+    }
 
 
 def _with_inner(embedder: Embedder) -> Embedder:
@@ -88,21 +120,42 @@ def _with_inner(embedder: Embedder) -> Embedder:
     return both
 
 
-@dataclass(frozen=True)
-class _Files:
-    """Of both splits. They are read anew in each pass."""
+def class_vectors(
+    embedder: Embedder, words: Sequence[str], templates: Sequence[str], has_labels: bool = True
+) -> Floats:
+    """`Embedder.classes`, with a check that the model reads each prompt and tells them apart.
 
-    images: ImageSet
+    Labelled images can still separate what the prompts do not.
+    """
+    text = embedder.classes(words, templates)
+    prompts = [fill(template, name) for template in templates for name in words]
+    if cut := [prompt for prompt in prompts if _is_cut_short(embedder, prompt)]:
+        warn(
+            f"{len(cut)} prompt(s), such as {cut[0][:40] + '...'!r}, are too long for "
+            f"{embedder.backbone}, which drops their ends; shorten --prompt or the class's words"
+        )
+    if pair := _same_pair(text):
+        message = (
+            f"{embedder.backbone} reads the prompts of {words[pair[0]]!r} and {words[pair[1]]!r} "
+            "as one and the same; give them plain English words with --classes LABEL=WORDS"
+        )
+        if not has_labels:
+            raise MisdError(message)
+        warn(message)
+    return text
 
-    def __len__(self) -> int:
-        return len(self.images.train) + len(self.images.test)
 
-    def __iter__(self) -> Iterator[bytes]:
-        yield from self.images.train
-        yield from self.images.test
+def _is_cut_short(embedder: Embedder, prompt: str) -> bool:
+    if len(prompt.encode()) <= _SURELY_FITS:
+        return False
+    # With no room left, one more word changes nothing.
+    tokens, with_more = embedder.encoder.tokenize([prompt, f"{prompt} a"])
+    return bool((tokens == with_more).all())
 
 
-def _both_splits(images: ImageSet, embedder: Embedder) -> tuple[Floats, Floats]:
-    files = _Files(images)
-    train, test = np.split(embedder.images(files, len(files), images.name), [len(images.train)])
-    return train, test
+def _same_pair(text: Floats) -> list[int]:
+    """Equal vectors are neighbours along any direction, so sorting finds them."""
+    directions = unit(text)
+    order = np.argsort(directions @ np.random.default_rng(0).normal(size=text.shape[1]))
+    gaps = np.linalg.norm(np.diff(directions[order], axis=0), axis=1)
+    return sorted(order[gaps.argmin() :][:2].tolist()) if gaps.min() < _SAME else []

@@ -2,18 +2,19 @@
 
 import hashlib
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast, get_args
 
 import numpy as np
 from PIL import Image
 
-from misd.data.names import fill
+from misd.data.classes import fill
 from misd.data.pictures import Picture
-from misd.encoders.cache import NoCache, Vector, VectorCache, cache_file
-from misd.encoders.chunks import SHARD, looked_up
+from misd.encoders.cache import SHARD, Chunk, NoCache, Vector, VectorCache, cache_file, in_chunks
 from misd.encoders.weights import find_weights
 from misd.errors import MisdError, one_line, unknown
 from misd.runtime import hardware
@@ -26,11 +27,12 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
     from misd.encoders.encoder import Encoder
-    from misd.encoders.resizing import Recipe
+    from misd.encoders.preprocessing import Resizing
 
 Encoded = dict[bytes, Vector | MisdError]
 Result = TypeVar("Result")
 _SHARDS_AT_ONCE, _BATCHES_A_WORKER, _CHUNK_BYTES = 64, 4, 1 << 30
+_CHUNK_AHEAD, _CHUNK_BYTES_AHEAD = 256, 1 << 28
 # Loading a model patches PyTorch for the whole process, and a tokeniser keeps state between calls.
 _LOADING, _TOKENIZING, _COUNTING = threading.RLock(), threading.Lock(), threading.Lock()
 
@@ -61,7 +63,7 @@ class Embedder:
         on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
-        self.decoding = hardware.best_decoding(self.device)
+        self.decodes_ahead = hardware.decodes_ahead(self.device)
         file = cache_file(self.digest, f"{self.variant}_inner" if inner else self.variant)
         self.cache = VectorCache(file) if cache else NoCache()
 
@@ -70,10 +72,8 @@ class Embedder:
 
     @property
     def variant(self) -> str:
-        """What changes the vectors, beside the weights. The faster ways give other pixels."""
-        if self.decoding == "on the GPU":
-            return f"{self.precision}_nvjpeg"
-        quickly_resized = self.decoding == "ahead" and self.weights.spec.library == "open_clip"
+        """What changes the vectors, beside the weights. See `Resizing.quickly`."""
+        quickly_resized = self.decodes_ahead and self.weights.spec.library == "open_clip"
         return f"{self.precision}_quick" if quickly_resized else self.precision
 
     def __getstate__(self) -> dict[str, object]:
@@ -120,30 +120,57 @@ class Embedder:
         self, pictures: Iterable[Picture], bar: "tqdm[None] | None" = None
     ) -> Iterator[Vector | MisdError]:
         """One result a picture, in order. A killed run loses only the chunks that it was in."""
-        for results in self._by_chunk(pictures):
+        most_bytes = _CHUNK_BYTES_AHEAD if self.decodes_ahead else _CHUNK_BYTES
+        for chunk in self._encoded(in_chunks(pictures, self.cache, self._chunk_size(), most_bytes)):
             if bar is not None:  # all at once, or a chunk's time would pass for one picture's
-                bar.update(len(results))
-            yield from results
+                bar.update(len(chunk.keys))
+            yield from chunk.results()
 
-    def _by_chunk(self, pictures: Iterable[Picture]) -> Iterator[list[Vector | MisdError]]:
-        if self.overlaps:
-            from misd.encoders.overlap import through_caches
-
-            yield from (chunk.results() for [chunk] in through_caches([self], pictures))
-            return
-        for [chunk] in looked_up(pictures, [self.cache], self._chunk_size(), _CHUNK_BYTES):
+    def _encoded(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            if chunk.new and (resizing := self._resizing_for_workers(chunk)):
+                yield from self._encoded_ahead(chain([chunk], chunks), resizing)
+                return
             for encoded in self._encode_shards(chunk.new) if chunk.new else ():
-                self.keep(encoded)
-                chunk.found |= encoded
-            yield chunk.results()
+                self._keep(chunk, encoded)
+            yield chunk
 
-    @property
-    def overlaps(self) -> bool:
-        """Whether the next chunks are read and decoded while the model has this one."""
-        return self.decoding != "beside the model" and not scheduler_address()
+    def _resizing_for_workers(self, chunk: Chunk) -> "Resizing | None":
+        """None unless worker processes are to decode, from this chunk on."""
+        if not self.decodes_ahead or scheduler_address() or chunk.is_last:
+            return None
+        from misd.encoders.batches import can_start_workers
 
-    def keep(self, encoded: Encoded) -> None:
-        """Count the new vectors, and put them in the cache."""
+        preprocessing = self._within_memory(lambda _: self.encoder.preprocessing)
+        return preprocessing.resizing if preprocessing and can_start_workers() else None
+
+    def _encoded_ahead(self, chunks: Iterable[Chunk], resizing: "Resizing") -> Iterator[Chunk]:
+        """While the GPU has one chunk, the last is cached and the next are read and decoded."""
+        from misd.encoders.batches import resized_by_workers, start_on_gpu
+
+        waiting = deque[Chunk]()
+
+        def new_pictures() -> Iterator[list[Picture]]:
+            for chunk in chunks:
+                waiting.append(chunk)
+                yield [*chunk.new.values()]
+
+        def oldest(results: list[Vector | MisdError]) -> Chunk:
+            chunk = waiting.popleft()
+            self._keep(chunk, self._checked(chunk.new, results))
+            return chunk
+
+        running = None
+        for resized in resized_by_workers(resizing, new_pictures(), worker_count()):
+            finished = running() if running else None
+            running = self._within_memory(partial(start_on_gpu, self.encoder, resized))
+            if finished is not None:
+                yield oldest(finished)
+        if running:
+            yield oldest(running())
+
+    def _keep(self, chunk: Chunk, encoded: Encoded) -> None:
+        chunk.found |= encoded
         if made := {key: v for key, v in encoded.items() if not isinstance(v, MisdError)}:
             self.cache.put(made)
         with _COUNTING:
@@ -189,6 +216,11 @@ class Embedder:
             self.cache.put({b"logits": stored})
         return float(stored[0]), float(stored[1])
 
+    def width(self) -> int:
+        """Of an image's vector."""
+        [vector] = self.images([Image.new("RGB", (64, 64))], 1, "a blank image")
+        return len(vector)
+
     def inner_width(self) -> int:
         """How many of the last values of an image's vector are its inner vector."""
         stored = self.cache.get([b"inner width"]).get(b"inner width")
@@ -200,8 +232,9 @@ class Embedder:
     def _chunk_size(self) -> int:
         if scheduler_address():
             return SHARD * _SHARDS_AT_ONCE
-        workers = worker_count() if self.device == "cpu" else 1
-        return workers * _BATCHES_A_WORKER * self.batch_size
+        if self.decodes_ahead:
+            return _CHUNK_AHEAD
+        return worker_count() * _BATCHES_A_WORKER * self.batch_size
 
     def _encode_shards(self, pictures: dict[bytes, Picture]) -> Iterable[Encoded]:
         if not scheduler_address():
@@ -213,26 +246,20 @@ class Embedder:
 
     def encode(self, pictures: dict[bytes, Picture], cores: int | None = None) -> Encoded:
         """Here and now, past the cache. By default on every core."""
-        from misd.encoders.batches import encode_pictures
-        from misd.encoders.overlap import past_the_cache
-        from misd.encoders.threads import usable_cores
+        from misd.encoders.batches import encode_on_cpu, encode_on_gpu, usable_cores
 
-        if self.decoding != "beside the model" and self.recipe():
-            return past_the_cache(self, pictures, cores or worker_count())
-        cores = cores or (usable_cores() if self.device == "cpu" else worker_count())
-        results = self.within_memory(
-            lambda size: encode_pictures(self.encoder, [*pictures.values()], size, cores)
-        )
-        for result in results:
-            if not isinstance(result, MisdError):
-                self.check_finite(result)
-        return dict(zip(pictures, results, strict=True))
+        encode = encode_on_gpu if self.decodes_ahead else encode_on_cpu
+        cores = cores or (worker_count() if self.decodes_ahead else usable_cores())
+        given = [*pictures.values()]
+        results = self._within_memory(lambda size: encode(self.encoder, given, size, cores))
+        return self._checked(pictures, results)
 
-    def recipe(self) -> "Recipe | None":
-        """The encoder's. Loading that may itself run out of memory."""
-        return self.within_memory(lambda _: self.encoder.recipe)
+    def _checked(self, keys: Iterable[bytes], results: list[Vector | MisdError]) -> Encoded:
+        if not all(isinstance(each, MisdError) or np.isfinite(each).all() for each in results):
+            raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
+        return dict(zip(keys, results, strict=True))
 
-    def within_memory(self, work: Callable[[int], Result]) -> Result:
+    def _within_memory(self, work: Callable[[int], Result]) -> Result:
         """`work` is given the batch size, which halves for good until the device can hold it."""
         import torch
 
@@ -247,11 +274,7 @@ class Embedder:
                 raise MisdError(f"{self.backbone} does not fit the device's memory") from error
         # Outside the handler, whose traceback holds on to the failed batch's memory.
         self.batch_size = min(self.batch_size, size // 2)
-        return self.within_memory(work)
-
-    def check_finite(self, vectors: Vector) -> None:
-        if not np.isfinite(vectors).all():
-            raise MisdError(f"{self.backbone} overflowed in {self.precision}; use fp32")
+        return self._within_memory(work)
 
 
 _worker_embedder = cache(Embedder)
@@ -263,8 +286,6 @@ def _encode_on_worker(
     pictures: dict[bytes, Picture],
 ) -> Encoded:
     embedder = _worker_embedder(*model)
-    if embedder.decoding == "on the GPU":  # the caller's cache may be one for the usual pixels
-        embedder.decoding = "ahead"
     if embedder.digest != digest:
         raise MisdError(f"a worker has other weights for {model[0]}; give all the same copy")
     return embedder.encode(pictures, cores=1 if embedder.device == "cpu" else None)

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
 from misd.encoders import bf16, int16
 from misd.encoders.inner import InnerBlocks
-from misd.encoders.resizing import Recipe, Resizing
+from misd.encoders.preprocessing import Preprocessing, Resizing
 from misd.runtime.hardware import Precision
 
 
@@ -50,14 +51,14 @@ class Encoder(ABC):
     def patch_entry(self) -> nn.Module:
         """The first layer to see the patch tokens with their positions, and a visual prompt."""
 
-    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+    def _stated_preprocessing(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
         """The resizing, mean and spread that the model's settings name, for values from 0 to 1."""
         return None
 
     @cached_property
-    def recipe(self) -> Recipe | None:
-        """`preprocess` as plain data, or None if it does more than a recipe can say."""
-        if (stated := self._stated_recipe()) is None:
+    def preprocessing(self) -> Preprocessing | None:
+        """`preprocess` as plain data, or None if it does more than resize and normalise."""
+        if (stated := self._stated_preprocessing()) is None:
             return None
         resizing, *statistics = stated
         with torch.inference_mode(False):  # it outlives the caller's mode
@@ -65,25 +66,23 @@ class Encoder(ABC):
                 255 * torch.tensor(each, dtype=torch.float32, device=self.device)
                 for each in statistics
             )
-        recipe = Recipe(resizing, mean, spread)
-        return recipe if recipe.matches(self.preprocess) else None
+        preprocessing = Preprocessing(resizing, mean, spread)
+        return preprocessing if preprocessing.matches(self.preprocess) else None
 
     def place(self, device: str, precision: Precision) -> None:
         """Text stays in float32: it is little work, and its error would touch every image."""
         self.device = device
-        vars(self).pop("recipe", None)
+        vars(self).pop("preprocessing", None)
         self.image_dtype = torch.float16 if precision == "fp16" else torch.float32
         self.model.eval().requires_grad_(False).to(device)
         self.image_tower.to(self.image_dtype)
         if precision == "bf16":
-            self.image_dtype = bf16.convert(self.image_tower, device)
+            self.image_dtype = bf16.convert(self.image_tower)
         elif precision == "int16":
             int16.convert(self.model)
 
     def encode_images(self, pixels: Tensor) -> Tensor:
-        if self.device == "cuda" and pixels.is_cpu:
-            pixels = pixels.pin_memory()
-        pixels = pixels.to(self.device, non_blocking=self.device == "cuda")
+        pixels = to_device(pixels, self.device)
         with torch.autocast(self.device, enabled=False):  # a caller's would change the precision
             final = self._image_features(pixels.to(self.image_dtype)).float()
         return torch.cat([final, self.inner.latest()], 1) if self.inner else final
@@ -91,3 +90,11 @@ class Encoder(ABC):
     def encode_tokens(self, tokens: Tensor) -> Tensor:
         with torch.autocast(self.device, enabled=False):
             return self._text_features(tokens.to(self.device)).float()
+
+
+def to_device(array: np.ndarray | Tensor, device: str) -> Tensor:
+    """Through pinned memory, since another copy to CUDA waits for every kernel before it."""
+    tensor = torch.as_tensor(array)
+    if device == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

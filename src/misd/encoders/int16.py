@@ -16,7 +16,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from misd.encoders.layers import replace_linears
 from misd.errors import MisdError, one_line
 
 _FLAGS = ["-O3", "-mavx2", "-mfma", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC"]
@@ -115,9 +114,11 @@ class _InputGradient(torch.autograd.Function):
 def convert(model: nn.Module) -> None:
     """Replace, in place, every linear layer whose shape the kernel takes."""
     panel = _constant("panel_columns")
-
-    def rounded(layer: nn.Linear, gelu: bool) -> Int16Linear | None:
-        fits = not (layer.in_features | layer.out_features) % panel
-        return Int16Linear(layer, gelu) if fits else None
-
-    replace_linears(model, rounded)
+    for parent in list(model.modules()):
+        gelu_follows = type(getattr(parent, "activation_fn", None)).__name__ == "GELUTanh"
+        for name, layer in list(parent.named_children()):
+            if type(layer) is nn.Linear and not (layer.in_features | layer.out_features) % panel:
+                takes_gelu = gelu_follows and name == "fc1"
+                setattr(parent, name, Int16Linear(layer, takes_gelu))
+                if takes_gelu:
+                    parent.activation_fn = nn.Identity()

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.encoders.encoder import Encoder
-from misd.encoders.resizing import Resizing
+from misd.encoders.preprocessing import Resizing
 from misd.encoders.weights import Weights
 
 
@@ -39,7 +39,7 @@ class OpenClipEncoder(Encoder):
     def preprocess(self, image: Image.Image) -> Tensor:
         return cast(Tensor, self.transform(image))
 
-    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+    def _stated_preprocessing(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
         stated = open_clip.get_model_preprocess_cfg(self.model)
         size, mode = stated["size"], stated["resize_mode"]
         height, width = (size, size) if isinstance(size, int) else size

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from misd.arrays import Floats
-from misd.data.image_set import ImageSet
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
-from misd.encoders.on_disk import weights_on_disk
-from misd.encoders.weights import BACKBONES
+from misd.encoders.weights import BACKBONES, weights_on_disk
 from misd.errors import NotRun
 from misd.runtime import hardware
 from misd.runtime.hardware import Precision
@@ -23,13 +22,13 @@ if TYPE_CHECKING:
 _loaded = lru_cache(maxsize=1)(Embedder)
 
 
-def how_to_load(embedder: Embedder, images: ImageSet) -> dict[str, Any]:
+def how_to_load(embedder: Embedder, images: ImageTable) -> dict[str, Any]:
     """What embeddings must record, beyond their backbone's name, to find the text tower again."""
     facts: dict[str, Any] = {}
     if embedder.backbone not in BACKBONES or embedder._folder:
         facts |= {"model": embedder.backbone, "weights_path": str(embedder.weights.path.absolute())}
-    if images.words:
-        facts["words"] = dict(zip(images.class_names, images.words, strict=True))
+    if any(label != words for label, words in images.classes.items()):
+        facts["words"] = dict(images.classes)
     return facts
 
 

@@ -11,8 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.encoders.encoder import Encoder
-from misd.encoders.pooling import SingleQueryAttention
-from misd.encoders.resizing import Resizing
+from misd.encoders.preprocessing import Resizing
 from misd.errors import MisdError
 
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
@@ -51,7 +50,7 @@ class TransformersEncoder(Encoder):
             raise MisdError("NaFlex models are not supported; use a fixed-resolution SigLIP 2")
         return cast(Tensor, inputs["pixel_values"][0])
 
-    def _stated_recipe(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
+    def _stated_preprocessing(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
         stated = self.processor.to_dict()
         size, mean, spread = stated.get("size"), stated.get("image_mean"), stated.get("image_std")
         final = stated.get("crop_size") if stated.get("do_center_crop") else size
@@ -92,3 +91,24 @@ class TransformersEncoder(Encoder):
     def patch_entry(self) -> nn.Module:
         vision = self.model.vision_model
         return cast(nn.Module, getattr(vision, "pre_layrnorm", vision.encoder))
+
+
+class SingleQueryAttention(nn.Module):
+    """SigLIP's attention pooling, without projecting every token.
+
+    With one query per image, the key projection moves onto the query, and the value projection
+    after the weighted mean. That equals the nn.MultiheadAttention that it wraps.
+    """
+
+    def __init__(self, attention: nn.MultiheadAttention) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, query: Tensor, tokens: Tensor, _values: Tensor) -> tuple[Tensor, None]:
+        heads = (3, self.attention.num_heads, self.attention.head_dim)
+        w_query, w_key, w_value = self.attention.in_proj_weight.view(*heads, -1)
+        b_query, _, b_value = self.attention.in_proj_bias.view(heads)  # softmax cancels the key's
+        q = (torch.einsum("bd,hed->bhe", query[:, 0], w_query) + b_query) * heads[2] ** -0.5
+        weights = (torch.einsum("bhe,hed->bhd", q, w_key) @ tokens.mT).softmax(-1)
+        pooled = torch.einsum("bhd,hed->bhe", weights @ tokens, w_value) + b_value
+        return self.attention.out_proj(pooled.flatten(1))[:, None], None

@@ -11,7 +11,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from misd.classifier import Images
-from misd.data.spreadsheet import read_records
 from misd.errors import MisdError, one_line
 from misd.method import Method, Scores, Task
 from misd.storage.files import write_json
@@ -97,14 +96,14 @@ def _run(program: Path, folder: Path) -> None:
 
 
 def _read_scores(path: Path, images: Images) -> Scores:
+    from misd.data.spreadsheet import read_columns
+
     try:
-        rows = read_records(path, {"score": ()}, {"prediction": (), "confidence": ()})
-        columns = {
-            name: np.array([float(row.cells[name]) for row in rows]) for name in rows[0].cells
-        }
+        rows = read_columns(path, {"score": ()}, {"prediction": (), "confidence": ()})
+        columns = {name: cells.astype(float).to_numpy() for name, cells in rows.items()}
     except MisdError as error:  # its folder is gone by the time that anyone reads this
         raise MisdError(str(error).replace(str(path), "its scores.csv")) from error
-    except (ValueError, KeyError) as error:
+    except ValueError as error:
         raise MisdError(
             f"its scores.csv must hold numbers, with a decimal point: {one_line(error)}"
         ) from error

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from misd.data.catalog import shipped
-from misd.data.image_files import holds_images
+from misd.data.folders import holds_images
 from misd.embeddings import Embeddings
 from misd.encoders.weights import BACKBONES
 from misd.errors import unknown

@@ -26,8 +26,12 @@ def shots(backbone: str, dataset: str) -> Path:
     return ROOT / "shots" / f"{backbone}_{dataset}.npz"
 
 
+def tuned_folder(dataset: str) -> Path:
+    return ROOT / "tuned" / dataset
+
+
 def tuned(dataset: str, kind: str, seed: int) -> Path:
-    return ROOT / "tuned" / dataset / f"{kind}_{seed}.npz"
+    return tuned_folder(dataset) / f"{kind}_{seed}.npz"
 
 
 def scores(method: str) -> Path:

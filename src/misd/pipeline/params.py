@@ -11,7 +11,7 @@ from pydantic import (
 
 from misd.benchmark.grid import Count, Grid, MethodEntry, Name, Section, load
 from misd.data.catalog import catalog, shipped
-from misd.data.names import check_template
+from misd.data.classes import check_template
 from misd.encoders.prompt_tuning.budget import Budget
 from misd.encoders.weights import BACKBONES
 from misd.errors import MisdError, unknown, warn

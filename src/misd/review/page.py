@@ -8,16 +8,17 @@ import math
 import os
 import shlex
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from misd.data.image_files import read_image
+from misd.data.folders import read_image
 from misd.data.images import decode
+from misd.data.pictures import Picture
 from misd.errors import MisdError
-from misd.review.cards import Card
 from misd.runtime.messages import progress
 from misd.storage.pages import page_template
 
@@ -26,6 +27,36 @@ _SCRIPTS = ("classes.js", "work.js", "csv.js", "dom.js", "card.js", "overview.js
 _LARGEST_SIDE, _SMALLEST_SIDE, _EXAMPLE_SIDE = 640, 224, 160
 _PIXELS_A_PAGE = 250 * _LARGEST_SIDE**2
 _MAX_THREADS = 8
+
+
+class Example(NamedTuple):
+    """A labelled image near this one."""
+
+    path: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Card:
+    path: str
+    """What goes into the CSV. It may be a row of a file, such as `FILE.npz#12`, with no picture."""
+    prediction: str | None = None
+    """None if nothing is suggested."""
+    confidence: float | None = None
+    candidates: Sequence[str] = ()
+    """Most likely first."""
+    reason: str = ""
+    """Why it is on the page: a short phrase, which is also the filter's value."""
+    audit: bool = False
+    """Drawn at random from the whole stream."""
+    label: str | None = None
+    """The label that a suspect has now. `prediction` is then the suggested one."""
+    zero_shot: str | None = None
+    error: str | None = None
+    """Why it is unreadable. Such a card is shown, and cannot be labelled."""
+    nearest: Sequence[Example] = ()
+    read: Callable[[], Picture] | None = None
+    """The picture's bytes, where `path` is no plain file. Called once, on the writer's thread."""
 
 
 def write_page(
@@ -120,8 +151,8 @@ def _contents(cards: Sequence[Card], examples: list[str]) -> Iterator[tuple[byte
         yield _or_none(read_image(Path(path))), _EXAMPLE_SIDE
 
 
-def _or_none(content: bytes | MisdError) -> bytes | None:
-    return None if isinstance(content, MisdError) else content
+def _or_none(picture: Picture) -> bytes | None:
+    return picture if isinstance(picture, bytes) else None
 
 
 def _thumbnails(contents: Iterable[tuple[bytes | None, int]]) -> Iterator[str]:

@@ -12,7 +12,6 @@ import psutil
 from misd.errors import MisdError, warn
 
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int16"]
-Decoding = Literal["beside the model", "ahead", "on the GPU"]
 
 
 def best_device() -> str:
@@ -72,14 +71,9 @@ def check_precision(precision: Precision) -> None:
         warn("int16 is for CPUs without AVX-512; on this one, precision auto is likely faster")
 
 
-def best_decoding(device: str) -> Decoding:
+def decodes_ahead(device: str) -> bool:
     """On a CPU the model takes far longer than decoding, so nothing would be gained."""
-    wanted = os.environ.get("MISD_GPU_DECODING", "")
-    if wanted not in ("", "0", "1"):
-        raise MisdError(f"MISD_GPU_DECODING is {wanted!r}; it must be 0 or 1")
-    if device == "cpu":
-        return "beside the model"
-    return "on the GPU" if wanted == "1" and device == "cuda" else "ahead"
+    return device != "cpu"
 
 
 def describe(device: str) -> str:

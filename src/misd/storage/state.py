@@ -16,7 +16,7 @@ _CONTAINERS = {"list": list, "tuple": tuple}
 _RENAMED_CLASSES = {
     ("misd.learning.shot_mixture", "Panel"): ("misd.learning.shot_mixture", "ScaledClassModel"),
     ("misd.detector.novelty", "Strangers"): ("misd.detector.novelty", "UnknownClasses"),
-    ("misd.detector.thresholds", "Candidates"): ("misd.detector.thresholds", "PredictionSets"),
+    ("misd.detector.prediction", "Candidates"): ("misd.detector.prediction", "PredictionSets"),
 }
 _RENAMED_ATTRIBUTES = {("misd.learning.shot_mixture.ShotMixture", "panel"): "scaled"}
 

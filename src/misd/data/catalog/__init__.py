@@ -1,4 +1,4 @@
-"""The datasets that misd knows by name, and what is expected of each."""
+"""The datasets that misd knows by name: what is expected of each, and where it comes from."""
 
 import json
 from functools import cache

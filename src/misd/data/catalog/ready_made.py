@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from misd.arrays import Floats, Ints, unit
-from misd.data.catalog import Entry, ReadyMade, catalog, classes_of, git_source
+from misd.data.catalog import Entry, ReadyMade, catalog, classes_of, git
 from misd.data.catalog.download import unreachable
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
@@ -56,12 +56,14 @@ def _fetch(name: str, cell: ReadyMade) -> dict[str, np.ndarray]:
     arrays = {}
     for source in cell.sources:
         try:
-            clone = git_source.fetch([source], source.files.values())
+            clone = git.fetch([source], source.files.values())
         except OSError as error:
             raise unreachable(name, f"github.com/{source.repo}", error, ".npz") from error
-        contents = git_source.read_blobs(clone, source.files.values())
-        for key, content in zip(source.files, contents, strict=True):
-            tensor = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        reader = git.BlobReader(clone)
+        for key, blob in source.files.items():
+            tensor = torch.load(
+                io.BytesIO(reader.read(blob)), map_location="cpu", weights_only=True
+            )
             arrays[key] = tensor.detach().numpy()
     return arrays
 

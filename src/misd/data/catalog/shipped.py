@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from misd.data.image_set import random_rows
+from misd.data.table import random_rows
 from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, Embeddings, descriptions
 from misd.errors import MisdError
 from misd.storage.archive import read_archive, write_archive
@@ -48,8 +48,8 @@ def provenance(path: Path) -> dict[str, Any]:
 def was_tuned(path: Path, template: str, shots: int, budget: dict[str, Any]) -> bool:
     """Whether this tuned base exists, and was made with these settings."""
     made = provenance(path) if path.exists() else {}
-    recipe = made.get("tuning", {})
-    return (made.get("prompt"), recipe.get("shots"), recipe.get("budget")) == (
+    settings = made.get("tuning", {})
+    return (made.get("prompt"), settings.get("shots"), settings.get("budget")) == (
         template,
         shots,
         budget,
@@ -58,6 +58,8 @@ def was_tuned(path: Path, template: str, shots: int, budget: dict[str, Any]) -> 
 
 def sample(data: Embeddings, pool_images: int | None, test_images: int | None) -> Embeddings:
     """At most so many random rows of each split."""
+    if pool_images is None and test_images is None:
+        return data
     train = random_rows(len(data.train_labels), pool_images)
     test = random_rows(len(data.test_labels), test_images)
     changes: dict[str, Any] = {

@@ -15,8 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from misd.encoders.encoder import Encoder
-from misd.encoders.transfer import to_device
+from misd.encoders.encoder import Encoder, to_device
 
 _NAME_TOKENS_A_ROW = 256
 """Longer rows repeat the prompt less often, but attention costs the square of their length."""

@@ -9,34 +9,33 @@ import torch
 from torch import Tensor
 
 from misd.arrays import Flags, Floats, Ints
-from misd.data.image_set import Split
 from misd.data.images import decode
-from misd.encoders.encoder import Encoder
+from misd.data.table import ImageTable
+from misd.encoders.batches import on_threads, usable_cores
+from misd.encoders.encoder import Encoder, to_device
 from misd.encoders.prompt_tuning.prompts import VisualPrompt
-from misd.encoders.threads import on_threads, usable_cores
-from misd.encoders.transfer import to_device
 from misd.runtime.messages import progress
 
 
-def _batches(encoder: Encoder, split: Split, size: int) -> Iterator[tuple[Ints, Tensor]]:
+def _batches(encoder: Encoder, split: ImageTable, size: int) -> Iterator[tuple[Ints, Tensor]]:
     """Rows, and their pixels on the device. A GPU works on one batch while the next is decoded."""
-    files = iter(split)
+    files = split.files()
     for rows in np.array_split(np.arange(len(split)), ceil(len(split) / size)):
-        with on_threads(
-            lambda file: encoder.preprocess(decode(file)), islice(files, len(rows)), usable_cores()
-        ) as prepared:
-            pixels = torch.stack([*prepared])
+        batch = [*islice(files, len(rows))]
+        pixels = torch.stack(
+            on_threads(lambda f: encoder.preprocess(decode(f)), batch, usable_cores())
+        )
         yield rows, to_device(pixels, encoder.device).to(encoder.image_dtype)
 
 
-def held_pixels(encoder: Encoder, split: Split, size: int) -> Tensor:
+def held_pixels(encoder: Encoder, split: ImageTable, size: int) -> Tensor:
     """All of them, on the device."""
     return torch.cat([pixels for _, pixels in _batches(encoder, split, size)])
 
 
 @torch.no_grad()
 def embed_with_each(
-    prompt: VisualPrompt, vectors: Tensor, split: Split, wanted: Flags, size: int, title: str
+    prompt: VisualPrompt, vectors: Tensor, split: ImageTable, wanted: Flags, size: int, title: str
 ) -> list[Floats]:
     """For each prompt of `vectors`, the features of the rows that its line of `wanted` marks."""
     encoder, needed = prompt.encoder, np.flatnonzero(wanted.any(0))

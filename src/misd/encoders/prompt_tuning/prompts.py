@@ -4,14 +4,15 @@ Each can be called with its own `vectors`, or `stacked` with those of several pr
 """
 
 from collections.abc import Sequence
+from copy import copy, deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from misd.encoders.encoder import Encoder
+from misd.encoders.bf16 import blocks_of
+from misd.encoders.encoder import Encoder, to_device
 from misd.encoders.prompt_tuning.causal_text import Rows, causal_tower, pack
-from misd.encoders.transfer import to_device
 from misd.errors import MisdError
 
 PROMPT_LENGTH = 16
@@ -119,3 +120,24 @@ def _entry_and_width(encoder: Encoder) -> tuple[nn.Module, int]:
         )
     patching = next(m for m in tower.modules() if isinstance(m, nn.Conv2d))
     return encoder.patch_entry, patching.out_channels
+
+
+def with_half_text(encoder: Encoder) -> Encoder:
+    """A copy whose text tower multiplies in fp16, for the many steps of tuning on a GPU.
+
+    It shares the image tower. Norms, the running sum and a tower of unknown design stay in fp32.
+    """
+    shared = {id(part): part for part in (*encoder.image_tower.modules(), encoder.token_embedding)}
+    twin = copy(encoder)
+    twin.model = deepcopy(encoder.model, dict(shared))
+    for block in blocks_of(twin.model):
+        for part in block.children() if id(block) not in shared else ():
+            if isinstance(part, nn.LayerNorm):
+                part.register_forward_hook(lambda _norm, _inputs, normed: normed.half())
+            else:
+                part.half()
+    for part in twin.model.modules():
+        # open_clip would take the running sum's type from the weights.
+        if id(part) not in shared and hasattr(part, "get_cast_dtype"):
+            vars(part)["get_cast_dtype"] = lambda: torch.float32
+    return twin

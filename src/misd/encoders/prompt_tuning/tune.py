@@ -6,10 +6,12 @@
   their zero-shot embeddings: 8 * (1 - mean cosine), with as many nouns a step as images.
 """
 
+import gzip
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from math import ceil, cos, isfinite, pi
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,12 +20,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from misd.arrays import Flags, Floats, Ints
-from misd.data.image_set import ImageSet, Split
+from misd.arrays import Flags, Floats, Ints, unit
+from misd.data.classes import PLAIN_TEMPLATE
 from misd.data.sampling import seen_classes
+from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
-from misd.encoders.half_text import with_half_text
+from misd.encoders.encoder import to_device
 from misd.encoders.prompt_tuning.budget import (
     BATCH,
     KINDS,
@@ -32,10 +35,8 @@ from misd.encoders.prompt_tuning.budget import (
     Budget,
     text_precision,
 )
-from misd.encoders.prompt_tuning.nouns import nearest_nouns
 from misd.encoders.prompt_tuning.pixels import embed_with_each, held_pixels
-from misd.encoders.prompt_tuning.prompts import TextPrompt, VisualPrompt
-from misd.encoders.transfer import to_device
+from misd.encoders.prompt_tuning.prompts import TextPrompt, VisualPrompt, with_half_text
 from misd.errors import MisdError, unknown
 from misd.runtime.messages import progress
 
@@ -45,7 +46,7 @@ Losses = Callable[[Tensor], Iterator[Tensor]]
 """From prompts x rows of a batch to the parts of its loss, each as terms x prompts."""
 
 
-class Wanted(NamedTuple):
+class TuningJob(NamedTuple):
     """A base to make. The pool's `ranks` are those of `draw_ranks`, so all have as many shots."""
 
     kind: str
@@ -53,27 +54,14 @@ class Wanted(NamedTuple):
     ranks: Ints
 
 
-class Tuner:
-    def __init__(
-        self, embedder: Embedder, images: ImageSet, base: Embeddings, budget: Budget, seed: int
-    ) -> None:
-        self.embedder, self.images, self.base = embedder, images, base
-        self.budget, self.seed = budget, seed
-
-    def tune(self, kind: str, ranks: Ints, shots: int) -> Embeddings:
-        cell = (self.embedder, self.images, self.base, self.budget)
-        [(_, tuned)] = tune_all(*cell, [Wanted(kind, self.seed, ranks)], shots)
-        return tuned
-
-
 def tune_all(
     embedder: Embedder,
-    images: ImageSet,
+    images: ImageTable,
     base: Embeddings,
     budget: Budget,
-    wanted: Sequence[Wanted],
+    wanted: Sequence[TuningJob],
     shots: int,
-) -> Iterator[tuple[Wanted, Embeddings]]:
+) -> Iterator[tuple[TuningJob, Embeddings]]:
     """Each with its base, as soon as that is made.
 
     A GPU takes all that have the same steps in one stack. Where its memory runs out the stack is
@@ -121,10 +109,10 @@ class _Stack:
     """Prompts that take their steps together. Each has its own shots and order of batches."""
 
     embedder: Embedder
-    images: ImageSet
+    images: ImageTable
     base: Embeddings
     budget: Budget
-    wanted: Sequence[Wanted]
+    wanted: Sequence[TuningJob]
     pieces: int
     """A step's names or images go through the model in so many parts, to save memory."""
 
@@ -146,7 +134,7 @@ class _Stack:
         return self._visual(first_half, chosen & ~first_half)
 
     def _text(self, tuning: Flags, pool: Flags, classes: Flags) -> list[Embeddings]:
-        base, words = self.base, self.images.prompt_names
+        base, words = self.base, [*self.images.classes.values()]
         prompts = [TextPrompt(self.embedder.encoder, random) for random in self._generators()]
         vectors = torch.stack([prompt.vectors.detach() for prompt in prompts]).requires_grad_()
         histories = self._descend(vectors, tuning, self._text_losses(vectors, classes))
@@ -165,7 +153,7 @@ class _Stack:
         ]
 
     def _text_losses(self, vectors: Tensor, classes: Flags) -> Losses:
-        base, words, encoder = self.base, self.images.prompt_names, self.embedder.encoder
+        base, words, encoder = self.base, [*self.images.classes.values()], self.embedder.encoder
         in_half = text_precision(self.embedder.device, self.embedder.precision) == "fp16"
         prompt = TextPrompt(with_half_text(encoder) if in_half else encoder, torch.Generator())
         names = [list(compress(words, classes))] * len(vectors)
@@ -194,14 +182,14 @@ class _Stack:
         randoms = [np.random.default_rng(each.seed) for each in self.wanted]
 
         def with_nouns(batch: Tensor) -> Iterator[Tensor]:
-            drawn = np.stack([r.permutation(len(nouns))[: batch.shape[1]] for r in randoms])
-            others = [[nouns[index] for index in own] for own in drawn]
+            sampled = np.stack([r.permutation(len(nouns))[: batch.shape[1]] for r in randoms])
+            others = [[nouns[index] for index in own] for own in sampled]
             if _on_gpu(self.embedder):  # where a second pass costs as much as the first
                 both = read([a + b for a, b in zip(names, others, strict=True)])
                 text, tuned = both.tensor_split([len(names[0])], 1)
             else:
                 text, tuned = read(names), read(others)
-            held = anchors[to_device(drawn, self.embedder.device)]
+            held = anchors[to_device(sampled, self.embedder.device)]
             drift = 1 - functional.cosine_similarity(tuned, held, -1).mean(1)
             fit = self._cross_entropy(features[batch], text, labels[batch])
             yield torch.stack([fit, weights * drift])
@@ -218,11 +206,10 @@ class _Stack:
             vectors, tuning[:, used], self._visual_losses(prompts[0], vectors, shots, size)
         )
 
-        def embed(split: Split, wanted: Flags) -> list[Floats]:
+        def embed(split: ImageTable, wanted: Flags) -> list[Floats]:
             return embed_with_each(prompts[0], vectors, split, wanted, size, self.title)
 
-        order = np.random.RandomState(0).permutation(len(self.images.test))
-        test = self.images.test.take(np.sort(order[: self.budget.visual_test_images]))
+        test = self.images.test.sample(self.budget.visual_test_images)
         whole = len(test) == len(self.images.test)
         embedded = embed(train, pool), embed(test, np.ones((len(vectors), len(test)), bool))
         return [
@@ -240,7 +227,7 @@ class _Stack:
         ]
 
     def _visual_losses(
-        self, prompt: VisualPrompt, vectors: Tensor, shots: Split, size: int
+        self, prompt: VisualPrompt, vectors: Tensor, shots: ImageTable, size: int
     ) -> Losses:
         pixels, labels = held_pixels(prompt.encoder, shots, size), self._tensor(shots.labels)
         text = self._tensor(self.base.classifier.text_features).expand(len(vectors), -1, -1)
@@ -309,3 +296,19 @@ class _Stack:
             provenance=base.provenance | {"tuning_loss": [round(loss, 4) for loss in history]},
             **changes,
         )
+
+
+def all_nouns() -> list[str]:
+    listed = gzip.decompress(Path(__file__).with_name("wordnet_nouns.txt.gz").read_bytes())
+    return listed.decode().split()
+
+
+def nearest_nouns(
+    embedder: Embedder, direction: Floats, class_names: Sequence[str], budget: Budget
+) -> tuple[list[str], Floats]:
+    """The nouns that DOR holds in place, and their embeddings: those nearest to `direction`."""
+    nouns = sorted(set(all_nouns()) - set(class_names))
+    sampled = np.random.RandomState(0).permutation(len(nouns))[: budget.nouns_searched]
+    vectors = embedder.classes([nouns[index] for index in sampled], [PLAIN_TEMPLATE])
+    nearest = np.argsort(-(unit(vectors) @ direction))[: budget.nouns_kept]
+    return [nouns[index] for index in sampled[nearest]], vectors[nearest]

@@ -1,0 +1,134 @@
+"""Which classes there are, how each is spelt, and the words that stand for it in a prompt."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+
+from misd.embeddings import MAX_CLASSES
+from misd.errors import MisdError, warn
+
+PLAIN_TEMPLATE = "a photo of a {}"
+NO_CLASS = "(none)"
+"""The label of an image of no known class."""
+
+
+def to_label(name: str) -> str:
+    """One spelling for each class: macOS stores accents as separate marks."""
+    name = name.encode(errors="backslashreplace").decode()  # a folder's name may not be UTF-8
+    return NO_CLASS if name.strip().casefold() == NO_CLASS else unicodedata.normalize("NFC", name)
+
+
+def to_words(name: str) -> str:
+    """`AnnualCrop`, `sea_ice` and `001.Black_footed_Albatross` as a prompt wants them."""
+    text = unicodedata.normalize("NFC", name).strip()
+    # A number is an index when a dot follows or a zero leads; `7 up` and `3d_printer` keep theirs.
+    text = re.sub(r"^(\d+\.|0\d+[_\- ])[_\- ]*(?=[^\W\d])", "", text)
+    spaced = [
+        f" {letter}"
+        if letter.isupper() and text[:at][-2:].isalpha() and before.islower() and at > 1
+        else letter
+        for at, (before, letter) in enumerate(zip(f" {text}", text, strict=False))
+    ]
+    return " ".join("".join(spaced).replace("_", " ").split()).lower() or name
+
+
+def match_key(name: str) -> str:
+    """Equal for two spellings of one class name."""
+    return "".join(filter(str.isalnum, to_words(plain_number(name))))
+
+
+def plain_number(name: str) -> str:
+    """Excel saves the label 001 as 1, and pandas as 1.0."""
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", name)
+
+
+def check_template(template: str) -> str:
+    if "{}" not in template:
+        raise MisdError(f"the prompt {template!r} needs {{}} where the class name goes")
+    return template
+
+
+def fill(template: str, class_name: str) -> str:
+    return check_template(template).replace("{}", class_name)
+
+
+ClassNames = Sequence[str] | Mapping[str, str] | Mapping[int, str]
+"""Names, or for each label the words to use for it."""
+WORDNET_ID = r"n\d{8}"
+_CODE = re.compile(rf"{WORDNET_ID}|(c|class|label|category)? ?\d+(\.0)?|.*\\ ?udc[89a-f].*")
+_ABSENT_NAMED = 5
+
+
+class Numbered(list[str]):
+    """Names in the order of their `ids`. The labels may be either."""
+
+    def __init__(self, pairs: Sequence[tuple[int, str]]) -> None:
+        super().__init__(name for _, name in sorted(pairs, key=lambda pair: pair[0]))
+        self.ids = sorted(number for number, _ in pairs)
+
+
+def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str, str]:
+    """`labels` have images. A given name that matches none of them is a class without shots."""
+    words = {label: to_words(label) for label in labels}
+    label_of = {match_key(label): label for label in labels}
+    if isinstance(given, str):
+        raise MisdError("class names must be a list, or a mapping from label to words")
+    if isinstance(given, Mapping):
+        for name, text in ((str(name), str(text)) for name, text in given.items()):
+            words[name if name in words else label_of.get(match_key(name), name)] = text
+    elif given is not None:
+        names = given if isinstance(given, Numbered) else [str(name) for name in given]
+        words = _from_list(list(labels), names, label_of)
+    if not 2 <= len(words) <= MAX_CLASSES:
+        raise MisdError(
+            f"found {len(words)} class(es), but it takes 2 to {MAX_CLASSES:,}; put each class's "
+            "images in a folder of their own, or name the classes with --classes"
+        )
+    absent = sorted(set(words) - set(labels)) if labels else []
+    for name in absent[:_ABSENT_NAMED]:
+        hint = "".join(f" (did you mean {c!r}?)" for c in get_close_matches(name, labels, 1))
+        warn(f"the class {name!r} has no images{hint}")
+    if absent[_ABSENT_NAMED:]:
+        warn(f"nor have {len(absent) - _ABSENT_NAMED:,} more classes")
+    codes = [label for label, text in words.items() if _CODE.fullmatch(text)]
+    if codes and sorted(words.values()) != list("0123456789"):
+        warn(
+            f"{len(codes):,} class name(s), such as {codes[0]!r}, may mean nothing in a prompt; "
+            "give their words with --classes LABEL=WORDS, or in a file"
+        )
+    owners: dict[str, str] = {}
+    for label, text in words.items():
+        if (other := owners.setdefault(text.lower(), label)) != label:
+            raise MisdError(
+                f"the classes {other!r} and {label!r} both read {text!r} in the prompt; merge "
+                "them, or tell them apart with --classes LABEL=WORDS"
+            )
+    return words
+
+
+def _from_list(labels: list[str], names: list[str], label_of: dict[str, str]) -> dict[str, str]:
+    exact = set(labels)  # C++ and C# have one key
+    matched = [name if name in exact else label_of.get(match_key(name)) for name in names]
+    if set(labels) <= set(matched):
+        return {label or name: to_words(name) for label, name in zip(matched, names, strict=True)}
+    ids = [str(number) for number in names.ids] if isinstance(names, Numbered) else []
+    if len(ids) == len({*ids}) and {*label_of} <= {*ids} and len(label_of) == len(labels):
+        return {label_of.get(k, k): to_words(name) for k, name in zip(ids, names, strict=True)}
+    # Sorted as text, 10 would come before 2.
+    labels.sort(key=lambda label: re.sub(r"\d+", lambda number: number[0].zfill(20), label))
+    in_order = all(found in (None, label) for found, label in zip(matched, labels, strict=False))
+    if len(names) != len(labels) or not in_order:
+        missing = next(label for label in labels if label not in matched)
+        raise MisdError(
+            f"the class names leave out {missing!r}; give all {len(labels)} in the sorted order of "
+            "the labels, or as LABEL=WORDS, or ignore the labels with --method label-free"
+        )
+    # People count a list from 1 where programs label from 0, and seldom the other way.
+    counted = ([str(first + k) for k in range(len(labels))] for first in ((0,) if ids else (0, 1)))
+    if [*map(plain_number, labels)] not in counted:
+        warn(
+            f"the class names go to the labels in sorted order, so {labels[0]!r} reads "
+            f"{names[0]!r}; if these are no labels, use --method label-free"
+        )
+    return {label: to_words(name) for label, name in zip(labels, names, strict=True)}

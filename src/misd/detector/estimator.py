@@ -1,0 +1,397 @@
+"""`Detector`, a scikit-learn classifier. Its `fit_sources` has every step of a fit."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from misd.arrays import Floats
+from misd.classifier import Images
+from misd.data.class_file import plain_class_names
+from misd.data.classes import NO_CLASS, PLAIN_TEMPLATE, ClassNames, check_template
+from misd.data.merging import Merged, merge
+from misd.data.pictures import ImagesLike
+from misd.data.sources import Source, from_python, plain_labels, read_split
+from misd.data.table import ImageTable
+from misd.detector import evaluation, storage
+from misd.detector.calibration import calibrate
+from misd.detector.labels import (
+    LabelledSet,
+    LabelReport,
+    RememberedImages,
+    Role,
+    Suspect,
+    check_labels,
+)
+from misd.detector.model import LazyEmbedder, Model, choose_model, with_known_classes
+from misd.detector.prediction import Assessment, Block, FittedDetector, Goal, Summary
+from misd.detector.thresholds import certify_on_calibration_set, certify_on_held_out
+from misd.embeddings import Embeddings
+from misd.errors import MisdError, warn
+from misd.kit.registry import find_method
+from misd.method import Task
+from misd.metrics.scorecard import Scorecard
+from misd.metrics.selective import Threshold, check_share
+from misd.runtime.hardware import Precision
+from misd.storage.files import PathLike
+from misd.tensors import as_array
+from misd.views import encoder_of, needs_model
+
+Calibration = Source | tuple[Any, ...]
+_FEWEST_UNLABELLED = 30
+_CHOOSING_THE_EMBEDDER = threading.Lock()
+
+
+class _NotFittedError(MisdError, NotFittedError):
+    pass
+
+
+@dataclass(eq=False, repr=False)
+class Detector(ClassifierMixin, BaseEstimator):
+    """Predicts a class for each image, and how likely that prediction is to be right.
+
+    Wherever it takes images, it also takes a matrix of features. Once fitted, it is safe to call
+    from several threads.
+    """
+
+    backbone: str | None = None
+    """The default is `siglip-b16`, or the model that an embeddings file names."""
+    class_names: ClassNames | None = None
+    """Needed without labels. With them, it sets the prompt's words or adds classes."""
+    template: str = PLAIN_TEMPLATE
+    method: str = "auto"
+    """`second-opinion` with labels and `label-free` without, or any other method's name."""
+    keep_predictions: bool = False
+    """Audit the model's own answers, even where the shots classify better."""
+    target_error: float | None = None
+    """Among accepted predictions. The default is 0.05, unless there is a review budget."""
+    review_budget: float | None = None
+    delta: float = 0.1
+    """The chance that a guarantee may fail."""
+    weights: PathLike | None = None
+    precision: Precision = "auto"
+    seed: int = 0
+    unknown_share: float = 0.0
+    """Of the images to come, the share from classes that the detector does not know."""
+    coverage: float = Goal.coverage
+    """How often the candidates are to hold the true class."""
+    cache: bool = True
+    """Whether embeddings are read from misd's cache and written to it."""
+    guarantee_cost: float = Goal.guarantee_cost
+    """After a review, the part of the accepted images that may be given up for a guarantee."""
+    label_column: str | None = None
+    """The column of a table or hub dataset that holds the labels, if that is not `label`."""
+    _fitted: FittedDetector | None = field(default=None, init=False)
+    _report: LabelReport | None = field(default=None, init=False)
+    _embedder: LazyEmbedder | None = field(default=None, init=False)
+    _backbone_of_file: str | None = field(default=None, init=False)
+
+    def fit(
+        self,
+        X: ImagesLike,  # noqa: N803
+        y: Iterable[Any] | None = None,
+        *,
+        calibration: Calibration | None = None,
+        logits: Any = None,
+        groups: Iterable[Any] | None = None,
+    ) -> Self:
+        """Learn from images `X` and their labels `y`, of which None marks an unlabelled one.
+
+        Without `y`, `X` may be any source of `fit_sources`. `logits` are a network's own, one row
+        an image. Images of one of the `groups` are not independent. `calibration` is more labelled
+        images, drawn like those to come, on which the threshold is certified: a source, or a tuple
+        of images, labels and any logits.
+        """
+        table = from_python(X, y, _is_matrix(X), "train", logits, groups, self.label_column)
+        return self.fit_sources(table, calibration=calibration)
+
+    def fit_sources(
+        self, *sources: Source | ImageTable, calibration: Calibration | None = None
+    ) -> Self:
+        """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
+        goal, template = self._goal(), check_template(self.template)
+
+        # Read each source into a table, and settle the model and its classes.
+        tables = [self._read(source) for source in sources]
+        extra = [] if calibration is None else [self._read(calibration)]
+        embedder, names = self._new_embedder(), plain_class_names(self.class_names)
+        model, tables = choose_model(tables, embedder, names, template, self.method == "label-free")
+        extra = with_known_classes(extra, model)
+
+        # Embed the images, and keep each once.
+        merged = merge([model.embedded(table, embedder, to_fit=True) for table in tables])
+        held_out = merge([model.embedded(table, embedder, to_fit=True) for table in extra])
+        if extra and not held_out.labelled:
+            raise MisdError("the calibration images need labels")
+        given, paths = LabelledSet.of(model, merged, held_out)
+        shots = given[given.roles != Role.CALIBRATION]
+
+        # Count near-copies as one image, and find the labels that are likely wrong.
+        name = self._method_for(shots, len(merged.unlabelled))
+        task = Task(shots.images[:0], shots.labels[:0], _pool(name, model, merged), self.seed)
+        rows, stand_in = shots.without_copies()
+        check = check_labels(rows, task)
+
+        # Fit and calibrate the method, and certify a threshold where held-out rows allow it.
+        fit_rule = partial(calibrate, name, task, goal, self.keep_predictions)
+        if extra:
+            rule = certify_on_calibration_set(fit_rule(rows, check), given, goal, self.seed)
+        else:
+            rule = certify_on_held_out(fit_rule, rows, check, task, goal)
+
+        summary = replace(
+            rule.summary,
+            labelled=len(shots),
+            unlabelled=len(task.unlabelled),
+            no_class=int((shots.labels < 0).sum()),
+            chosen=int((shots.roles == Role.CHOSEN).sum()),
+            audit=int((shots.roles == Role.AUDIT).sum()),
+            overridden=len(merged.overridden),
+            near_copies=len(shots) - len(rows),
+            suspects=int(check[stand_in].suspect.sum()),
+        )
+        rule = replace(rule, summary=summary, goal=goal)
+        self._fitted = FittedDetector(model, rule, RememberedImages.of(given, paths))
+        self._report = LabelReport.of(model.identity.classes, merged, shots, check[stand_in])
+        self._embedder = embedder
+        return self
+
+    def _goal(self) -> Goal:
+        """The parameters, checked before any work starts."""
+        if self.target_error is not None and self.review_budget is not None:
+            raise MisdError("give a target error rate or a review budget, not both")
+        target = Goal.target_error if self.target_error is None else self.target_error
+        check_share("the target error rate", target)
+        check_share("the review budget", self.review_budget or 0, closed=True)
+        check_share("delta", self.delta)
+        check_share("the coverage", self.coverage)
+        check_share("the guarantee's cost", self.guarantee_cost, closed=True)
+        if self.unknown_share:
+            check_share("the unknown share", self.unknown_share)
+        if self.method != "auto" and (more := needs_model(find_method(self.method).sees)):
+            need = "a second encoder" if encoder_of(more[0]) else f"'{more[0]}'"
+            raise MisdError(f"{self.method} needs {need}, which only the benchmark supplies")
+        shares = (self.delta, self.unknown_share, self.coverage, self.guarantee_cost)
+        return Goal(target, self.review_budget, *shares)
+
+    def _read(self, source: Calibration | ImageTable) -> ImageTable:
+        if isinstance(source, ImageTable):
+            return source
+        if isinstance(source, tuple | list):
+            images, labels, logits = (*source, None)[:3]
+            return from_python(images, labels, _is_matrix(images), "test", logits)
+        return read_split(source, "train", self.label_column)
+
+    def _method_for(self, shots: LabelledSet, unlabelled: int) -> str:
+        images, has_shots, name = shots.images, (shots.labels >= 0).any(), self.method
+        if not images.has_logits and self.keep_predictions:
+            raise MisdError("without text_features or logits, there are no predictions to keep")
+        if not images.has_logits and not has_shots:
+            raise MisdError("without text_features or logits, it takes labels")
+        if name == "auto" and has_shots:
+            is_stream = unlabelled >= max(_FEWEST_UNLABELLED, images.classifier.class_count)
+            name = "second-opinion-stream" if is_stream else "second-opinion"
+        elif name == "auto":
+            name = "label-free"
+        roles = find_method(name).shared_fit
+        return roles.classifier if roles and not images.has_logits else name
+
+    def predict(self, images: ImagesLike, logits: Any = None) -> np.ndarray:
+        """Each image's class, or None where it could not be read."""
+        return np.array([row.prediction for row in self.assess(images, logits)])
+
+    def confidence(self, images: ImagesLike, logits: Any = None) -> Floats:
+        """The probability that each prediction is right, or NaN where there is none."""
+        return np.array([row.confidence for row in self.assess(images, logits)], float)
+
+    def predict_proba(self, images: ImagesLike, logits: Any = None) -> Floats:
+        """A column for each of `classes_`. The prediction's holds its confidence."""
+        rule, classes = self.fitted_.rule, len(self.classes_)
+        parts = [
+            rule.probabilities(decided) if decided else np.full((len(rows), classes), np.nan)
+            for rows, _, decided in self._blocks(images, logits)
+        ]
+        return np.concatenate([np.empty((0, classes)), *parts])
+
+    def assess(self, images: ImagesLike, logits: Any = None) -> Iterator[Assessment]:
+        """One row an image, in order, as they are computed."""
+        return (row for block in self._blocks(images, logits) for row in block.rows)
+
+    def score(self, X: ImagesLike, y: Iterable[Any], logits: Any = None) -> float:  # noqa: N803
+        """The accuracy."""
+        pairs = zip(self.assess(X, logits), self._named(y), strict=True)
+        return float(np.mean([c in (row.prediction, str(row.prediction)) for row, c in pairs]))
+
+    def evaluate(
+        self,
+        images: Embeddings | ImagesLike,
+        labels: Iterable[Any] | None = None,
+        logits: Any = None,
+    ) -> evaluation.Evaluation:
+        """On images that it was not fitted on. Of a source with splits, those are the test rows."""
+        named, are_features = (
+            None if labels is None else self._named(labels),
+            self._are_features(images),
+        )
+        table = from_python(images, named, are_features, "test", logits, None, self.label_column)
+        return evaluation.evaluate(self.fitted_, table, self._kept_embedder())
+
+    def warm_up(self) -> Self:
+        """Load the model and run it once, so that the first image waits for neither."""
+        self._kept_embedder().get(self.fitted_.model.identity).warm_up()
+        self.fitted_.try_out()
+        return self
+
+    def _blocks(self, images: ImagesLike, logits: Any) -> Iterator[Block]:
+        fitted, logits = self.fitted_, None if logits is None else as_array(logits)
+        if self._are_features(images):
+            return fitted.watched(fitted.on_features(as_array(images), logits))
+        embedder = self._kept_embedder().get(fitted.model.identity)
+        return fitted.watched(fitted.on_images(embedder, images, logits))
+
+    def _are_features(self, images: Any) -> bool:
+        """For a detector with a model and a prompt, a matrix that could be a grey image is one."""
+        model = self.fitted_.model
+        if not _is_matrix(images):
+            return False
+        if not (model.classifier.has_text and (model.identity.backbone or self.backbone)):
+            return True
+        matrix = as_array(images)
+        is_signed = matrix.dtype.kind == "f" and (matrix < -0.001).any()
+        return isinstance(images, list | tuple) or bool(is_signed)
+
+    def _named(self, labels: Iterable[Any]) -> list[Any]:
+        """Whole numbers stand for the classes in their order, unless the classes are numbers."""
+        identity = self.fitted_.model.identity
+        are_numbers = any(label.lstrip("-").isdecimal() for label in identity.labels)
+        names = {} if are_numbers else dict(enumerate(identity.classes))
+        return [names.get(y, y) if type(y) is int else y for y in plain_labels(labels)]
+
+    def _new_embedder(self) -> LazyEmbedder:
+        is_users_choice = self.backbone is None or self.backbone != self._backbone_of_file
+        return LazyEmbedder(
+            self.backbone, self.weights, self.precision, self.cache, is_users_choice
+        )
+
+    def _kept_embedder(self) -> LazyEmbedder:
+        """The same one until a parameter changes, so that the model loads once."""
+        with _CHOOSING_THE_EMBEDDER:
+            if self._embedder is None or self._embedder != self._new_embedder():
+                self._embedder = self._new_embedder()
+            return self._embedder
+
+    def save(self, path: PathLike) -> None:
+        storage.save(self.fitted_, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        backbone: str | None = None,
+        template: str | None = None,
+        class_names: ClassNames | None = None,
+        weights: PathLike | None = None,
+        precision: Precision = "auto",
+        method: str | None = None,
+        cache: bool = True,
+    ) -> Self:
+        """`backbone`, `template` and `class_names` are what you expect: another is refused.
+
+        `backbone` or `weights` may say where the model lies now. Only `backbone` lets a model that
+        is not misd's own be downloaded. `method` is needed for one that is not installed.
+        """
+        fitted = storage.load(
+            path,
+            method=method,
+            backbone=backbone,
+            template=template,
+            class_names=plain_class_names(class_names),
+            weights=weights,
+            cache=cache,
+        )
+        identity = fitted.model.identity
+        detector = cls(
+            identity.backbone or backbone,
+            identity.words_by_label,
+            identity.template or PLAIN_TEMPLATE,
+            fitted.rule.name,
+            weights=weights,
+            precision=precision,
+            cache=cache,
+        )
+        detector._fitted = fitted
+        detector._backbone_of_file = None if backbone else identity.backbone
+        return detector
+
+    @property
+    def fitted_(self) -> FittedDetector:
+        if self._fitted is None:
+            raise _NotFittedError("this detector is not fitted yet; call fit, or Detector.load")
+        return self._fitted
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self.fitted_.model.identity.classes)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.fitted_.model.inputs.width
+
+    @property
+    def threshold_(self) -> Threshold:
+        return self.fitted_.rule.threshold
+
+    @property
+    def summary_(self) -> Summary:
+        return self.fitted_.rule.summary
+
+    @property
+    def scorecard_(self) -> Scorecard | None:
+        """How it did on images that it had not seen, if there were any."""
+        return self.fitted_.rule.scorecard
+
+    @property
+    def label_report_(self) -> LabelReport:
+        if self._report is None:
+            raise _NotFittedError("only a fit ranks the labels, and no file keeps that; call fit")
+        return self._report
+
+    @property
+    def suspects_(self) -> list[Suspect]:
+        """Every labelled image, the most suspect first."""
+        return self.label_report_.suspects
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Tags:
+        names = plain_class_names(self.class_names)
+        if isinstance(names, list) and names != sorted(names):
+            warn("scikit-learn's scorers of probabilities need sorted classes; sort class_names")
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.input_tags.sparse = False, True
+        return tags
+
+
+def _pool(method: str, model: Model, merged: Merged) -> Images:
+    """The unlabelled images. To a method that sees no labels, the labelled ones are such too."""
+    rows = merged.unlabelled
+    if "labels" not in find_method(method).sees:
+        rows = rows + [row for row in merged.labelled if row.label != NO_CLASS]
+    return model.see(*model.stacked(rows))
+
+
+def _is_matrix(images: Any) -> bool:
+    """Whether it has the shape of features. So has a single grey image, unless it is a list."""
+    if isinstance(images, list | tuple):
+        first = images[0] if images else None
+        is_row = isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1
+        return is_row and np.ndim(first) == 1  # type: ignore[arg-type]
+    return getattr(images, "ndim", 0) == 2

@@ -1,0 +1,125 @@
+"""Check a deployed detector on images that were labelled since."""
+
+from dataclasses import asdict, dataclass
+from itertools import compress
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from misd.arrays import Flags, Floats, Ints
+from misd.data.classes import NO_CLASS
+from misd.data.merging import directions, respelt
+from misd.data.table import ImageTable, warn_of_two_labels
+from misd.detector.labels import RememberedImages, Role
+from misd.detector.model import LazyEmbedder
+from misd.detector.prediction import FittedDetector, MethodOutput
+from misd.errors import MisdError, warn
+from misd.learning.near_copies import near_copies
+from misd.metrics.calibration import ece
+from misd.metrics.ranking import ranking_metrics
+from misd.metrics.scorecard import Scorecard
+
+_ROWS_A_BLOCK, _ROWS_TO_COMPARE, _MANY_COPIES = 1024, 2000, 0.1
+_ESTIMATES = ("accuracy", "auroc", "accepted", "errors", "coverage")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scorecard: Scorecard
+    metrics: dict[str, float]
+    classes: list[str]
+    target_error: float | None
+    """None with a review budget, and for a detector of format version 1."""
+    is_fair: bool
+    """Whether the images can stand for new ones. If not, there is no verdict."""
+
+    @property
+    def verdict(self) -> str | None:
+        """`met`, `missed` or `undecided`, by the interval on the errors among the accepted."""
+        if self.target_error is None or not self.is_fair:
+            return None
+        errors = self.scorecard.errors
+        if errors.high <= self.target_error:
+            return "met"
+        return "missed" if errors.low > self.target_error else "undecided"
+
+    def as_json(self) -> dict[str, Any]:
+        card, names = self.scorecard, [*self.classes, NO_CLASS]
+        numbers = dict(self.metrics)
+        for name in _ESTIMATES:
+            keys = (name, f"{name}_low", f"{name}_high")
+            numbers |= dict(zip(keys, getattr(card, name), strict=True))
+        return {
+            "images": card.total(),
+            **{name: None if isnan(value) else value for name, value in numbers.items()},
+            "unfamiliar": card.unfamiliar / card.total(),
+            "target_error": self.target_error,
+            "verdict": self.verdict,
+            "by_class": [asdict(score) | {"label": names[score.label]} for score in card.by_class],
+            "confusions": [
+                {"label": names[label], "prediction": names[prediction], "images": count}
+                for label, prediction, count in card.confusions
+            ],
+        }
+
+
+def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder) -> Evaluation:
+    model, rule, classes = detector.model, detector.rule, detector.model.identity.labels
+    table = model.embedded(_fair_rows(table), embedder, to_fit=False)
+    [table], others = respelt([table], model.identity.words_by_label)
+    if others:
+        if len(others) == len(table.label_names) > 1:
+            warn(f"no label is a class of the detector, such as {classes[0]!r}")
+        warn(f"{len(others)} label(s), such as {others[0]!r}, count as no known class")
+    rows, flaw = table.rows, ""
+    warn_of_two_labels((hash(np.asarray(row.features).tobytes()), row) for row in rows)
+    number: dict[str | None, int] = {label: at for at, label in enumerate(classes)}
+    labels = np.array([number.get(row.label, -1) for row in rows])
+    if detector.remembered:
+        counted, flaw = _unseen(detector.remembered, model.stacked(rows)[0], labels)
+        rows, labels = list(compress(rows, counted)), labels[counted]
+    if flaw:
+        warn(f"{flaw}, so the figures flatter it; label a random sample of new images")
+    starts = range(0, len(rows), _ROWS_A_BLOCK)
+    blocks = (model.see(*model.stacked(rows[at : at + _ROWS_A_BLOCK])) for at in starts)
+    output = MethodOutput.joined([MethodOutput.of(rule.method, rule.novelty, b) for b in blocks])
+    decided, correct = rule.decide(output), output.prediction == labels
+    worth = len({row.group or at for at, row in enumerate(rows)}) / len(rows)
+    return Evaluation(
+        rule.score(decided, labels, "labelled", worth),
+        ranking_metrics(decided.confidence, correct) | {"ece": ece(decided.confidence, correct)},
+        classes,
+        rule.goal.target_error if rule.goal and rule.goal.review_budget is None else None,
+        is_fair=not flaw and all(row.audit is not False for row in rows),
+    )
+
+
+def _fair_rows(table: ImageTable) -> ImageTable:
+    """The labelled ones, and of those only the audit, where there is one."""
+    rows = [row for row in table.rows if row.label is not None]
+    if not rows:
+        raise MisdError(f"{table.name} has no labels; give class folders, or a table with them")
+    audit = [row for row in rows if row.audit]
+    if audit and len(audit) < len(rows):
+        warn(f"only the {len(audit)} audit rows count; {len(rows) - len(audit)} others were chosen")
+    elif not audit and rows[0].audit is not None:
+        warn("no row has audit set to true; chosen rows do not stand for the stream")
+    return table.with_rows(audit or rows)
+
+
+def _unseen(known: RememberedImages, features: Floats, labels: Ints) -> tuple[Flags, str]:
+    """The rows to count, and why their figures flatter the detector, if they do."""
+    places = known.index.find(directions(features))
+    if not (is_new := places < 0).any():
+        return ~is_new, "the detector was fitted on all of these images"
+    if not is_new.all():
+        warn(f"{(~is_new).sum()} image(s) that the detector was fitted on are left out")
+    if (known.roles[places[~is_new]] == Role.CHOSEN).any():
+        return is_new, "doubtful images of this stream were reviewed, and the easier ones remain"
+    sample = np.flatnonzero(is_new)[:: is_new.sum() // _ROWS_TO_COMPARE + 1]
+    both = np.r_[known.directions, features[sample]], np.r_[known.labels, labels[sample]]
+    sets, count = near_copies(*both).kin, len(known.labels)
+    if (share := np.isin(sets[count:], sets[:count]).mean()) > _MANY_COPIES:
+        return is_new, f"{share:.0%} of these images are near-copies of those in the fit"
+    return is_new, ""

@@ -1,0 +1,153 @@
+"""A detector's file (docs/formats.md)."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from misd.classifier import Classifier
+from misd.data.classes import ClassNames
+from misd.detector.labels import RememberedImages
+from misd.detector.model import InputFormat, Model, ModelIdentity, require_same
+from misd.detector.novelty import Familiarity, Novelty, UnknownClasses
+from misd.detector.prediction import DecisionRule, FittedDetector, Goal, PredictionSets, Summary
+from misd.embeddings import check_features
+from misd.encoders.weights import anchored
+from misd.errors import MisdError, one_line
+from misd.kit.registry import find_method, installed_methods
+from misd.method import Method
+from misd.metrics.recalibration import Recalibration
+from misd.metrics.scorecard import Scorecard
+from misd.metrics.selective import Threshold
+from misd.storage.archive import read_archive, write_archive
+from misd.storage.files import PathLike
+from misd.storage.state import pack, unpack
+
+FORMAT_VERSION = 3
+_RECORDS = {
+    "goal": ("goal", Goal),
+    "novelty": ("novelty", Novelty),
+    "familiarity": ("familiarity", Familiarity),
+    "candidates": ("sets", PredictionSets),
+    "strangers": ("unknown_classes", UnknownClasses),
+    "scorecard": ("scorecard", Scorecard),
+}
+"""By their keys in the file, the parts of a `DecisionRule` that version 2 added."""
+_REMEMBERED = ("directions", "labels", "roles")
+
+
+def save(detector: FittedDetector, path: PathLike) -> None:
+    rule, model, classifier = detector.rule, detector.model, detector.model.classifier
+    arrays = {"text_features": classifier.text_features} if classifier.has_text else {}
+    about = {
+        "subject": model.identity.model_dump(),
+        "logit_scale": classifier.logit_scale,
+        "logit_bias": classifier.logit_bias,
+        "method": rule.name,
+        "threshold": asdict(rule.threshold),
+        "summary": asdict(rule.summary),
+        "state": pack([rule.method, rule.recalibration], arrays, type(rule.method).__module__),
+        "view": asdict(model.inputs),
+    }
+    for key, (name, kind) in _RECORDS.items():
+        about[key] = pack(getattr(rule, name), arrays, kind.__module__)
+    if remembered := detector.remembered:
+        about["known_paths"] = remembered.paths
+        arrays |= {f"known_{name}": getattr(remembered, name) for name in _REMEMBERED}
+    write_archive(path, {"detector": json.dumps(about), **arrays}, FORMAT_VERSION)
+
+
+def load(
+    path: PathLike,
+    *,
+    method: str | None = None,
+    backbone: str | None = None,
+    template: str | None = None,
+    class_names: ClassNames | None = None,
+    weights: PathLike | None = None,
+    cache: bool = True,
+) -> FittedDetector:
+    """With the arguments of `Detector.load`."""
+    arrays = read_archive(path, FORMAT_VERSION)
+    if "detector" not in arrays:
+        raise MisdError(f"{path} is not a detector; make one with misd fit")
+    try:
+        detector = _from_arrays(arrays, method)
+    except MisdError as error:
+        raise MisdError(f"{path}: {error}") from error
+    except Exception as error:  # a damaged file can hold anything
+        raise MisdError(
+            f"{path} is damaged ({type(error).__name__}: {one_line(error)}); fit it again"
+        ) from error
+    identity = detector.model.identity
+    if backbone:
+        identity.follow(backbone, weights, cache)
+        require_same("model", anchored(backbone), identity.backbone)
+    require_same("prompt", template, identity.template)
+    if class_names is not None:
+        identity.require_classes(class_names)
+    return detector
+
+
+def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDetector:
+    about = json.loads(arrays["detector"].item())
+    name, identity = about["method"], ModelIdentity(**about["subject"])
+    if chosen is None and name not in installed_methods():
+        raise MisdError(
+            f"it was fitted with the method {name!r}, and a file may not choose code to run; "
+            "if you trust that method, name it with --method"
+        )
+    for key, array in arrays.items():
+        if array.dtype.kind == "f" and np.isnan(array).any():
+            raise MisdError(f"its array {key} holds NaN; fit it again")
+    classifier = _classifier(about, arrays, identity)
+    inputs = about["view"] if "view" in about else {"width": classifier.text_features.shape[1]}
+    kind = find_method(name if name in installed_methods() else chosen or name)
+    method, recalibration = unpack(about["state"], arrays, kind.__module__)
+    if not (isinstance(method, Method) and isinstance(recalibration, Recalibration | None)):
+        raise TypeError("its state is not that of a method")
+    threshold, summary = Threshold(**about["threshold"]), Summary(**about["summary"])
+    if np.isnan(threshold.value):
+        raise MisdError("its threshold is NaN; fit it again")
+    parts = {part: _record(about.get(key), arrays, of) for key, (part, of) in _RECORDS.items()}
+    detector = FittedDetector(
+        Model(identity, classifier, InputFormat(**inputs)),
+        DecisionRule(name, method, recalibration, threshold, summary, **parts),
+        _remembered(about, arrays, len(identity.classes)),
+    )
+    detector.try_out()
+    return detector
+
+
+def _classifier(
+    about: dict[str, Any], arrays: dict[str, np.ndarray], identity: ModelIdentity
+) -> Classifier:
+    if "view" in about and "text_features" not in arrays:
+        return Classifier.without_text(len(identity.classes))
+    text = check_features("text_features", arrays["text_features"])
+    if not len(text) == len(identity.classes) == len(identity.words):
+        raise MisdError(f"it has {len(identity.classes)} classes but {len(text)} text_features")
+    if not 0 < (scale := float(about["logit_scale"])) < np.inf:
+        raise MisdError(f"its logit_scale is {scale:g}, which must be positive")
+    return Classifier(text, scale, float(about["logit_bias"]))
+
+
+def _record(tree: Any, arrays: dict[str, np.ndarray], kind: type) -> Any:
+    record = unpack(tree, arrays, kind.__module__)
+    if record is not None and not isinstance(record, kind):
+        raise TypeError(f"it holds something else in the place of its {kind.__name__}")
+    return record
+
+
+def _remembered(
+    about: dict[str, Any], arrays: dict[str, np.ndarray], classes: int
+) -> RememberedImages | None:
+    if "known_paths" not in about:
+        return None
+    columns = {name: arrays[f"known_{name}"] for name in _REMEMBERED}
+    if {len(column) for column in columns.values()} != {len(about["known_paths"])}:
+        raise ValueError("its remembered images differ in number")
+    if columns["labels"].max(initial=0) >= classes:
+        raise ValueError("a remembered label is out of range")
+    return RememberedImages(**columns, paths=list(map(str, about["known_paths"])))
