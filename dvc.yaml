@@ -86,14 +86,13 @@ stages:
   experiment:
     foreach: [sensitivity, midpoint, label_smoothing]
     do:
-      cmd: python stages/${item}.py
+      cmd: python stages/experiment.py ${item}
       deps:
-        - stages/${item}.py
+        - stages/experiment.py
         - artifacts/embeddings
         - artifacts/shots
         - src/misd/analysis/label_smoothing.py
-        - src/misd/analysis/midpoint.py
-        - src/misd/analysis/sensitivity.py
+        - src/misd/analysis/lmn_sweeps.py
         - src/misd/arrays.py
         - src/misd/benchmark
         - src/misd/classifier.py

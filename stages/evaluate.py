@@ -4,8 +4,7 @@ from itertools import product
 
 from this_checkout import run
 
-from misd.analysis.analyses import EXPERIMENTS, Study
-from misd.analysis.writing import write_results
+from misd.analysis.analyses import EXPERIMENTS, Study, write_results
 from misd.benchmark.results import About, CellInfo, Results
 from misd.benchmark.runs import Run, load_runs
 from misd.pipeline import artifacts

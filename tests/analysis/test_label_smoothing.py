@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from misd.analysis.label_smoothing import fit_heads, smoothing_table
-from misd.analysis.smoothing_statements import statements
+from misd.analysis.label_smoothing import fit_heads, smoothing_table, statements
 from misd.data.sampling import draw_ranks
 from misd.learning.smoothed_head import ceiling, fit_head, smoothed_targets
 from tests.support.made_up import made_up_embeddings

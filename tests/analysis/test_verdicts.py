@@ -5,11 +5,11 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from misd.analysis.across_datasets import paired
+from misd.analysis.calibration import halves
 from misd.analysis.claims import claims_table
-from misd.analysis.held_out import halves
 from misd.analysis.leaderboard import leaderboard_table
 from misd.analysis.leads import leads_table
-from misd.analysis.midpoint import midpoint_for
+from misd.analysis.lmn_sweeps import midpoint_for
 from misd.analysis.published import how_test_set_differs, published_table
 from misd.analysis.verdicts import Check, verdict
 from misd.benchmark.resampling import Arm, Bootstrap

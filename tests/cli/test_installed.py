@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pydantic
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +24,7 @@ run_benchmark(sys.argv[1], methods=["zero-shot", "lmn"], seeds=1, shots=[4], out
 """
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_benchmark(tmp_path, embeddings_file):
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
 
 GRID = """
@@ -27,15 +28,18 @@ def grid(tmp_path, monkeypatch):
     return path
 
 
-def test_it_runs_every_protocol_and_a_later_call_fits_only_what_changed(grid, misd):
+@unrendered_figures()
+def test_it_runs_every_protocol_and_a_later_call_fits_only_what_changed(grid, misd, monkeypatch):
     assert misd("leaderboard").returncode == 0
     board = pd.read_csv("leaderboard/leaderboard.csv")
     assert board.groupby("method")["protocol"].nunique().to_dict() == {"short": 1, "zero-shot": 7}
     assert (grid.parent / "tables/messy_foreign_images.md").exists()
+    monkeypatch.setattr("misd.leaderboard.full_grid.write_folder", lambda *_: None)
     grid.write_text(GRID.replace("epochs: 3", "epochs: 4"))
     assert "32 of 36 runs are kept" in misd("leaderboard").stderr
 
 
+@unrendered_figures()
 def test_shot_counts_that_no_method_runs_do_not_stop_the_report(grid, misd):
     grid.write_text(GRID.replace("{group: paper}", "{shots: main, protocols: [standard]}"))
     assert misd("leaderboard").returncode == 0

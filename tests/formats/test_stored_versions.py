@@ -14,6 +14,7 @@ from misd.benchmark.runs import load_runs
 from misd.data.table import ImageTable
 from misd.pipeline.artifacts import load_ranks
 from misd.report.build import write_everything
+from tests.support.figures import unrendered_figures
 
 V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
@@ -48,6 +49,7 @@ def old_results(tmp_path):
     return tmp_path
 
 
+@unrendered_figures()
 def test_a_profiles_results_give_a_report_with_the_rows_that_they_quoted(old_results, misd):
     folder = old_results / "pipeline"
     assert misd("report", folder).returncode == 0

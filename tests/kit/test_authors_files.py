@@ -58,9 +58,9 @@ def test_an_edited_helper_is_read_again_and_refitted(write, embeddings, tmp_path
     path = write("mine")
     if in_package:
         (tmp_path / "mine/__init__.py").touch()
-    before = runs_of(embeddings, path, out=tmp_path / "out")["auroc"]
+    before = runs_of(embeddings, path, out=tmp_path / "out", report=False)["auroc"]
     (tmp_path / "mine/helpers.py").write_text("SIGN = -1")
-    after = runs_of(embeddings, path, out=tmp_path / "out")["auroc"]
+    after = runs_of(embeddings, path, out=tmp_path / "out", report=False)["auroc"]
     np.testing.assert_allclose(before + after, 1, atol=1e-5)
 
 

@@ -88,8 +88,7 @@ def test_each_stage_declares_the_parameters_that_its_script_reads():
     stages = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
     del stages["evaluate"]  # it declares the whole file
     for name, stage in stages.items():
-        for script in stage["foreach"] if name == "experiment" else [name]:
-            listed = stage.get("do", stage).get("params", [])
-            declared = {each.replace("${item}", script).split(".")[0] for each in listed}
-            words = re.findall(r"\bparams\.(\w+)", (ROOT / f"stages/{script}.py").read_text())
-            assert {key for word in words for key in behind.get(word, [word])} == declared, script
+        listed = stage.get("do", stage).get("params", [])
+        declared = {each.split(".")[0] for each in listed} - {"${item}"}  # an experiment's own
+        words = re.findall(r"\bparams\.(\w+)", (ROOT / f"stages/{name}.py").read_text())
+        assert {key for word in words for key in behind.get(word, [word])} == declared, name

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +18,7 @@ from misd.benchmark.results import Results
 from misd.data.sampling import draw_ranks
 from misd.leaderboard.full_grid import LeaderboardGrid
 from misd.pipeline.params import load, load_params
+from misd.report.build import write_everything
 from studies import readme
 from tests.support.pages import open_page
 from tests.support.project import ROOT
@@ -31,8 +31,8 @@ RUN = ["dataset", "backbone", "method", "shots", "seed", "subset", "protocol"]
     ("folder", "cell"),
     [
         ("results", "clip-b32-eurosat"),
-        ("leaderboard", "siglip-b16-dtd-part"),
-        ("leaderboard", "siglip-b16-eurosat"),
+        pytest.param("leaderboard", "siglip-b16-dtd-part", marks=pytest.mark.slow),
+        pytest.param("leaderboard", "siglip-b16-eurosat", marks=pytest.mark.slow),
     ],
 )
 def test_one_seed_refitted_gives_the_committed_numbers(folder, cell, monkeypatch):
@@ -61,8 +61,7 @@ def rebuilt(tmp_path_factory):
     @cache
     def folder_of(results):
         folder = tmp_path_factory.mktemp(results)
-        command = ["misd", "report", ROOT / results, "--out", folder]
-        subprocess.run([sys.executable, "-m", *command], check=True)
+        write_everything(Results.load(ROOT / results), folder)
         return folder
 
     return folder_of

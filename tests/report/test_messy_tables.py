@@ -4,12 +4,14 @@ import pandas as pd
 import pytest
 
 from misd import run_benchmark
+from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
 
 RIVALS = ["zero-shot", "knn-distance", "mahalanobis", "nearest-neighbours-classifier"]
 
 
 @pytest.fixture(scope="module")
+@unrendered_figures()
 def folder(tmp_path_factory):
     data = made_up_embeddings()
     logits = {"train_logits": data.train.logits, "test_logits": data.test.logits}

@@ -4,12 +4,14 @@ import pandas as pd
 import pytest
 
 from misd import run_benchmark
+from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
 
 NAME = "=<i>50%_$x|y&"
 
 
 @pytest.fixture(scope="module")
+@unrendered_figures()
 def folder(tmp_path_factory):
     embeddings = made_up_embeddings()
     pool = {k: getattr(embeddings, k)[15:] for k in ("train_features", "train_labels")}
@@ -60,6 +62,7 @@ def test_the_sentences_follow_the_results(folder):
     assert "the LMN," not in text.partition("\n## ")[0]
 
 
+@unrendered_figures()
 def test_a_cell_where_all_tie_counts_as_tied(tmp_path):
     (tmp_path / "twin.py").write_text(
         "from misd.methods.zero_shot import ZeroShot\n\n\nclass Twin(ZeroShot):\n    pass\n"

@@ -1,1 +1,4 @@
-"""One file an experiment. Each turns runs or embeddings into a table for results/."""
+"""From runs to the CSV files of a results folder, which `misd.report` then reads.
+
+Start at `analyses.py`: it lists every file with the function that makes it, and writes them.
+"""

@@ -1,24 +1,33 @@
-"""The one list of what is measured from runs. Each entry gives CSV files of a results folder."""
+"""The one list of what is measured from runs, and the one writer of a results folder.
+
+Each entry of `ANALYSES` turns a `Study` into CSV files, for the pipeline and `misd benchmark`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from misd.analysis.answering import answering_table, contenders
-from misd.analysis.calibration import calibration_tables, diagram_methods
+from misd.analysis.calibration import (
+    calibration_tables,
+    diagram_methods,
+    risk_coverage_table,
+    thresholds_table,
+)
 from misd.analysis.claims import claims_table
-from misd.analysis.held_out import main_runs
-from misd.analysis.label_smoothing import smoothing_table
-from misd.analysis.leaderboard import intervals_table, leaderboard_table
+from misd.analysis.label_smoothing import smoothing_table, statements
+from misd.analysis.leaderboard import (
+    answering_methods,
+    answering_table,
+    intervals_table,
+    leaderboard_table,
+)
 from misd.analysis.leads import leads_table, messy_leads_table, stream_leads_table
-from misd.analysis.midpoint import cost_table
+from misd.analysis.lmn_sweeps import cost_table, tau_table
 from misd.analysis.published import OUR_METHOD, published_table
-from misd.analysis.smoothing_statements import statements
-from misd.analysis.tau import tau_table
-from misd.analysis.thresholds import risk_coverage_table, thresholds_table
 from misd.arrays import Floats
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings_table
 from misd.benchmark.protocols import USUAL_PROTOCOLS
@@ -26,10 +35,14 @@ from misd.benchmark.resampling import Bootstrap, Cell
 from misd.benchmark.results import About
 from misd.benchmark.runs import Run
 from misd.metrics.calibration import ECE_BINS
+from misd.runtime.messages import progress
+from misd.runtime.parallel import run_all
+from misd.storage.files import write_csv
 
-Tables = Sequence[pd.DataFrame]
 EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
 LEADS = {"leads": leads_table, "leads_messy": messy_leads_table, "leads_stream": stream_leads_table}
+Tables = dict[str, pd.DataFrame]
+"""By the name of their file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +54,7 @@ class Study:
     class_names: Mapping[Cell, list[str]]
     experiments: Mapping[str, Sequence[Run]] = field(default_factory=dict)
     known_draws: dict[str, Floats] = field(default_factory=dict)
+    """The bootstrap's cache."""
     ece_bins: int = ECE_BINS
     targets: Sequence[float] = (0.01, 0.05, 0.1)
     delta: float = 0.1
@@ -51,111 +65,127 @@ class Study:
         return [method.name for method in self.about.methods]
 
     @property
-    def sets(self) -> list[list[Cell]]:
+    def cell_sets(self) -> list[list[Cell]]:
         """The cells of the leaderboard, then the confirmation cells."""
         return [self.about.cells_where(confirmation) for confirmation in (False, True)]
 
     @property
-    def main(self) -> list[Run]:
-        """In the paper's experiments, those of the first backbone alone."""
-        runs = main_runs(self.runs, self.about.main_shots)
+    def main_runs(self) -> list[Run]:
+        """Those with scores at the main shots, under the standard protocol.
+
+        In the paper's experiments, of the first backbone alone.
+        """
         first = self.about.cells[0].backbone
-        return [run for run in runs if run.backbone == first or self.about.kind != "paper"]
+        return [
+            run
+            for run in self.runs
+            if run.outcome and run.shots == self.about.main_shots and run.protocol == "standard"
+            if run.backbone == first or self.about.kind != "paper"
+        ]
 
     @property
     def every_run(self) -> list[Run]:
         return [*self.runs, *(run for runs in self.experiments.values() for run in runs)]
 
     @property
-    def halved(self) -> list[Run]:
+    def splittable_runs(self) -> list[Run]:
         """The main runs whose test sets have two halves."""
-        return [run for run in self.main if run.test_size > 1]
+        return [run for run in self.main_runs if run.test_size > 1]
 
     @cached_property
-    def judged(self) -> list[Run]:
+    def claim_runs(self) -> list[Run]:
         """The runs that the paper makes claims about."""
         more = (self.experiments.get(name, ()) for name in ("sensitivity", "prompt_tuning"))
         return [*self.runs, *(run for runs in more for run in runs)]
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.judged, self.about.main_shots, self.about.resamples, self.known_draws)
+        return Bootstrap(
+            self.claim_runs, self.about.main_shots, self.about.resamples, self.known_draws
+        )
 
 
-class Analysis(NamedTuple):
+@dataclass(frozen=True)
+class Analysis:
     files: tuple[str, ...]
-    make: Callable[[Study], Tables]
-    kind: str = ""
-    """With one, only results of that kind have it: `paper` or `benchmark`."""
+    make: Callable[[Study], Sequence[pd.DataFrame]]
+    _: KW_ONLY
+    only_for: Literal["paper", "benchmark"] | None = None
+    """The kind of results that have it, unless both do."""
     across_cells: bool = False
     """It needs all cells at once. The others are made cell by cell, and joined."""
     title: str = ""
     """With one, the report shows its files as they are, and needs no code for them."""
 
 
-def _metrics(protocols: Sequence[str], study: Study) -> Tables:
+def _metrics(protocols: Sequence[str], study: Study) -> Sequence[pd.DataFrame]:
     """Where every run has one other protocol, metrics.csv holds those too."""
     runs = [run for run in study.runs if run.protocol in protocols]
     return [metrics_table(runs or (study.runs if "standard" in protocols else ()))]
 
 
-def _calibration(study: Study) -> Tables:
-    drawn = diagram_methods(study.about)
-    return [*calibration_tables(study.halved, study.class_names, study.ece_bins, drawn).values()]
+def _calibration(study: Study) -> Sequence[pd.DataFrame]:
+    methods = diagram_methods(study.about)
+    return [
+        *calibration_tables(
+            study.splittable_runs, study.class_names, study.ece_bins, methods
+        ).values()
+    ]
 
 
-def _thresholds(study: Study) -> Tables:
-    runs = study.halved
+def _thresholds(study: Study) -> Sequence[pd.DataFrame]:
+    runs = study.splittable_runs
     return [thresholds_table(runs, study.targets, study.delta), risk_coverage_table(runs)]
 
 
-def _leaderboards(study: Study) -> Tables:
-    boards = (leaderboard_table(study.bootstrap, study.methods, cells) for cells in study.sets)
+def _leaderboards(study: Study) -> Sequence[pd.DataFrame]:
+    boards = (leaderboard_table(study.bootstrap, study.methods, cells) for cells in study.cell_sets)
     return [*boards, intervals_table(study.bootstrap, study.methods, USUAL_PROTOCOLS, ["auroc"])]
 
 
-def _paper_intervals(study: Study) -> Tables:
+def _paper_intervals(study: Study) -> Sequence[pd.DataFrame]:
     """For the tables that stand beside the paper's."""
     added = [method.name for method in study.about.methods if method.group == "added"]
     methods = [*OUR_METHOD.values(), "lmn", *added]
     bootstrap = Bootstrap(
-        study.main, study.about.main_shots, study.about.resamples, study.known_draws
+        study.main_runs, study.about.main_shots, study.about.resamples, study.known_draws
     )
     return [intervals_table(bootstrap, methods, ["standard"], ["auroc", "fpr90_error"])]
 
 
-def _answering(study: Study) -> Tables:
-    methods = contenders(study.bootstrap, study.about.methods)
-    return [answering_table(study.bootstrap, methods, cells) for cells in study.sets]
+def _answering(study: Study) -> Sequence[pd.DataFrame]:
+    methods = answering_methods(study.bootstrap, study.about.methods)
+    return [answering_table(study.bootstrap, methods, cells) for cells in study.cell_sets]
 
 
-def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Tables:
-    return [table(study.bootstrap, study.methods, cells) for cells in study.sets]
+def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Sequence[pd.DataFrame]:
+    return [table(study.bootstrap, study.methods, cells) for cells in study.cell_sets]
 
 
-def _verdicts(study: Study) -> Tables:
-    claims = claims_table(study.bootstrap, study.judged, study.about)
+def _verdicts(study: Study) -> Sequence[pd.DataFrame]:
+    claims = claims_table(study.bootstrap, study.claim_runs, study.about)
     changed = [method.name for method in study.about.methods if method.settings]
     return [claims, published_table(study.bootstrap, study.about.cells, changed)]
 
 
-def _of_experiment(name: str, study: Study) -> Tables:
+def _of_experiment(name: str, study: Study) -> Sequence[pd.DataFrame]:
     return [metrics_table(study.experiments[name])]
 
 
-def _tau(study: Study) -> Tables:
-    return [tau_table(run for run in study.main if run.method == study.about.lmn)]
+def _tau(study: Study) -> Sequence[pd.DataFrame]:
+    return [tau_table(run for run in study.main_runs if run.method == study.about.lmn)]
 
 
-def _midpoint(study: Study) -> Tables:
+def _midpoint(study: Study) -> Sequence[pd.DataFrame]:
     runs = [run for run in study.experiments["midpoint"] if run.test_size > 1]  # to halve
     return [cost_table(runs, study.cost_ratios)]
 
 
-def _smoothing(study: Study) -> Tables:
+def _smoothing(study: Study) -> Sequence[pd.DataFrame]:
     if not (runs := study.experiments["label_smoothing"]):
-        return [pd.DataFrame()] * 2
-    return [table := smoothing_table(runs), statements(table)]
+        return [pd.DataFrame(), pd.DataFrame()]
+    table = smoothing_table(runs)
+    return [table, statements(table)]
 
 
 _PAPERS_PROTOCOLS = ("metrics", "open_vocabulary", "templates")
@@ -164,30 +194,94 @@ ANALYSES = [
         Analysis(
             (table,),
             partial(_metrics, protocols),
-            "" if table in _PAPERS_PROTOCOLS else "benchmark",
+            only_for=None if table in _PAPERS_PROTOCOLS else "benchmark",
         )
         for table, protocols in PROTOCOLS_OF_TABLE.items()
     ),
-    Analysis(("timings",), lambda study: [timings_table(study.main)]),
+    Analysis(("timings",), lambda study: [timings_table(study.main_runs)]),
     Analysis(("calibration", "reliability", "per_class"), _calibration),
     Analysis(("thresholds", "risk_coverage"), _thresholds),
     Analysis(
-        ("leaderboard", "leaderboard_confirmation", "intervals"), _leaderboards, "benchmark", True
+        ("leaderboard", "leaderboard_confirmation", "intervals"),
+        _leaderboards,
+        only_for="benchmark",
+        across_cells=True,
     ),
-    Analysis(("answering", "answering_confirmation"), _answering, "benchmark", True),
+    Analysis(
+        ("answering", "answering_confirmation"), _answering, only_for="benchmark", across_cells=True
+    ),
     *(
-        Analysis((name, f"{name}_confirmation"), partial(_leads, table), "benchmark", True)
+        Analysis(
+            (name, f"{name}_confirmation"),
+            partial(_leads, table),
+            only_for="benchmark",
+            across_cells=True,
+        )
         for name, table in LEADS.items()
     ),
-    Analysis(("claims", "published"), _verdicts, "paper", True),
-    Analysis(("intervals",), _paper_intervals, "paper"),
-    Analysis(("tau",), _tau, "paper"),
-    Analysis(("prompt_tuning",), partial(_of_experiment, "prompt_tuning"), "paper"),
-    Analysis(("sensitivity",), partial(_of_experiment, "sensitivity"), "paper"),
-    Analysis(("midpoint",), _midpoint, "paper"),
-    Analysis(("label_smoothing", "label_smoothing_statements"), _smoothing, "paper"),
+    Analysis(("claims", "published"), _verdicts, only_for="paper", across_cells=True),
+    Analysis(("intervals",), _paper_intervals, only_for="paper"),
+    Analysis(("tau",), _tau, only_for="paper"),
+    Analysis(("prompt_tuning",), partial(_of_experiment, "prompt_tuning"), only_for="paper"),
+    Analysis(("sensitivity",), partial(_of_experiment, "sensitivity"), only_for="paper"),
+    Analysis(("midpoint",), _midpoint, only_for="paper"),
+    Analysis(("label_smoothing", "label_smoothing_statements"), _smoothing, only_for="paper"),
 ]
 
 
 def analyses_of(kind: str) -> list[Analysis]:
-    return [analysis for analysis in ANALYSES if analysis.kind in ("", kind)]
+    return [analysis for analysis in ANALYSES if analysis.only_for in (None, kind)]
+
+
+def write_results(study: Study, folder: Path, metrics_only: bool = False) -> Tables:
+    possible = analyses_of(study.about.kind)
+    wanted = [a for a in possible if not metrics_only or a.files[0] in PROTOCOLS_OF_TABLE]
+    tables = _measure(study, wanted)
+    study.about.save(folder)
+    for name in (name for analysis in possible for name in analysis.files):
+        table = tables.get(name, pd.DataFrame())
+        if len(table) or study.about.kind == "paper":  # DVC expects every file, if only empty
+            write_csv(folder / f"{name}.csv", table)
+        else:  # an earlier call's table must not pass for this one's
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+    return tables
+
+
+def _measure(study: Study, analyses: Sequence[Analysis]) -> Tables:
+    """Cells are measured side by side. The tables across cells then reuse their bootstraps."""
+    cells = dict.fromkeys(run.cell for run in study.every_run)
+    across = [each for each in analyses if each.across_cells and len(cells) != 1]
+    by_cell = [each for each in analyses if each not in across]
+    jobs = [partial(_measure_cell, _only(study, cell), by_cell, across) for cell in cells]
+    parts: dict[str, list[pd.DataFrame]] = {}
+    with progress(len(jobs), "measuring", "cells") as bar:
+        for tables, draws in run_all(jobs):
+            study.known_draws.update(draws)
+            for name, table in tables.items():
+                parts.setdefault(name, []).append(table)
+            bar.update()
+    joined = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
+    return joined | _tables(study, across)
+
+
+def _only(study: Study, cell: Cell) -> Study:
+    return replace(
+        study,
+        runs=[run for run in study.runs if run.cell == cell],
+        experiments={
+            k: [r for r in runs if r.cell == cell] for k, runs in study.experiments.items()
+        },
+        known_draws={},
+    )
+
+
+def _measure_cell(
+    study: Study, by_cell: Sequence[Analysis], across: Sequence[Analysis]
+) -> tuple[Tables, dict[str, Floats]]:
+    _tables(study, across)  # only to fill the bootstrap's cache, which is the slow part
+    return _tables(study, by_cell), study.known_draws
+
+
+def _tables(study: Study, analyses: Sequence[Analysis]) -> Tables:
+    pairs = (pair for a in analyses for pair in zip(a.files, a.make(study), strict=True))
+    return {name: table for name, table in pairs if len(table)}

@@ -1,18 +1,33 @@
-"""What each method's confidence means, as it comes and after a monotone recalibration."""
+"""What a method's confidence means, and how much it can accept at a guaranteed error rate.
 
-from collections.abc import Collection, Iterable, Mapping
+Each test set is split once. One half fits the recalibration or the threshold, and the other judges.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import nan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from misd.analysis.held_out import halves
 from misd.benchmark.results import About
-from misd.benchmark.runs import Run
+from misd.benchmark.runs import Outcome, Run
+from misd.data.sampling import validation_rows
 from misd.metrics.calibration import calibration_metrics, per_class, reliability
 from misd.metrics.ranking import auroc, tie_groups
 from misd.metrics.recalibration import fit_recalibration
+from misd.metrics.selective import risk_coverage, threshold_for_risk
 
+SPLIT_SEED = 0
 DIAGRAM_BINS = 10
+COVERAGES = np.arange(1, 21) / 20
+
+
+def halves(run: Run) -> tuple[Outcome, Outcome]:
+    """Calibration rows, then evaluation rows: the same for every method and seed."""
+    assert run.outcome is not None
+    calibrating = validation_rows(run.test_size, SPLIT_SEED, 0.5)[run.outcome.row]
+    return run.outcome[calibrating], run.outcome[~calibrating]
 
 
 def diagram_methods(about: About) -> list[str]:
@@ -23,7 +38,7 @@ def calibration_tables(
     runs: Iterable[Run],
     class_names: Mapping[tuple[str, str], list[str]],
     bins: int,
-    drawn: Collection[str],
+    with_diagrams: Collection[str],
 ) -> dict[str, pd.DataFrame]:
     """All on the evaluation half. Diagrams and classes use seed 0, so rows are independent."""
     tables: dict[str, list[dict[str, Any]]] = {
@@ -43,7 +58,7 @@ def calibration_tables(
             tables["calibration"].append(
                 key | measured | calibration_metrics(confidence, correct, bins)
             )
-            if run.seed or run.method not in drawn:
+            if run.seed or run.method not in with_diagrams:
                 continue
             diagram = reliability(confidence, correct, DIAGRAM_BINS)
             low, high = diagram.wilson_interval()
@@ -58,3 +73,39 @@ def calibration_tables(
                     key | c | {"class": names[int(c["class"])]} for c in classes
                 ]
     return {name: pd.DataFrame(rows) for name, rows in tables.items()}
+
+
+def thresholds_table(runs: Iterable[Run], targets: Sequence[float], delta: float) -> pd.DataFrame:
+    """The threshold is chosen on the calibration half. Coverage and risk are the other half's."""
+    rows = []
+    for run in runs:
+        fitting, held_out = halves(run)
+        curve = risk_coverage(held_out.score, held_out.correct)
+        for target in targets:
+            cut = threshold_for_risk(fitting.score, fitting.correct, target, delta)
+            accepted = held_out.correct[held_out.score >= cut.value]
+            measured = {
+                "target": target,
+                "delta": delta,
+                "certified": cut.guaranteed,
+                "coverage": len(accepted) / len(held_out.correct),
+                "risk": 1 - accepted.mean() if len(accepted) else nan,
+                "coverage_in_hindsight": curve.coverage_at_risk(target),
+                "calibration_rows": len(fitting.correct),
+                "rows_needed": cut.rows_needed,
+            }
+            rows.append(run.key() | measured)
+    return pd.DataFrame(rows)
+
+
+def risk_coverage_table(runs: Iterable[Run]) -> pd.DataFrame:
+    """The mean and the spread over seeds of the risk at each twentieth of coverage."""
+    rows = []
+    for run in runs:
+        held_out = halves(run)[1]
+        curve = risk_coverage(held_out.score, held_out.correct)
+        rows += [run.key() | {"coverage": c, "risk": curve.risk_at_coverage(c)} for c in COVERAGES]
+    if not rows:
+        return pd.DataFrame()
+    points = pd.DataFrame(rows).groupby(["dataset", "backbone", "method", "coverage"], sort=False)
+    return points["risk"].agg(risk="mean", risk_std="std").round(6).reset_index()

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from misd.analysis.verdicts import Check, judged
+from misd.analysis.published import FPC_AS_RELEASED, LMN_AS_RELEASED, SCT_AS_RELEASED
+from misd.analysis.verdicts import Check, claim_rows
 from misd.arrays import Floats, Ints
 from misd.benchmark.resampling import PAPER_METRICS, Arm, Bootstrap, Cell, mean_by_dataset
 from misd.benchmark.results import About
@@ -27,11 +28,13 @@ NEAR_BEST = 0.005
 """AUROC within this of the best counts as near it."""
 BARELY = 2.0
 """A relative gain under this many percent counts as barely helping."""
-ZERO_SHOT, LMN = Arm("zero-shot"), Arm("lmn-as-released")
-FPC_ONLY, SCT_LOSS = Arm("fpc-only-as-released"), Arm("sct-loss-as-released")
+ZERO_SHOT, LMN = Arm("zero-shot"), Arm(LMN_AS_RELEASED)
+FPC_ONLY, SCT_LOSS = Arm(FPC_AS_RELEASED), Arm(SCT_AS_RELEASED)
 
 
 class _Quantity(NamedTuple):
+    """`over` gives its bootstrap draws on any of its cells."""
+
     cells: list[Cell]
     over: Callable[[Sequence[Cell]], Floats]
 
@@ -44,13 +47,12 @@ class _Quantity(NamedTuple):
 
 
 def claims_table(bootstrap: Bootstrap, runs: Sequence[Run], about: About) -> pd.DataFrame:
+    claims = _Claims(bootstrap, runs, about).all()
     with np.errstate(divide="ignore", invalid="ignore"):
         return pd.DataFrame(
             {"claim": number, "statement": text} | row
-            for number, (text, checks) in enumerate(
-                _Claims(bootstrap, runs, about).all().items(), 1
-            )
-            for row in judged(list(checks))
+            for number, (text, checks) in enumerate(claims.items(), 1)
+            for row in claim_rows(list(checks))
         )
 
 
@@ -60,7 +62,7 @@ class _Claims:
         self.backbone, tuning = about.cells[0].backbone, about.prompt_tuning
         self.how_tuned = f"prompts were tuned on {tuning.get('backbone')}"
         if epochs := tuning.get("epochs"):
-            self.how_tuned += f" for {epochs} epoch{'s' * (epochs > 1)}"
+            self.how_tuned += f" for {epochs} epochs" if epochs > 1 else " for 1 epoch"
 
     def cells(self, *arms: Arm) -> list[Cell]:
         """Those of the first backbone in which all of these arms ran."""
@@ -148,7 +150,7 @@ class _Claims:
                 lead = sign[:, None] * (ours - theirs)
                 shares[cell] = 100 * (lead > 0).sum(0) / np.isfinite(lead).sum(0)
             check = _Quantity.mean_of(shares).check(f"comparisons won against {title}", 50)
-            yield replace(check, unit="share", departure=self.how_tuned * (rival == "dor"))
+            yield replace(check, unit="share", departure=self.how_tuned if rival == "dor" else "")
 
     def tuned_bases(self) -> Iterator[Check]:
         for base, published in (("text-prompt", (1.2, -6.2)), ("visual-prompt", (1.1, -4.4))):

@@ -1,4 +1,8 @@
-"""The task of auditing: each method's AUROC and mean rank, and paired comparisons."""
+"""The rankings of the two tasks, with paired comparisons.
+
+Auditing keeps the model's predictions, and is ranked by AUROC. Answering allows any predictions,
+and is ranked by the share of images that a threshold can accept.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
@@ -11,9 +15,12 @@ from misd.analysis.across_datasets import ByCell, paired, with_interval
 from misd.arrays import Floats
 from misd.benchmark.protocols import USUAL_PROTOCOLS
 from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
+from misd.benchmark.results import MethodInfo
 from misd.metrics.bootstrap import interval
 
 RIVALS = ("zero-shot", "lmn")
+_AUDITORS_TO_BEAT = ("zero-shot", "lmn", "second-opinion")
+_SMALL_GRID = 8
 
 
 def draws_by_method(
@@ -69,11 +76,13 @@ def leaderboard_table(
     rows = []
     for protocol in USUAL_PROTOCOLS:
         draws = draws_by_method(bootstrap, methods, Arm("", protocol), among)
+        if not draws:
+            continue
         keeps = {method: keeps_predictions(bootstrap, Arm(method, protocol)) for method in draws}
         ranked = [method for method in on_every_cell(draws) if keeps[method]]
         ranks = mean_ranks(draws, ranked)
         order = sorted(draws, key=lambda m: (m not in ranked, -mean_by_dataset(draws[m])[0]))
-        rivals = {name: name for name in RIVALS if name in draws} | {"leader": "".join(order[:1])}
+        rivals = {name: name for name in RIVALS if name in draws} | {"leader": order[0]}
         for method in order:
             row: dict[str, Any] = {"protocol": protocol, "method": method}
             datasets = len({dataset for _, dataset in draws[method]})
@@ -97,3 +106,41 @@ def _accuracy(bootstrap: Bootstrap, arm: Arm, cells: Collection[Cell]) -> float:
 def keeps_predictions(bootstrap: Bootstrap, arm: Arm) -> bool:
     runs = (run for cell in bootstrap.cells(arm) for run in bootstrap.runs(cell, arm))
     return all(run.keeps_predictions for run in runs)
+
+
+def answering_methods(bootstrap: Bootstrap, methods: Sequence[MethodInfo]) -> list[str]:
+    """All that give answers of their own, a few that keep the model's, and any that were added.
+
+    The other auditors are left out of a large grid, since resampling them is slow.
+    """
+    return [
+        each.name
+        for each in methods
+        if each.name in _AUDITORS_TO_BEAT
+        or each.group == "added"
+        or len(methods) <= _SMALL_GRID
+        or not keeps_predictions(bootstrap, Arm(each.name))
+    ]
+
+
+def answering_table(
+    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
+) -> pd.DataFrame:
+    for arm in map(Arm, methods):
+        for cell in set(bootstrap.cells(arm)) & set(among):
+            bootstrap.several(cell, arm, ["accepted", "accuracy"])  # in one pass
+    accepted, accuracy = (
+        draws_by_method(bootstrap, methods, Arm(""), among, metric)
+        for metric in ("accepted", "accuracy")
+    )
+    ranked = on_every_cell(accepted)
+    ranks = mean_ranks(accepted, ranked)
+    return pd.DataFrame(
+        {"method": method, "datasets": len({dataset for _, dataset in accepted[method]})}
+        | {"keeps_predictions": keeps_predictions(bootstrap, Arm(method))}
+        | with_interval("accuracy", accuracy[method])
+        | with_interval("accepted", accepted[method])
+        | {"mean_rank": ranks[method]}
+        | paired("over_leader", accepted[method], accepted[ranked[0]])
+        for method in ranked
+    )

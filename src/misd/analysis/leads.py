@@ -82,7 +82,7 @@ def _rows(
         keeps = {each: keeps_predictions(bootstrap, Arm(each, arm.protocol)) for each in others}
         others = [each for each in others if keeps[each] == (metric == "auroc")]
     draws = draws_by_method(bootstrap, others, arm, among, metric)
-    shown = (*_ALWAYS_SHOWN, *["zero-shot"] * (arm.subset == "unseen"))
+    shown = (*_ALWAYS_SHOWN, "zero-shot") if arm.subset == "unseen" else _ALWAYS_SHOWN
     for place, rival in enumerate(on_every_cell(draws)):
         shared = [cell for cell in ours if cell in draws[rival]]
         if shared and (place == 0 or rival in shown):

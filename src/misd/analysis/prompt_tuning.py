@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from misd.analysis.published import LMN_AS_RELEASED
 from misd.benchmark.fitting import MethodSpec, announce, fit_seed
 from misd.benchmark.runs import Run
 from misd.embeddings import Embeddings
 
-PLAIN_AND_LMN = [MethodSpec(name, name) for name in ("zero-shot", "lmn-as-released")]
-_METHODS = {
+PLAIN_AND_LMN = [MethodSpec(name, name) for name in ("zero-shot", LMN_AS_RELEASED)]
+_PROTOCOL_AND_METHODS = {
     "text-prompt": ("text-prompt", PLAIN_AND_LMN),
     "visual-prompt": ("visual-prompt", PLAIN_AND_LMN),
     "seen-text-prompt": (
@@ -25,10 +26,10 @@ def runs_on_base(base: Embeddings, dataset: str, kind: str, shots: int, seed: in
 
     `dataset` names the untuned set, whose released settings apply even to a part of its test set.
     """
-    protocol, specs = _METHODS[kind]
+    protocol, specs = _PROTOCOL_AND_METHODS[kind]
     whole_pool, named = np.zeros(len(base.train_labels), int), replace(base, dataset=dataset)
-    first, *_, last = base.provenance["tuning_loss"] * 2
-    tags = {"first_tuning_loss": first, "last_tuning_loss": last}
+    losses = base.provenance["tuning_loss"]
+    tags = {"first_tuning_loss": losses[0], "last_tuning_loss": losses[-1]}
     runs = [
         replace(run, dataset=base.dataset, tags=tags)
         for spec in specs

@@ -10,21 +10,25 @@ from misd.benchmark.resampling import Arm, Bootstrap
 from misd.benchmark.results import CellInfo
 from misd.data.catalog import catalog, family_of
 from misd.data.classes import PLAIN_TEMPLATE
+from misd.learning.lmn_settings import RELEASED
 from misd.metrics.bootstrap import interval
 
 PAPER_SHOTS = 16
 ROUNDING = 0.0005
 PAPERS_TABLES = ("main", "ablation", "open-vocabulary")
 OPEN_CLIP = "open_clip results"
+LMN_AS_RELEASED = "lmn-as-released"
+FPC_AS_RELEASED = "fpc-only-as-released"
+SCT_AS_RELEASED = "sct-loss-as-released"
 OUR_METHOD = {
     "zero-shot": "zero-shot",
     "vilu": "vilu",
-    "fpc-only": "fpc-only-as-released",
-    "lmn": "lmn-as-released",
+    "fpc-only": FPC_AS_RELEASED,
+    "lmn": LMN_AS_RELEASED,
 }
 """For each published method, ours that runs it as the authors did."""
 SAME, ANOTHER_DRAW, ALTERED = "the paper's", "another draw", "an altered copy"
-_PAPERS_DATASETS = ("dtd", "flowers102", "eurosat", "resisc45", "mnist", "cub")
+_PAPERS_DATASETS = tuple(RELEASED["standard"])
 _SPLIT_UNKNOWN = ("eurosat", "resisc45")
 _ARMS = {
     "open-vocabulary": ("open-vocabulary", "unseen"),
@@ -60,7 +64,10 @@ def how_test_set_differs(cell: CellInfo) -> tuple[str, str]:
         return "not in the paper", ""
     entry = catalog()[cell.dataset]
     is_sample = cell.test_images < entry.sizes["test"]
-    detail = "; ".join(filter(None, [entry.altered, f"{cell.test_images:,} images" * is_sample]))
+    details = [entry.altered] if entry.altered else []
+    if is_sample:
+        details.append(f"{cell.test_images:,} images")
+    detail = "; ".join(details)
     if entry.altered:
         return ALTERED, detail
     is_own_split = cell.dataset in _SPLIT_UNKNOWN or cell.dataset not in _PAPERS_DATASETS
@@ -88,7 +95,9 @@ def _compared(
     cell = min(ran, key=lambda cell: cell.dataset != dataset)
     ours = interval(bootstrap.draws((backbone, cell.dataset), arm, number["metric"]))
     inside = ours["low"] - ROUNDING <= number["published"] <= ours["high"] + ROUNDING
-    differences = _differences(number, cell) + ["other settings"] * (arm.method in changed)
+    differences = _differences(number, cell)
+    if arm.method in changed:
+        differences.append("other settings")
     return {
         "our_dataset": cell.dataset,
         "our_method": arm.method,

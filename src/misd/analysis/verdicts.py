@@ -1,7 +1,8 @@
 """The one rule that turns bootstrap draws into a verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, isnan
 from typing import Any
 
@@ -22,7 +23,6 @@ class Check:
     below: float = inf
     published: float | None = None
     unit: str = ""
-    absent: str = "the runs that it needs are missing"
     over: Callable[[Sequence[Cell]], Floats] | None = None
     """The draws on any of its cells. An exact count has none."""
     departure: str = ""
@@ -49,34 +49,35 @@ class Check:
             "outcome": outcome,
             "backbones": " ".join(dict.fromkeys(backbone for backbone, _ in self.cells)),
             "datasets": " ".join(dict.fromkeys(dataset for _, dataset in self.cells)),
-            "reason": self.absent if outcome == "not run" else "",
+            "reason": "the runs that it needs are missing" if outcome == "not run" else "",
         }
 
-    def within(self, keep: Callable[[Cell], bool]) -> "Check":
-        cells = list(filter(keep, self.cells))
+    def on_datasets(self, names: Collection[str]) -> "Check":
+        cells = [cell for cell in self.cells if cell[1] in names]
         return replace(self, cells=cells, draws=self.over(cells) if self.over else self.draws)
 
     @property
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(dataset for _, dataset in self.cells)) if self.over else []
 
+    @cached_property
     def outcomes_without(self) -> dict[str, str]:
         """Each dataset without which the outcome is another, and that outcome."""
         if len(self.datasets) < 2:
             return {}
-        rest = {name: self.within(lambda cell: cell[1] != name) for name in self.datasets}  # noqa: B023
+        rest = {name: self.on_datasets(set(self.datasets) - {name}) for name in self.datasets}
         outcomes, own = {n: c.row()["outcome"] for n, c in rest.items()}, self.row()["outcome"]
         return {name: other for name, other in outcomes.items() if other != own}
 
     def full_row(self) -> dict[str, Any]:
         """Also how it stands dataset by dataset."""
-        alone = [self.within(lambda cell: cell[1] == n).draws[0] for n in self.datasets]  # noqa: B023
+        alone = [self.on_datasets([name]).draws[0] for name in self.datasets]
         alone = [value for value in alone if not isnan(value)]
         return self.row() | {
             "wins": sum(self.above < value < self.below for value in alone),
             "of": len(alone),
             **across(alone),
-            "without": "; ".join(f"{k}: {v}" for k, v in self.outcomes_without().items()),
+            "without": "; ".join(f"{k}: {v}" for k, v in self.outcomes_without.items()),
             "departure": self.departure,
         }
 
@@ -89,11 +90,11 @@ def verdict(outcomes: Sequence[str]) -> str:
     return "fails" if "fails" in ran else "inconclusive" if ran else "not run"
 
 
-def judged(checks: Sequence[Check]) -> list[dict[str, Any]]:
+def claim_rows(checks: Sequence[Check]) -> list[dict[str, Any]]:
     """A row for each check of one claim, with its verdict and the datasets that each change it."""
     rows = [check.full_row() for check in checks]
     whole = verdict([row["outcome"] for row in rows])
-    changes = [check.outcomes_without() for check in checks]
+    changes = [check.outcomes_without for check in checks]
     deciding = [
         name
         for name in dict.fromkeys(name for change in changes for name in change)

@@ -1,7 +1,6 @@
 """Is one method better than another? Paired differences, by dataset and over all of them."""
 
 from collections.abc import Callable, Sequence
-from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,8 +131,10 @@ def _resampled(
     scores: Callable[[Cell, str], Sequence[Run]],
 ) -> dict[Cell, np.ndarray]:
     """The differences' bootstrap draws, or none unless every cell's scores are the table's own."""
+    if question.metric not in _RESAMPLED:
+        return {}
     draws, names = {}, {"mine": question.mine, "rival": question.rival}
-    for cell in seeds if question.metric in _RESAMPLED else ():
+    for cell in seeds:
         kept = [run for name in names.values() for run in scores(cell, name)]
         bootstrap, both = Bootstrap(kept, question.shots, results.about.resamples), []
         for column, name in names.items():
@@ -147,6 +148,9 @@ def _resampled(
 
 
 def _interval(by_seed: pd.Series, draws: np.ndarray | None) -> dict[str, float]:
-    ends = across(by_seed.tolist()) if draws is None else interval(draws)
-    low, high = (ends.get(end, ends.get(f"across_{end}", nan)) for end in ("low", "high"))
+    """From the bootstrap's draws, or without them Student's over seeds."""
+    if draws is None:
+        low, high = across(by_seed.tolist()).values()
+    else:
+        _, low, high = interval(draws).values()
     return {"difference": by_seed.mean(), "low": low, "high": high}

@@ -24,7 +24,7 @@ PROTOCOLS_OF_TABLE = {
 }
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8)  # runs that share a fit share its outcome
 def measure(outcome: Outcome) -> dict[str, float]:
     if not len(outcome.row):
         return {"test_images": 0}
@@ -58,7 +58,8 @@ def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
         tags |= run.tags
         shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS, "tuned": run.tuned}
         rows += [shared | {"subset": name} | found for name, found in values.items()]
-    more = MESSY_METRICS * any(row["protocol"] in PROTOCOLS_OF_TABLE[MESSY] for row in rows)
+    is_messy = any(row["protocol"] in PROTOCOLS_OF_TABLE[MESSY] for row in rows)
+    more = MESSY_METRICS if is_messy else []
     table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS, *more, "tuned"])
     return table.astype({"test_images": "Int64", "parameters": "Int64"})
 

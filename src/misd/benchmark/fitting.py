@@ -72,7 +72,7 @@ def blank_run(name: str, rows: Draw, shots: int) -> Run:
 
 
 def _sees(kind: type[Method], spec: MethodSpec) -> tuple[str, ...]:
-    """A constructor may change it. One that fails will do so again in the fit, which notes it."""
+    """Settings may change what a method sees. If they are faulty, the fit will report it."""
     try:
         return configured(kind, spec.settings).sees
     except FAULTS:
@@ -181,9 +181,11 @@ def announce(runs: Sequence[Run]) -> None:
     """Warn once of each distinct failure or caveat, after each method's first traceback."""
     for text in {run.method: run.traceback for run in runs[::-1] if run.traceback}.values():
         print(text, file=sys.stderr)
-    for message in dict.fromkeys(
-        f"{run.method} on {run.dataset}{' failed' * (run.status == 'failed')}: {run.notes}"
-        for run in runs
-        if run.notes and run.status in ("ok", "failed")
-    ):
+    messages = []
+    for run in runs:
+        if run.notes and run.status == "ok":
+            messages.append(f"{run.method} on {run.dataset}: {run.notes}")
+        elif run.notes and run.status == "failed":
+            messages.append(f"{run.method} on {run.dataset} failed: {run.notes}")
+    for message in dict.fromkeys(messages):
         warn(message)

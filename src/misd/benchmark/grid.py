@@ -108,4 +108,5 @@ def load(kind: type[Settings], path: Path) -> Settings:
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] not in ("value_error", "missing"):
             problem = f"{first['input']!r} is not allowed. {problem}"
-        raise MisdError(f"{path}: {place}{': ' * bool(place)}{problem}") from error
+        where = f"{path}: {place}" if place else path
+        raise MisdError(f"{where}: {problem}") from error

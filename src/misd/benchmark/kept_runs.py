@@ -31,7 +31,13 @@ _ROWS_A_BLOCK = 256
 
 
 def run_file(out: Path, cell: Cell, method: str, protocol: str, shots: int, seed: int) -> Path:
-    return out / FOLDER / _plain(*cell[::-1]) / _plain(method) / f"{protocol}-{shots}-{seed}.npz"
+    return (
+        out
+        / FOLDER
+        / _folder_name(*cell[::-1])
+        / _folder_name(method)
+        / f"{protocol}-{shots}-{seed}.npz"
+    )
 
 
 class KeptRuns:
@@ -46,18 +52,11 @@ class KeptRuns:
         foreign: Images | None,
     ) -> None:
         self.file = partial(run_file, out, (data.backbone, dataset), spec.name)
-        kind, self.inputs = find_method(spec.use), ""
-        if source := source_of(kind):  # a method from a notebook has none, and is always refitted
-            code = sorted(map(sha256_of, reachable(Path(fitting.__file__), source)))
-            causes = [
-                code,
-                kind.__qualname__,
-                spec.settings,
-                _data_digest(data, foreign, kind.sees),
-            ]
-            self.inputs = hashlib.sha256(repr(causes).encode()).hexdigest()
+        self.inputs = _inputs_digest(spec, data, foreign)
 
     def find(self, protocol: str, shots: int, seed: int) -> Run | None:
+        if self.inputs is None:
+            return None
         path = self.file(protocol, shots, seed)
         with suppress(MisdError):  # it is missing or damaged
             if self.inputs == str(read_archive(path, FORMAT_VERSION, ["inputs"]).get("inputs")):
@@ -67,9 +66,20 @@ class KeptRuns:
     def keep(self, run: Run) -> None:
         """A run without scores is tried again next time."""
         if run.outcome is not None:
-            save_runs(
-                self.file(run.protocol, run.shots, run.seed), [run], inputs=self.inputs or "unknown"
-            )
+            notes = {"inputs": self.inputs} if self.inputs else {}
+            save_runs(self.file(run.protocol, run.shots, run.seed), [run], **notes)
+
+
+def _inputs_digest(
+    spec: fitting.MethodSpec, data: Embeddings, foreign: Images | None
+) -> str | None:
+    """Of all that decides a run. A method from a notebook has no file, and is always refitted."""
+    kind = find_method(spec.use)
+    if not (source := source_of(kind)):
+        return None
+    code = sorted(map(sha256_of, reachable(Path(fitting.__file__), source)))
+    inputs = [code, kind.__qualname__, spec.settings, _data_digest(data, foreign, kind.sees)]
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
 def _data_digest(data: Embeddings, foreign: Images | None, sees: tuple[str, ...]) -> str:
@@ -95,7 +105,7 @@ def _update(digest: "hashlib._Hash", arrays: Iterable[object]) -> None:
         digest.update(array.reshape(-1).view(np.uint8).data)
 
 
-def _plain(*names: str) -> str:
+def _folder_name(*names: str) -> str:
     """A folder's name for any text. The hash keeps apart those that look alike."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(names))[:60].strip("-")
     return f"{readable}-{hashlib.sha256(ascii(names).encode()).hexdigest()[:8]}".lstrip("-")

@@ -109,7 +109,10 @@ class Results:
     def load(cls, folder: Path) -> "Results":
         path = folder / "provenance.json"
         if not path.is_file():
-            raise MisdError(f"{folder} holds no results (no provenance.json); try results")
+            raise MisdError(
+                f"{folder} holds no results (no provenance.json); name a folder that "
+                "misd benchmark wrote, or the pipeline's results/"
+            )
         try:
             about = json.loads(path.read_text(encoding="utf-8-sig"))
             newer = about["format_version"] > FORMAT_VERSION
@@ -132,9 +135,7 @@ class Results:
         return self._tables[name]
 
     def on_first_backbone(self) -> "Results":
-        return self.on(self.about.cells[0].backbone)
-
-    def on(self, backbone: str) -> "Results":
+        backbone = self.about.cells[0].backbone
         cells = [cell for cell in self.about.cells if cell.backbone == backbone]
         return Results(self.folder, self.about.model_copy(update={"cells": cells}), backbone)
 

@@ -80,19 +80,22 @@ def fit_experiment(fit: SeedFit, datasets: Sequence[Dataset], seeds: int) -> lis
     return [run for place in sorted(found) for run in found[place]]
 
 
-def _finished(jobs: Sequence[Job], here: bool = False) -> Iterator[tuple[int, list[Run]]]:
+def _finished(
+    jobs: Sequence[Job], in_this_process: bool = False
+) -> Iterator[tuple[int, list[Run]]]:
     """Each job's place in `jobs`, and its runs."""
     # A quick one first, since it runs alone. Then the slowest, so that no core idles at the end.
     order = sorted(range(len(jobs)), key=lambda place: -len(jobs[place].dataset.data.class_names))
     order = order[-1:] + order[:-1]
     ordered = [jobs[place] for place in order]
     with progress(len(jobs), "fitting", "seeds") as bar:
-        for pair in zip(order, map(_here, ordered) if here else run_all(ordered), strict=True):
+        finished = map(_run_here, ordered) if in_this_process else run_all(ordered)
+        for pair in zip(order, finished, strict=True):
             yield pair
             bar.update()
 
 
-def _here(job: Job) -> list[Run]:
+def _run_here(job: Job) -> list[Run]:
     with threadpool_limits(1):
         return job()
 
@@ -105,4 +108,5 @@ def _fit_method(
     ranks: Ints,
     seed: int,
 ) -> list[Run]:
+    # The slice is a copy, for the same reason as in `Job`.
     return fit_seed(spec, data, ranks, seed, schedule, foreign and foreign[:])

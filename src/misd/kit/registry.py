@@ -28,7 +28,12 @@ def built_in_methods() -> list[str]:
 
 
 def installed_methods() -> list[str]:
-    return [*built_in_methods(), *(point.name for point in entry_points(group=ENTRY_POINT_GROUP))]
+    return [*built_in_methods(), *_plugins()]
+
+
+def _plugins() -> dict[str, str]:
+    """Each one's import path. It reads every installed package's metadata, which is slow."""
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def short_name(name: str) -> str:
@@ -52,15 +57,16 @@ def source_of(kind: type[Method]) -> Path | None:
 
 
 def find_method(name: str) -> type[Method]:
-    plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     if name in built_in_methods():
         target = f"misd.methods.{name.replace('-', '_')}"
     elif name.endswith(".py") and Path(name).resolve().parent == BUILT_IN_FOLDER.resolve():
         target = f"misd.methods.{Path(name).stem}"
     elif _is_program(name):
         return program_at(Path(name))
-    elif name in plugins or name.endswith(".py") or ":" in name:
-        target = plugins.get(name, name)
+    elif name.endswith(".py") or ":" in name:
+        target = name
+    elif name in (plugins := _plugins()):
+        target = plugins[name]
     else:
         raise unknown("method", name, installed_methods())
     location, _, class_name = (target, "", "") if target.endswith(".py") else target.partition(":")

@@ -1,1 +1,4 @@
-"""The benchmark without DVC: `misd benchmark`, `misd leaderboard` and `misd versus`."""
+"""The benchmark without DVC.
+
+`run` is `misd benchmark`, `full_grid` is `misd leaderboard`, and `versus` is `misd versus`.
+"""

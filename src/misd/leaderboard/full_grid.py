@@ -32,7 +32,7 @@ def run_leaderboard(folder: Path, refit: bool = False) -> None:
         Dataset(name, data, draw_ranks(data, grid.seeds), from_other_cells(data, cells))
         for name, data in zip(distinct_names(cells, grid.embeddings), cells, strict=True)
     ]
-    work = [(each, e, grid.schedule(e.name)) for each in datasets for e in specs]
+    work = [(each, spec, grid.schedule(spec.name)) for each in datasets for spec in specs]
     runs = fit_methods(work, folder, refit)
     infos = [CellInfo.of(each.data, each.name) for each in datasets]
     write_folder(folder, About(name="leaderboard", cells=infos, **grid.about()), datasets, runs)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from misd.analysis.analyses import Study, analyses_of
-from misd.analysis.writing import write_results
+from misd.analysis.analyses import Study, analyses_of, write_results
 from misd.benchmark.evaluation import metrics_table
 from misd.benchmark.fitting import MethodSpec
 from misd.benchmark.foreign import from_other_cells, load_foreign, mixture
@@ -51,10 +50,10 @@ def run_benchmark(
 ) -> pd.DataFrame:
     """One row a run and subset. With `out`, also write metrics.csv and the report there.
 
-    A method that fails is named in a warning, and
-    its rows have the status `failed`. `foreign` names embeddings files whose test images join the
-    test set, and implies the protocol `foreign-images`. The default `methods` audit the
-    classifier's answers or, where the data have no classifier, give their own.
+    A method that fails is named in a warning, and its rows have the status `failed`. `foreign`
+    names embeddings files whose test images join the test set, and implies the protocol
+    `foreign-images`. The default `methods` audit the classifier's answers or, where the data have
+    no classifier, give their own.
 
     `embeddings` may be several, "shipped" or "shipped:BACKBONE". A run that `out` holds from an
     earlier call is fitted again only with `refit`. `debug` fits all in this process, and raises a
@@ -74,11 +73,11 @@ def run_benchmark(
     ]
     counts = sorted(set(shots))
     schedule = [(protocol, count) for count in counts]
-    work = [(each, replace(e, debug=debug), schedule) for each in datasets for e in specs]
+    work = [(each, replace(spec, debug=debug), schedule) for each in datasets for spec in specs]
     runs = fit_methods(work, None if out is None else Path(out), refit or debug)
-    if out is not None:
-        write_folder(Path(out), _about(datasets, specs, counts, seeds), datasets, runs, report)
-    return metrics_table(runs)
+    if out is None:
+        return metrics_table(runs)
+    return write_folder(Path(out), _about(datasets, specs, counts, seeds), datasets, runs, report)
 
 
 def _loaded(
@@ -126,7 +125,7 @@ def _about(
     return About(
         name=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
         cells=[CellInfo.of(each.data, each.name) for each in datasets],
-        methods=[MethodInfo.of(e.name, find_method(e.use), "paper") for e in specs],
+        methods=[MethodInfo.of(spec.name, find_method(spec.use), "paper") for spec in specs],
         shots=shots,
         main_shots=16 if 16 in shots else max(shots),
         seeds=seeds,
@@ -168,13 +167,14 @@ def check_folder(folder: Path) -> None:
 
 def write_folder(
     folder: Path, about: About, datasets: Sequence[Dataset], runs: list[Run], report: bool = True
-) -> None:
-    """The results and their report, side by side."""
+) -> pd.DataFrame:
+    """Write the results and their report side by side, and return the table of metrics.csv."""
     from misd.report.build import remove_report, write_everything
 
     with suppress(MisdError):  # an earlier run's tables must not pass for this one's
         remove_report(Results.load(folder), folder)
     class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
-    write_results(Study(about, runs, class_names), folder, metrics_only=not report)
+    tables = write_results(Study(about, runs, class_names), folder, metrics_only=not report)
     if report:
         write_everything(Results.load(folder), folder)
+    return tables["metrics"]

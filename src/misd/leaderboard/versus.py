@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache
 from pathlib import Path
 
 from misd.analysis.versus import Question, versus
@@ -37,15 +37,16 @@ def compare_two(
         raise MisdError(f"{folder} has no runs under the protocol {protocol}")
     mine, rival = (name if name in results.methods() else short_name(name) for name in methods)
     question = Question(mine, rival, metric, protocol, shots or results.about.main_shots, subset)
-    found = versus(runs, results, question, partial(_scores, results, question))
+    load = cache(load_runs)  # the pipeline keeps all cells of a method in one file
+
+    def scores(cell: Cell, method: str) -> list[Run]:
+        with suppress(MisdError):
+            files = _files(results, question, cell, method)
+            return [run for file in files for run in load(file) if run.cell == cell]
+        return []
+
+    found = versus(runs, results, question, scores)
     return versus_table(found, (results.title(mine), results.title(rival)))
-
-
-def _scores(results: Results, question: Question, cell: Cell, method: str) -> list[Run]:
-    with suppress(MisdError):
-        files = _files(results, question, cell, method)
-        return [run for file in files for run in load_runs(file) if run.cell == cell]
-    return []
 
 
 def _files(results: Results, question: Question, cell: Cell, method: str) -> Iterator[Path]:

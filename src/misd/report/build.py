@@ -5,10 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from misd.benchmark.results import Results
-from misd.report import opening, replication, sections
-from misd.report.figures import write_figure
+from misd.report import opening, style
 from misd.report.page import Part, Picture, Top, write_report
-from misd.report.sections import Drawing, Item, Section
+from misd.report.sections import (
+    BENCHMARK_SECTIONS,
+    PAPER_SECTIONS,
+    SUMMARY,
+    FigureSpec,
+    Item,
+    SectionSpec,
+)
 from misd.report.table import Table, quoted_notes
 
 
@@ -19,41 +25,58 @@ def write_everything(results: Results, folder: Path) -> None:
         if any(isinstance(each, Table) for each in shown) or results.about.kind == "paper":
             parts.append(Part(section, shown, files))
     if results.about.kind == "paper":
-        top = Top(replication.TITLE, replication.introduction(results))
+        top = Top("a replication", opening.paper_introduction(results))
     else:
-        summary = next(_write([sections.SUMMARY], results, folder), None)
-        facts = (opening.setting(results), opening.findings(results), opening.scope(results))
-        top = Top(results.about.name, *facts, summary, folds=True)
+        summary = next(_write([SUMMARY], results, folder), None)
+        top = Top(
+            results.about.name,
+            opening.setting(results),
+            opening.findings(results),
+            opening.scope(results),
+            summary,
+            folds=True,
+        )
     write_report(top, parts, folder)
 
 
 def remove_report(results: Results, folder: Path) -> None:
     """Delete the files that these results gave, and nothing else that may lie beside them."""
     items = [item for section, _ in _sections(results) for item in (*section.shown, *section.files)]
-    tables = [t.name for item in items if not isinstance(item, Drawing) for t in item(results)]
+    tables = [t.name for item in items if not isinstance(item, FigureSpec) for t in item(results)]
     tables.append("timings_all")  # an earlier misd wrote it
     names = [f"tables/{name}.{kind}" for name in tables for kind in ("md", "tex", "csv")]
-    figures = [item.name for item in (sections.SUMMARY, *items) if isinstance(item, Drawing)]
+    figures = [item.name for item in (SUMMARY, *items) if isinstance(item, FigureSpec)]
     names += [f"figures/{name}.{kind}" for name in figures for kind in ("png", "pdf")]
     for name in (*names, "report.html", "report.md"):
         (folder / name).unlink(missing_ok=True)
 
 
-def _sections(results: Results) -> list[tuple[Section, Results]]:
+def _sections(results: Results) -> list[tuple[SectionSpec, Results]]:
     """Each with the results that it is about."""
     if results.about.kind != "paper":
-        return [(section, results) for section in sections.SECTIONS]
+        return [(section, results) for section in BENCHMARK_SECTIONS]
     first = results.on_first_backbone()
-    return [(each, results if each.every_backbone else first) for each in replication.SECTIONS]
+    return [(each, results if each.every_backbone else first) for each in PAPER_SECTIONS]
 
 
 def _write(items: Sequence[Item], results: Results, folder: Path) -> Iterator[Table | Picture]:
-    """Those that these results give."""
+    """Write and yield the tables and figures that these results have rows for."""
     for item in items:
-        if not isinstance(item, Drawing):
+        if not isinstance(item, FigureSpec):
             for table in item(results):
                 table = replace(table, notes=[*table.notes, *quoted_notes(table.data)])
                 table.write(folder / "tables")
                 yield table
-        elif write_figure(results, item, folder):
+        elif _write_figure(results, item, folder):
             yield Picture(item.name, item.title, item.finding(results), item.caption)
+
+
+def _write_figure(results: Results, spec: FigureSpec, folder: Path) -> bool:
+    png, pdf = (folder / "figures" / f"{spec.name}.{kind}" for kind in ("png", "pdf"))
+    with style.themed():
+        if (figure := spec.draw(results)) is None:
+            png.unlink(missing_ok=True)
+            pdf.unlink(missing_ok=True)
+            return False
+        style.save_figure(figure, png, pdf)
+    return True

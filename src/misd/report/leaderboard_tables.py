@@ -1,24 +1,55 @@
-"""The task of auditing: each method against the others, with what each gets to see."""
+"""The tables of the leaderboard: auditing, answering, where our method leads, and messy data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
-from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE
+from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, mean_over_datasets
 from misd.benchmark.protocols import MESSY, PROTOCOLS, USUAL_PROTOCOLS
 from misd.benchmark.results import Results
-from misd.report.grid import Block, Grid, select
-from misd.report.paper_tables import at_main_shots, auditors, how, titled
-from misd.report.table import Best, Table, number
-from misd.report.wording import counted, difference, listed, mean_with_interval, on_datasets
+from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
+from misd.report.method_table import Block, MethodTable, metric_blocks
+from misd.report.selection import (
+    answerers,
+    at_main_shots,
+    auditors,
+    board_of,
+    method_titles,
+    runs_under,
+    select,
+)
+from misd.report.table import Best, Table, number, quoted_notes
+from misd.report.wording import (
+    counted,
+    difference,
+    listed,
+    mean_with_interval,
+    metric_title,
+    on_datasets,
+    seeds_caption,
+)
 
-SETS = {"": "", "_confirmation": ", on the confirmation sets"}
+CELL_SETS = {"": "", "_confirmation": ", on the confirmation sets"}
+"""The suffix of a table's file, and that of its title."""
 _SHIFTS = [name for name in USUAL_PROTOCOLS[1:] if name not in PROTOCOLS_OF_TABLE[MESSY]]
 _GAINS = {
     "over_zero_shot": "Over zero-shot",
     "over_lmn": "Over the LMN",
     "over_leader": "Over the leader",
 }
+_PROTOCOL_WORDS = {
+    "open-vocabulary": ", some classes without shots",
+    "unknown-classes": ", unknown classes",
+    "foreign-images": ", foreign images",
+    "wrong-labels": ", wrong labels",
+}
+_OUTCOMES_CAPTION = (
+    "We are level where the paired interval holds 0, and ahead or behind only “on these datasets” "
+    "where the interval across datasets does."
+)
+_MESSY_METHODS = ["zero-shot", "lmn", "mcm", "knn-distance", "mahalanobis"]
+_MESSY_METHODS += ["linear-probe-classifier", "shot-classifier"]
 
 
 def auditing(results: Results) -> list[Table]:
@@ -33,26 +64,15 @@ def on_messy_data(results: Results) -> list[Table]:
     return _leaderboards(results, PROTOCOLS_OF_TABLE[MESSY])
 
 
-def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> pd.DataFrame:
-    """The auditors, best first."""
-    return select(results[f"leaderboard{suffix}"], protocol=protocol, keeps_predictions=True)
-
-
-def runs_under(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
-    runs = select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol)
-    datasets = [dataset for _, dataset in results.about.cells_where(confirmation=bool(suffix))]
-    return runs[runs["dataset"].isin(datasets)] if len(runs) else runs
-
-
 def _leaderboards(results: Results, protocols: Sequence[str]) -> list[Table]:
-    cases = [(protocol, suffix) for protocol in protocols for suffix in SETS]
+    cases = [(protocol, suffix) for protocol in protocols for suffix in CELL_SETS]
     boards = {case: board_of(results, *case) for case in cases}
     return [_leaderboard(results, *case, board) for case, board in boards.items() if len(board)]
 
 
 def _leaderboard(results: Results, protocol: str, suffix: str, board: pd.DataFrame) -> Table:
     name = f"leaderboard_{protocol.replace('-', '_')}".removesuffix("_standard") + suffix
-    title = f"Auditing. {PROTOCOLS[protocol].title}{SETS[suffix]}"
+    title = f"Auditing. {PROTOCOLS[protocol].title}{CELL_SETS[suffix]}"
     runs = runs_under(results, protocol, suffix)
     sees = {method.name: ", ".join(method.sees) or "nothing" for method in results.about.methods}
     board = board.assign(sees=board["method"].map(sees).fillna(""))
@@ -89,16 +109,11 @@ def leader(results: Results, board: pd.DataFrame, metric: str) -> str:
 
 def by_dataset(results: Results) -> list[Table]:
     runs = select(results["metrics"], shots=results.about.main_shots, subset="all")
-    methods, blocks = titled(results, auditors(results)), [Block("AUROC ↑", runs, "auroc")]
+    methods, blocks = method_titles(results, auditors(results)), [Block("AUROC ↑", runs, "auroc")]
     title = "Auditing, by dataset"
-    return Grid(results, "leaderboard_by_dataset", title, how(results), blocks, methods).tables()
-
-
-def timings(results: Results) -> list[Table]:
-    times = [Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f")]
-    methods = titled(results, dict.fromkeys(results["timings"].get("method", [])))
-    caption = f"At {results.about.main_shots} shots, on one thread. They vary from run to run."
-    return Grid(results, "timings", "Fit times", caption, times, methods).tables()
+    return MethodTable(
+        results, "leaderboard_by_dataset", title, seeds_caption(results), blocks, methods
+    ).tables()
 
 
 def under_shift(results: Results) -> list[Table]:
@@ -110,4 +125,186 @@ def under_shift(results: Results) -> list[Table]:
     wanted = ["zero-shot", "lmn", "label-free", "linear-probe", "second-opinion"]
     wanted += results.methods("added")
     title = "Under missing shots and shifted classes, by dataset"
-    return Grid(results, "shift", title, how(results), blocks, titled(results, wanted)).tables()
+    return MethodTable(
+        results, "shift", title, seeds_caption(results), blocks, method_titles(results, wanted)
+    ).tables()
+
+
+def answering(results: Results) -> list[Table]:
+    header = ["Method", "Accuracy", "Share accepted", "Over the leader", "Mean rank", "Answers"]
+    caption = f"Ranked by the mean share accepted, at {results.about.main_shots} shots a class."
+    tables = []
+    for suffix, words in CELL_SETS.items():
+        if (board := results[f"answering{suffix}"]).empty:
+            continue
+        rows = [
+            [
+                results.title(row["method"]),
+                mean_with_interval(row, "accuracy"),
+                (Best if place == 0 else str)(mean_with_interval(row, "accepted")),
+                difference(row, "over_leader"),
+                number(row["mean_rank"], ".1f"),
+                "the model's" if row["keeps_predictions"] else "its own",
+            ]
+            for place, row in enumerate(board.to_dict("records"))
+        ]
+        name, title = f"leaderboard_answering{suffix}", f"Answering{words}"
+        notes = _failed_note(results)
+        finding = f"Share accepted: {leader(results, board, 'accepted')}"
+        tables.append(Table(name, title, caption, header, rows, board, notes, finding))
+    return tables
+
+
+def _failed_note(results: Results) -> list[str]:
+    runs = select(at_main_shots(results), status="failed")
+    failed = [results.title(name) for name in dict.fromkeys(runs.get("method", []))]
+    return [f"Not ranked where it failed: {listed(failed)}."] if failed else []
+
+
+def accuracy(results: Results) -> list[Table]:
+    if len(methods := method_titles(results, answerers(results))) < 2:
+        return []
+    blocks = [Block("Accuracy ↑", at_main_shots(results), "accuracy")]
+    title = "Answering: accuracy by dataset"
+    return MethodTable(
+        results, "accuracy_with_shots", title, seeds_caption(results), blocks, methods
+    ).tables()
+
+
+def _situation(row: dict[str, Any]) -> str:
+    where = _PROTOCOL_WORDS.get(row["protocol"], "")
+    where = ", unseen classes alone" if row["subset"] == "unseen" else where
+    return f"{METRIC_TITLES[row['metric']]} at {row['shots']} shots{where}"
+
+
+def leads(results: Results) -> list[Table]:
+    caption = (
+        "Ours is Second opinion, as a classifier for accuracy and the share accepted. Beside it "
+        "stand the strongest rival in each situation and the linear probe."
+    )
+    return _leads(results, "leads", "Where our method leads, and where it does not", caption)
+
+
+def messy_leads(results: Results) -> list[Table]:
+    caption = (
+        "Ours is Second opinion, as a classifier for the share accepted and OOD-AUROC. Beside it "
+        "stand the strongest rival in each situation and the linear probe."
+    )
+    return _leads(results, "leads_messy", "Our method and its rivals on messy data", caption)
+
+
+def stream_leads(results: Results) -> list[Table]:
+    caption = (
+        "Ours is Second opinion with the stream, which also sees the pool's other images, without "
+        "labels. Its rival is the same method without them."
+    )
+    title, rival = "What unlabelled images add", "itself without the stream"
+    return _leads(results, "leads_stream", title, caption, rival)
+
+
+def _leads(
+    results: Results, name: str, heading: str, caption: str, rival: str = "the strongest rival"
+) -> list[Table]:
+    header = ["Situation", "Rival", "Ours", "Theirs", "Our lead", "We are", "Worst for us"]
+    caption, tables = f"{caption} {_OUTCOMES_CAPTION}", []
+    for suffix, words in CELL_SETS.items():
+        if (found := results[name + suffix]).empty:
+            continue
+        rows = [
+            [
+                _situation(row),
+                results.title(row["rival"]),
+                *map(number, (row["ours"], row["theirs"])),
+                difference(row, "lead"),
+                row["outcome"],
+                f"{row['worst_dataset']}: {row['worst_ours']:.3f} to {row['worst_theirs']:.3f}",
+            ]
+            for row in found.to_dict("records")
+        ]
+        sides = select(found, strongest=True)["outcome"].value_counts().sort_index()
+        tally = listed(f"“{side}” in {count}" for side, count in sides.items())
+        finding = f"Against {rival} in {counted(sides.sum(), 'situation')}, ours is {tally}."
+        title = f"{heading}{words}"
+        tables.append(Table(name + suffix, title, caption, header, rows, found, [], finding))
+    return tables
+
+
+def _messy_metrics(protocol: str) -> list[str]:
+    has_unknown = PROTOCOLS[protocol].has_unknown_images
+    return ["accepted", "ood_auroc", "ood_fpr95"] if has_unknown else ["accepted"]
+
+
+def messy_means(results: Results) -> list[Table]:
+    cases = [(protocol, suffix) for protocol in PROTOCOLS_OF_TABLE[MESSY] for suffix in CELL_SETS]
+    runs = {case: runs_under(results, *case) for case in cases}
+    return [_messy_means(results, *case, own) for case, own in runs.items() if len(own)]
+
+
+def _messy_means(results: Results, protocol: str, suffix: str, runs: pd.DataFrame) -> Table:
+    """Of the methods that ran wherever any did, so that all face the same images."""
+    metrics, done = ["accuracy", *_messy_metrics(protocol)], select(runs, status="ok")
+    sizes = done.groupby("method").size()
+    done = done[done["method"].map(sizes) == sizes.max()]
+    board = mean_over_datasets(done, ["method"], metrics)
+    board = board.sort_values("accepted", ascending=False, kind="stable")
+    keeping = auditors(results)
+    columns = [_with_best_in_bold(board[metric]) for metric in metrics]
+    rows = [
+        [results.title(method), *cells, "the model's" if method in keeping else "its own"]
+        for method, *cells in zip(board.index, *columns, strict=True)
+    ]
+    left_out = runs[(runs["status"] != "ok") & ~runs["method"].isin(board.index)]
+    statuses = left_out.groupby("method", sort=False)["status"].first()
+    rows += [[results.title(m), *[status] * len(metrics), ""] for m, status in statuses.items()]
+    datasets = ", ".join(dict.fromkeys((done if len(done) else runs)["dataset"]))
+    caption = f"Means over {datasets} at {results.about.main_shots} shots a class."
+    if pd.notna(share := done["unknown_share"].mean()):
+        caption += f" Of the images, {share:.0%} have no known class, and count as errors."
+    name = f"messy_{protocol.replace('-', '_')}{suffix}"
+    title = f"{PROTOCOLS[protocol].title}{CELL_SETS[suffix]}"
+    header = ["Method", *map(metric_title, metrics), "Answers"]
+    notes = [*_reasons(results, runs), *quoted_notes(runs)]
+    finding = _messy_finding(results, board)
+    return Table(name, title, caption, header, rows, board.reset_index(), notes, finding)
+
+
+def _with_best_in_bold(values: pd.Series) -> list[str]:
+    """The best is judged on the digits that are shown."""
+    shown = values.round(3)
+    best = shown.min() if values.name in LOWER_IS_BETTER else shown.max()
+    return [(Best if each == best and shown.nunique() > 1 else str)(number(each)) for each in shown]
+
+
+def _reasons(results: Results, runs: pd.DataFrame) -> Iterator[str]:
+    every = runs["method"].nunique()
+    for (status, reason), own in runs[runs["status"] != "ok"].groupby(["status", "notes"]):
+        methods = [results.title(method) for method in own["method"].unique()]
+        who = "every method" if len(methods) == every else listed(methods)
+        cells = listed(dict.fromkeys(own["dataset"] + " (" + own["backbone"] + ")"))
+        yield f"{str(status).capitalize()}: {who} on {cells}: {reason}."
+
+
+def _messy_finding(results: Results, board: pd.DataFrame) -> str:
+    said = []
+    for metric, words in (("accepted", "share accepted"), ("ood_auroc", "OOD-AUROC")):
+        if metric in board and len(values := board[metric].dropna()):
+            best = results.title(str(values.idxmax()))
+            said.append(f"The highest {words} is {values.max():.3f}, for {best}.")
+    return " ".join(said) or "No method gave scores."
+
+
+def messy_by_dataset(results: Results) -> list[Table]:
+    blocks: list[Block] = []
+    for protocol in PROTOCOLS_OF_TABLE[MESSY]:
+        if len(runs := select(at_main_shots(results, MESSY), protocol=protocol)):
+            blocks += metric_blocks(runs, _messy_metrics(protocol)[:2], f"{protocol}: ")
+    # A lone cell is from `misd benchmark`, whose user named each method.
+    few = (
+        (*_MESSY_METHODS, *results.methods("added"))
+        if len(results.cells) > 1
+        else results.methods()
+    )
+    title = "On messy data, by dataset"
+    return MethodTable(
+        results, "messy", title, seeds_caption(results), blocks, method_titles(results, few)
+    ).tables()

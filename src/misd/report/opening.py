@@ -1,22 +1,30 @@
-"""The first screen of a benchmark's report: what was found, and what was and was not run."""
+"""The first screen of a report: what was found, and what was and was not run."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from misd.benchmark.results import Results
-from misd.report import messy_tables
-from misd.report.answering_tables import answering
-from misd.report.grid import select
-from misd.report.leaderboard_tables import board_of, leader
+from misd.report.leaderboard_tables import answering, leader, messy_means
+from misd.report.selection import board_of, select
 from misd.report.table import quoted_notes
 from misd.report.wording import counted, listed, mean_with_interval, on_datasets
 
+PAPER = "“Revisiting Confidence Calibration for Misclassification Detection in VLMs” (ICLR 2026)"
 _SETTINGS = {
     "text": ("A model classifies images from class names alone.", "the model's"),
     "logits": ("The model is a network whose logits came with the data.", "the model's"),
     "none": ("The data hold features and labels, and no classifier.", "its own"),
 }
+
+
+def paper_introduction(results: Results) -> str:
+    return (
+        f"This report repeats the experiments of {PAPER}. A frozen model classifies images from "
+        f"class names alone. A method sees {results.about.main_shots} labelled images per class, "
+        "the shots, and gives each prediction a score. AUROC is the chance that a right prediction "
+        "outscores a wrong one. The paper's method is a tiny network, the LMN."
+    )
 
 
 def setting(results: Results) -> str:
@@ -33,9 +41,11 @@ def findings(results: Results) -> list[str]:
     if len(board) and not found:
         found.append(f"AUROC: {leader(results, board, 'auroc')}")
     found += _answering(results)
-    # `misd benchmark` under one of those protocols, or on data with no classifier.
-    tables = () if found else (*messy_tables.means(results), *answering(results))
-    return found or [f"{table.title}. {table.finding}" for table in tables]
+    if found:
+        return found
+    # `misd benchmark` on messy data, or on data with no classifier.
+    tables = (*messy_means(results), *answering(results))
+    return [f"{table.title}. {table.finding}" for table in tables]
 
 
 def _row(board: pd.DataFrame, method: str) -> pd.Series | None:

@@ -1,19 +1,68 @@
-"""The report: one self-contained HTML page, and its Markdown twin."""
+"""The report as one self-contained HTML page and as Markdown, with its terms defined."""
 
 import base64
 import html
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from misd.report.sections import IN_SIGHT, OPEN, Section
+from misd.report.sections import IN_SIGHT, OPEN, SectionSpec
 from misd.report.table import Best, Table, markdown
-from misd.report.terms import used_in
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
 
 _TUCKED = ("On the confirmation sets", "The same tables, for datasets not used in our designs.")
+_TERMS = {
+    "backbone": "the frozen model, such as CLIP ViT-B/32 (clip-b32)",
+    "cell": "one backbone on one dataset",
+    "seed": "one draw of the shots",
+    "paired interval": "a 95% bootstrap interval over test images and seeds, the same for every "
+    "method; any interval in square brackets, unless it says otherwise",
+    "across datasets": "Student's 95% interval with each dataset as one draw; backbones on one "
+    "dataset count as one, but two named versions of a dataset as two, so it is somewhat narrow",
+    "another draw": "other test images of the same dataset, since the paper's are not listed",
+    "altered copy": "a changed or partial dataset, where the paper's could not be had",
+    "confirmation set": "embeddings that no design of ours has seen",
+    "zero-shot": "the model's own confidence, its top probability",
+    "ViLU": "a larger network that predicts whether the model is right",
+    "FPC": "the LMN's loss without Ψ: sharpen right predictions, flatten wrong ones",
+    "Ψ": "the S-shaped curve of accuracy against confidence that the LMN aims at",
+    "β": "the weight of right predictions in the LMN's loss",
+    "λ": "how gentle the step of Ψ is",
+    "τ": "the LMN's factor on an image's logits",
+    "SCT": "a rival that tunes prompts to tell known images from foreign ones",
+    "DOR": "prompt tuning that holds other nouns at their zero-shot embeddings",
+    "DAC": "a correction of the confidence on classes that tuning has not seen",
+    "FeatureClipping": "calibration by clipping the entries of an embedding",
+    "temperature": "one factor on all logits",
+    "unseen classes": "those that gave no shots",
+    "prompt-tuned base": "the backbone with a learned text or visual prompt",
+    "AUPR": "average precision at finding right (Success) or wrong (Error) predictions",
+    "FPR90-Success": "the share of wrong predictions accepted once 90% of the right ones are",
+    "FPR90-Error": "the share of right predictions rejected once 90% of the wrong ones are",
+    "AURC": "the mean error rate among the accepted, over all thresholds",
+    "AUGRC": "the same, with errors as a share of all images",
+    "ECE": "the mean gap between confidence and accuracy, in bins of confidence",
+    "NLL": "the mean negative log of the probability given to what happened",
+    "Brier": "the mean squared gap between the confidence and being right",
+    "share accepted": "the most images that a threshold, set in hindsight, accepts at 5% errors",
+    "OOD-AUROC": "the chance that an image of a known class, answered rightly or not, outscores "
+    "one of no known class",
+    "OOD-FPR95": "the share of images of no known class accepted once 95% of the others are",
+    "MCM": "the model's confidence from its cosines, without the logit scale",
+    "linear probe": "logistic regression on the embeddings of the shots",
+    "Second opinion": "our method, which asks a classifier made from the shots",
+    "mean rank": "a method's place on each dataset, averaged",
+    "Tip-Adapter": "the model's logits plus a cache of the shots",
+    "ICPE": "the model's confidence averaged with that of a Gaussian for each class",
+    "TrustVLM": "the model's confidence plus the nearness to the class's mean shot",
+    "Label-free": "our method that sees unlabelled images alone",
+    "recalibrated": "mapped to a probability by a rising curve, which keeps the ranking",
+    "label smoothing": "training towards labels that give ε of their weight to all classes",
+    "coverage": "the share of images that a threshold accepts",
+}
 
 
 class Picture(NamedTuple):
@@ -43,7 +92,7 @@ class Top(NamedTuple):
 
 
 class Part(NamedTuple):
-    section: Section
+    section: SectionSpec
     items: list[Table | Picture]
     files: list[Table | Picture]
     """Those that the page only links to."""
@@ -86,18 +135,18 @@ def write_report(top: Top, parts: list[Part], folder: Path) -> None:
 
 
 def _with_terms(top: Top, parts: list[Part]) -> Iterator[Part]:
-    """Each part with the terms that it brings into sight. A fold's others join its caption."""
+    """Define each term where it is first in sight, and in the caption of any fold before that."""
     known: dict[str, str] = {}
     for part in parts:
-        words = [f"{t.title} {t.finding} {_body(t) * top.is_open(t)}" for t in part.shown]
-        known |= (new := used_in(" ".join([part.intro, *words]), known))
+        words = [f"{t.title} {t.finding} {_body(t) if top.is_open(t) else ''}" for t in part.shown]
+        known |= (new := _new_terms(" ".join([part.intro, *words]), known))
         yield part._replace(items=[_with_own_terms(item, known) for item in part.items], terms=new)
 
 
 def _with_own_terms(item: Table | Picture, known: Mapping[str, str]) -> Table | Picture:
     if isinstance(item, Picture):
         return item
-    own = used_in(f"{item.title} {_body(item)}", known).items()
+    own = _new_terms(f"{item.title} {_body(item)}", known).items()
     return replace(item, caption=item.caption + "".join(f" {term}: {text}." for term, text in own))
 
 
@@ -138,3 +187,12 @@ def _item(top: Top, item: Table | Picture) -> str:
 def _fold(title: str, finding: str, body: str) -> str:
     title, finding = (html.escape(" ".join(text.split()), quote=False) for text in (title, finding))
     return f"<details><summary><b>{title}.</b> {finding}</summary>\n\n{body}\n</details>"
+
+
+def _new_terms(text: str, known: Collection[str]) -> dict[str, str]:
+    """The terms of a text that are not known yet, with their meanings."""
+    return {
+        term: meaning
+        for term, meaning in _TERMS.items()
+        if term not in known and re.search(rf"(?<!\w){term}s?(?!\w)", text, re.IGNORECASE)
+    }

@@ -4,11 +4,13 @@ import pandas as pd
 
 from misd.analysis.analyses import ANALYSES
 from misd.benchmark.results import Results
+from misd.report.method_table import Block, MethodTable
+from misd.report.selection import method_titles
 from misd.report.table import Table, number
 from misd.report.wording import counted
 
 
-def further(results: Results) -> list[Table]:
+def titled_analyses(results: Results) -> list[Table]:
     """The files of each analysis that has a title."""
 
     def text(value: object) -> str:
@@ -39,3 +41,10 @@ def provenance(results: Results) -> list[Table]:
     finding = f"{counted(len(sizes), 'cell')}, of at least {counted(min(sizes), 'test image')}."
     data = pd.DataFrame(rows, columns=header)
     return [Table("provenance", "Provenance", caption, header, rows, data, [], finding)]
+
+
+def timings(results: Results) -> list[Table]:
+    times = [Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f")]
+    methods = method_titles(results, dict.fromkeys(results["timings"].get("method", [])))
+    caption = f"At {results.about.main_shots} shots, on one thread. They vary from run to run."
+    return MethodTable(results, "timings", "Fit times", caption, times, methods).tables()

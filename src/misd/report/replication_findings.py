@@ -2,18 +2,23 @@
 
 import pandas as pd
 
-from misd.analysis.published import ANOTHER_DRAW, SAME
+from misd.analysis.published import (
+    ANOTHER_DRAW,
+    FPC_AS_RELEASED,
+    LMN_AS_RELEASED,
+    SAME,
+    SCT_AS_RELEASED,
+)
 from misd.benchmark.results import Results
-from misd.report.grid import select
-from misd.report.paper_tables import at_main_shots, comparable_numbers
+from misd.report.selection import at_main_shots, comparable_numbers, select
 from misd.report.wording import counted, listed
-
-LMN, FPC_ONLY, SCT_LOSS = "lmn-as-released", "fpc-only-as-released", "sct-loss-as-released"
 
 
 def main(results: Results) -> str:
     runs = at_main_shots(results)
-    gain = _against(runs, LMN, "zero-shot", "The LMN as released", "zero-shot confidence")
+    gain = _against(
+        runs, LMN_AS_RELEASED, "zero-shot", "The LMN as released", "zero-shot confidence"
+    )
     return _joined(gain, _correction(runs))
 
 
@@ -37,13 +42,13 @@ def _distance_to_published(close: pd.DataFrame) -> str:
     ]
     datasets = listed(dict.fromkeys(close["our_dataset"]))
     gaps = ", and by ".join(each)
-    return f"On {datasets}, our AUROC differs from the published one by {gaps}." * bool(each)
+    return f"On {datasets}, our AUROC differs from the published one by {gaps}." if each else ""
 
 
 def _correction(runs: pd.DataFrame) -> str:
-    if (means := _means(runs, "lmn", LMN)).empty:
+    if (means := _means(runs, "lmn", LMN_AS_RELEASED)).empty:
         return ""
-    gain = means["lmn"] - means[LMN]
+    gain = means["lmn"] - means[LMN_AS_RELEASED]
     said = f"Correcting the text input changes AUROC by {gain.mean():+.3f}"
     if len(gain) > 1:
         said += f" on average, from {gain.min():+.3f} on {gain.idxmin()}"
@@ -64,13 +69,13 @@ def _our_vilu(numbers: pd.DataFrame) -> str:
 def all_methods(results: Results) -> str:
     runs, probe = at_main_shots(results), "A linear probe on the same shots"
     added = [
-        _against(runs, m, LMN, results.title(m), "the LMN as released")
+        _against(runs, m, LMN_AS_RELEASED, results.title(m), "the LMN as released")
         for m in results.methods("added")
     ]
     return _joined(
         *added,
-        _against(runs, LMN, "vilu", "The LMN as released", "our ViLU"),
-        _against(runs, "linear-probe", LMN, probe, "the LMN as released"),
+        _against(runs, LMN_AS_RELEASED, "vilu", "The LMN as released", "our ViLU"),
+        _against(runs, "linear-probe", LMN_AS_RELEASED, probe, "the LMN as released"),
         _against(
             runs, "second-opinion", "linear-probe", "Our own method, Second opinion,", "the probe"
         ),
@@ -80,39 +85,27 @@ def all_methods(results: Results) -> str:
 def ablation(results: Results) -> str:
     runs = at_main_shots(results)
     return _joined(
-        _against(runs, FPC_ONLY, "zero-shot", "FPC alone", "zero-shot confidence"),
-        _against(runs, LMN, FPC_ONLY, "The whole loss, with Ψ,", "FPC alone"),
+        _against(runs, FPC_AS_RELEASED, "zero-shot", "FPC alone", "zero-shot confidence"),
+        _against(runs, LMN_AS_RELEASED, FPC_AS_RELEASED, "The whole loss, with Ψ,", "FPC alone"),
     )
 
 
 def open_vocabulary(results: Results) -> str:
     unseen, together = (at_main_shots(results, "open_vocabulary", s) for s in ("unseen", "all"))
-    return _joined(
-        _against(
-            unseen,
-            LMN,
-            "zero-shot",
-            "On unseen classes, the LMN as released",
-            "zero-shot confidence",
-        ),
-        _against(
-            unseen,
-            "second-opinion",
-            "zero-shot",
-            "On those, our Second opinion",
-            "zero-shot confidence",
-        ),
-        _against(
-            together, LMN, "zero-shot", "On all classes together, the LMN", "zero-shot confidence"
-        ),
+    cases = (
+        (unseen, LMN_AS_RELEASED, "On unseen classes, the LMN as released"),
+        (unseen, "second-opinion", "On those, our Second opinion"),
+        (together, LMN_AS_RELEASED, "On all classes together, the LMN"),
     )
+    plain = "zero-shot confidence"
+    return _joined(*(_against(runs, m, "zero-shot", subject, plain) for runs, m, subject in cases))
 
 
 def prompt_tuning(results: Results, runs: pd.DataFrame) -> str:
     each = (
         _against(
             select(runs, protocol=f"{base}-prompt"),
-            LMN,
+            LMN_AS_RELEASED,
             "zero-shot",
             f"With a {base} prompt, the LMN",
             "plain confidence",
@@ -120,34 +113,39 @@ def prompt_tuning(results: Results, runs: pd.DataFrame) -> str:
         for base in ("text", "visual")
     )
     short = "So short a tuning is unstable, and makes this weak evidence."
-    return _joined(*each, short * bool(results.about.prompt_tuning["epochs"]))
+    return _joined(*each, short if results.about.prompt_tuning["epochs"] else "")
 
 
 def against_dor(unseen: pd.DataFrame) -> str:
-    return _against(unseen, LMN, "dor", "The LMN on the untuned model", "DOR")
+    return _against(unseen, LMN_AS_RELEASED, "dor", "The LMN on the untuned model", "DOR")
 
 
 def backbones(results: Results) -> str:
     runs, said = at_main_shots(results), []
     for backbone, own in runs.groupby("backbone"):
-        found = _against(own, LMN, SCT_LOSS, f"On {backbone}, the LMN", "the SCT loss")
+        found = _against(
+            own, LMN_AS_RELEASED, SCT_AS_RELEASED, f"On {backbone}, the LMN", "the SCT loss"
+        )
         said.append(found or f"The two were not run on {backbone}.")
     return _joined(*said)
 
 
 def shots(results: Results) -> str:
     runs = select(results["metrics"], protocol="standard")
-    means = select(runs, method=LMN).pivot_table("auroc", "dataset", "shots")
+    means = select(runs, method=LMN_AS_RELEASED).pivot_table("auroc", "dataset", "shots")
     if len(means.columns) < 2:
         return "The LMN as released was not run at several numbers of shots."
     fewest, *_, most = means.columns
     change = means[most] - means[fewest]
-    falls = f", but falls on {listed(change.index[change < 0])}" * bool((change < 0).any())
+    worse = change.index[change < 0]
+    falls = f", but falls on {listed(worse)}" if len(worse) else ""
     few = select(runs, shots=fewest)
     return _joined(
         f"From {fewest} to {most} shots, the LMN's mean AUROC goes from {means[fewest].mean():.3f} "
         f"to {means[most].mean():.3f}{falls}.",
-        _against(few, LMN, "zero-shot", f"At {fewest} shots it", "zero-shot confidence"),
+        _against(
+            few, LMN_AS_RELEASED, "zero-shot", f"At {fewest} shots it", "zero-shot confidence"
+        ),
     )
 
 

@@ -1,4 +1,8 @@
-"""The parts of a report, and the sections of that on a benchmark or the leaderboard."""
+"""What each report shows, in order.
+
+`PAPER_SECTIONS` is for the pipeline's results, and follows the paper. `BENCHMARK_SECTIONS` is for
+`misd benchmark` and the leaderboard.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,21 +11,21 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from misd.benchmark.results import Results
-from misd.report import answering_tables as answering
-from misd.report import figure_findings as see
-from misd.report import leaderboard_tables as leaderboard
-from misd.report import messy_tables as messy
-from misd.report import operating_figures, paper_figures
-from misd.report import operating_tables as operating
-from misd.report import paper_tables as paper
-from misd.report import verdict_tables as verdicts
-from misd.report.plain_tables import further, provenance
+from misd.report import (
+    calibration_tables,
+    figures,
+    leaderboard_tables,
+    paper_tables,
+    replication_findings,
+    replication_tables,
+    verdict_tables,
+)
+from misd.report.opening import PAPER
+from misd.report.plain_tables import provenance, timings, titled_analyses
 from misd.report.table import Table
 
-PAPER = "“Revisiting Confidence Calibration for Misclassification Detection in VLMs” (ICLR 2026)"
 
-
-class Drawing(NamedTuple):
+class FigureSpec(NamedTuple):
     name: str
     title: str
     draw: Callable[[Results], Figure | None]
@@ -29,10 +33,11 @@ class Drawing(NamedTuple):
     caption: str = "Bands are one standard deviation over seeds."
 
 
-Item = Drawing | Callable[[Results], list[Table]]
+Item = FigureSpec | Callable[[Results], list[Table]]
+"""A figure, or a function that gives tables: none where the results lack their rows."""
 
 
-class Section(NamedTuple):
+class SectionSpec(NamedTuple):
     title: str
     shown: Sequence[Item]
     intro: str = ""
@@ -44,12 +49,12 @@ class Section(NamedTuple):
     """In the place of the intro, if there is nothing to show."""
 
 
-def _sweep(parameter: str, symbol: str) -> Drawing:
-    return Drawing(
+def _sweep(parameter: str, symbol: str) -> FigureSpec:
+    return FigureSpec(
         parameter,
         f"The LMN across {symbol}, with its losses joined by a sum or a product",
-        partial(paper_figures.sensitivity, parameter=parameter),
-        partial(see.sensitivity, parameter=parameter),
+        partial(figures.sensitivity, parameter=parameter),
+        partial(figures.sensitivity_finding, parameter=parameter),
     )
 
 
@@ -60,106 +65,211 @@ OPEN = [
 """All other tables and figures start folded, with their finding in sight."""
 IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation", "leads_messy_confirmation")
 """The other tables of the confirmation sets share one fold a section."""
-SUMMARY = Drawing("summary", "Auditing", operating_figures.summary, see.leaderboard, "")
-SHOTS = Drawing("shots", "AUROC by shots per class", paper_figures.shots, see.shots)
+SUMMARY = FigureSpec("summary", "Auditing", figures.summary, figures.leaderboard_finding, "")
+SHOTS = FigureSpec("shots", "AUROC by shots per class", figures.shots, figures.shots_finding)
 BETA, LAMBDA = _sweep("beta", "β"), _sweep("lambda", "λ")
-TAU = Drawing(
-    "tau", "A plot of τ", paper_figures.tau, see.tau, "With one standard deviation over seeds."
+TAU = FigureSpec(
+    "tau",
+    "A plot of τ",
+    figures.tau,
+    figures.tau_finding,
+    "With one standard deviation over seeds.",
 )
-PSI = Drawing(
+PSI = FigureSpec(
     "psi",
     "The paper's target curve",
-    paper_figures.theory,
-    see.theory,
+    figures.theory,
+    figures.theory_finding,
     "Prec⁺ is the share of right predictions above a confidence r, and Prec⁻ that of wrong ones "
     "below it, for evenly spread confidences. No data enter this figure.",
 )
-AUROC_AGAINST_ECE = Drawing(
+AUROC_AGAINST_ECE = FigureSpec(
     "auroc_against_ece",
     "AUROC beside ECE",
-    operating_figures.auroc_against_ece,
-    operating.ece_finding,
+    figures.auroc_against_ece,
+    calibration_tables.ece_finding,
     "Recalibration moves the second alone.",
 )
-RELIABILITY = Drawing(
+RELIABILITY = FigureSpec(
     "reliability",
     "Accuracy against confidence",
-    operating_figures.reliability,
-    see.reliability,
+    figures.reliability,
+    figures.reliability_finding,
     "In 10 equal-width bins for seed 0, with 95% Wilson intervals. The number under a bin counts "
     "its images.",
 )
-PER_CLASS = Drawing(
+PER_CLASS = FigureSpec(
     "per_class",
     "Accuracy against confidence, by class",
-    operating_figures.per_class,
-    operating.worst_class,
+    figures.per_class,
+    calibration_tables.worst_class,
     "One point for each predicted class, sized by its number of images.",
 )
-LABEL_SMOOTHING = Drawing(
+LABEL_SMOOTHING = FigureSpec(
     "label_smoothing",
     "Label smoothing across ε",
-    operating_figures.label_smoothing,
-    see.label_smoothing,
+    figures.label_smoothing,
+    figures.label_smoothing_finding,
 )
-RISK_COVERAGE = Drawing(
-    "risk_coverage", "Errors against coverage", operating_figures.risk_coverage, see.risk_coverage
+RISK_COVERAGE = FigureSpec(
+    "risk_coverage", "Errors against coverage", figures.risk_coverage, figures.risk_coverage_finding
 )
-_LEADERBOARD = Drawing(
+_LEADERBOARD = FigureSpec(
     "leaderboard",
     "Auditing",
-    operating_figures.leaderboard,
-    see.leaderboard,
+    figures.leaderboard,
+    figures.leaderboard_finding,
     "With paired intervals.",
 )
+_SCATTER = FigureSpec(
+    "published",
+    "Published against ours",
+    figures.against_published,
+    replication_findings.scatter,
+    "A point on the diagonal is reproduced exactly. Hollow points are from altered copies of the "
+    "paper's datasets, so they need not lie on it.",
+)
+
+
+PAPER_SECTIONS = (
+    SectionSpec(
+        "Main results",
+        [replication_tables.main, _SCATTER, replication_tables.all_methods],
+        "The paper says that the LMN is given the text embedding of the predicted class. The "
+        "authors' code gives it the one with the largest raw dot product, which is often another. "
+        "“As released” follows the code, and “corrected” follows the paper's text.",
+        files=[replication_tables.all_metrics, paper_tables.prompts],
+    ),
+    SectionSpec(
+        "Ablation", [replication_tables.ablation], "The LMN's loss has two parts, FPC and Ψ."
+    ),
+    SectionSpec(
+        "Open vocabulary",
+        [replication_tables.open_vocabulary],
+        "Only 62% of the classes give shots, and the paper tests on the others. There every "
+        "prediction of a seen class is wrong, so a method gains merely by distrusting those "
+        "classes. The rows for all classes together cannot be won that way.",
+    ),
+    SectionSpec(
+        "Prompt-tuned bases",
+        [replication_tables.prompt_tuning],
+        "The model is first adapted with a learned text or visual prompt.",
+        every_backbone=True,
+        absent="Not run: no tuned prompt belongs to this run's backbones and datasets.",
+    ),
+    SectionSpec(
+        "Backbones",
+        [replication_tables.backbones],
+        "The paper compares the LMN with SCT on other models. The authors' code holds only SCT's "
+        "loss on the LMN's network, so that is what runs here.",
+        every_backbone=True,
+        absent="Not run: this run has none of the methods that the paper compares there.",
+    ),
+    SectionSpec(
+        "Shots",
+        [SHOTS._replace(finding=replication_findings.shots)],
+        files=[paper_tables.shots],
+        absent="Not run: this run has one number of shots.",
+    ),
+    SectionSpec(
+        "λ and β",
+        [LAMBDA, BETA],
+        "Each sweep changes one setting, and keeps the authors' other settings for each dataset.",
+        files=[paper_tables.tau, paper_tables.cost, timings, TAU, PSI],
+    ),
+    SectionSpec(
+        "Calibration",
+        [calibration_tables.calibration, RELIABILITY],
+        "A score that ranks well need not be a good probability. Each test set is split once: one "
+        "half fits the recalibration, and the other is reported.",
+        files=[calibration_tables.per_class, PER_CLASS, AUROC_AGAINST_ECE],
+    ),
+    SectionSpec(
+        "Claims",
+        [verdict_tables.claims],
+        files=[verdict_tables.evidence, verdict_tables.published],
+        every_backbone=True,
+    ),
+    SectionSpec(
+        "Beyond the paper",
+        [RISK_COVERAGE, calibration_tables.label_smoothing],
+        "In use, a threshold on the score decides which predictions go to a person. Label "
+        "smoothing is the usual way to calibrate a model while it trains.",
+        files=[
+            calibration_tables.thresholds,
+            calibration_tables.midpoint,
+            calibration_tables.smoothing_statements,
+            LABEL_SMOOTHING,
+            titled_analyses,
+        ],
+    ),
+    SectionSpec(
+        "Provenance",
+        [],
+        "Every number of ours comes from the files in results/, which dvc repro makes from the "
+        "embeddings.",
+        files=[provenance],
+        every_backbone=True,
+    ),
+)
+
 # The pipeline's results of version 1 get this report too, so it has a place for all their files.
-SECTIONS = (
-    Section(
+BENCHMARK_SECTIONS = (
+    SectionSpec(
         "Verdicts",
-        [verdicts.claims, verdicts.evidence, verdicts.published],
+        [verdict_tables.claims, verdict_tables.evidence, verdict_tables.published],
         f"On the claims of {PAPER}.",
     ),
-    Section("Main table and ablation", [paper.main, paper.ablation, paper.unsaid, paper.prompts]),
-    Section(
+    SectionSpec(
+        "Main table and ablation",
+        [paper_tables.main, paper_tables.ablation, paper_tables.recipes, paper_tables.prompts],
+    ),
+    SectionSpec(
         "Open vocabulary",
-        [paper.open_vocabulary],
+        [paper_tables.open_vocabulary],
         "Among unseen classes alone, every prediction of a seen class is wrong, so a control that "
         "never looks at the shots can win. Judge methods on seen and unseen classes together.",
     ),
-    Section("Backbones", [paper.backbones, paper.prompt_tuning]),
-    Section(
-        "Shots and settings", [paper.shots, paper.tau, paper.cost, SHOTS, BETA, LAMBDA, TAU, PSI]
+    SectionSpec("Backbones", [paper_tables.backbones, paper_tables.prompt_tuning]),
+    SectionSpec(
+        "Shots and settings",
+        [paper_tables.shots, paper_tables.tau, paper_tables.cost, SHOTS, BETA, LAMBDA, TAU, PSI],
     ),
-    Section(
+    SectionSpec(
         "Leaderboard",
         [
-            leaderboard.auditing,
-            answering.answering,
-            answering.leads,
-            answering.stream_leads,
-            leaderboard.by_dataset,
-            answering.accuracy,
-            leaderboard.other_protocols,
-            leaderboard.under_shift,
+            leaderboard_tables.auditing,
+            leaderboard_tables.answering,
+            leaderboard_tables.leads,
+            leaderboard_tables.stream_leads,
+            leaderboard_tables.by_dataset,
+            leaderboard_tables.accuracy,
+            leaderboard_tables.other_protocols,
+            leaderboard_tables.under_shift,
             _LEADERBOARD,
         ],
         "There are two tasks. Auditing keeps the model's own answers and ranks its mistakes low. "
         "Answering gives the best answers that it can, with a threshold. They have different "
         "mistakes, so a method is ranked only within its task.",
     ),
-    Section(
+    SectionSpec(
         "Messy data",
-        [answering.messy_leads, messy.means, leaderboard.on_messy_data, messy.by_dataset],
+        [
+            leaderboard_tables.messy_leads,
+            leaderboard_tables.messy_means,
+            leaderboard_tables.on_messy_data,
+            leaderboard_tables.messy_by_dataset,
+        ],
         "No method is told of the mess. An image of an unknown class or of another dataset can "
         "only be answered wrongly, so a good score ranks it low.",
     ),
-    Section(
+    SectionSpec(
         "Calibration",
         [
-            operating.calibration,
-            operating.per_class,
-            operating.label_smoothing,
-            operating.smoothing_statements,
+            calibration_tables.calibration,
+            calibration_tables.per_class,
+            calibration_tables.label_smoothing,
+            calibration_tables.smoothing_statements,
             AUROC_AGAINST_ECE,
             RELIABILITY,
             PER_CLASS,
@@ -167,12 +277,12 @@ SECTIONS = (
         ],
         "Each test set is split once. One half fits the recalibration, and the other is reported.",
     ),
-    Section(
+    SectionSpec(
         "Thresholds",
-        [operating.thresholds, operating.midpoint, RISK_COVERAGE],
+        [calibration_tables.thresholds, calibration_tables.midpoint, RISK_COVERAGE],
         "A guaranteed threshold keeps to its error rate, but for a chance of δ.",
     ),
-    Section("Further analyses", [further]),
+    SectionSpec("Further analyses", [titled_analyses]),
     # Timings are only linked, so that the report is the same on every run.
-    Section("Provenance", [provenance], files=[leaderboard.timings]),
+    SectionSpec("Provenance", [provenance], files=[timings]),
 )

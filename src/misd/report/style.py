@@ -1,19 +1,25 @@
-"""One look for every figure: colour-blind safe, and a method keeps its colour throughout."""
+"""How every figure looks and is saved: colour-blind safe, and a method keeps its colour."""
 
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from misd.benchmark.results import Results
-from misd.report.grid import cell_title, select
+from misd.report.selection import select
+from misd.report.wording import cell_title
+from misd.storage.files import atomic
 
 # Okabe and Ito's palette.
 BLACK, ORANGE, SKY, GREEN, BLUE = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2"
@@ -30,6 +36,8 @@ _METHODS = {
     "linear-probe": ("#882255", "d"),
 }
 _OTHER_COLOURS, _OTHER_MARKERS = ("#332288", "#999933", "#6699CC", "#44AA99"), "<>ph*"
+# No dates or versions, so that the same figure is the same file.
+_PDF_METADATA = {"CreationDate": None, "Creator": None, "Producer": None}
 
 
 def look(method: str) -> dict[str, Any]:
@@ -49,6 +57,7 @@ def themed() -> Iterator[None]:
     # Without parse_math, a dollar sign in a user's name stays a dollar sign.
     settings: Any = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1)}
     settings |= {"font.family": "DejaVu Sans", "text.parse_math": False, "pdf.fonttype": 42}
+    settings |= {"figure.autolayout": False, "figure.constrained_layout.use": False}
     with mpl.rc_context(settings | {"grid.color": "#e6e6e6", "lines.markersize": 4.5}):
         yield
 
@@ -101,3 +110,20 @@ def one_legend(figure: Figure) -> Figure:
             frameon=False,
         )
     return figure
+
+
+def save_figure(figure: Figure, png: Path, pdf: Path) -> None:
+    _write_png(figure, png)
+    # The PDF reuses the layout. With "none", matplotlib would still draw it twice.
+    figure.set_layout_engine(None)
+    with atomic(pdf) as scratch:
+        figure.savefig(scratch, format="pdf", metadata=_PDF_METADATA)
+
+
+def _write_png(figure: Figure, path: Path) -> None:
+    """With a palette, which looks the same at a third of the size."""
+    figure.set_dpi(120)
+    (canvas := FigureCanvasAgg(figure)).draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    with atomic(path) as scratch:
+        picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(scratch, "PNG")

@@ -76,11 +76,11 @@ class Table:
         def line(cells: Sequence[str]) -> str:
             if missing := len(self.header) - len(cells):
                 cells = [Best(cells[0]), *[""] * missing]
-            return f"| {' | '.join(_set(c, markdown, '**%s**', '<br>') for c in cells)} |"
+            return f"| {' | '.join(_typeset(c, markdown, '**%s**', '<br>') for c in cells)} |"
 
         rule = "|" + "".join("--:|" if numeric else ":--|" for numeric in self.numeric)
         grid = "\n".join([line(self.header), rule, *map(line, self.rows)])
-        opening = f"**{markdown(self.title)}.** {markdown(self.finding)}".strip() * titled
+        opening = f"**{markdown(self.title)}.** {markdown(self.finding)}".strip() if titled else ""
         blocks = [opening, markdown(self.caption), grid, *map(markdown, self.notes)]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -88,7 +88,7 @@ class Table:
         def line(cells: Sequence[str]) -> str:
             if len(cells) < (width := len(self.header)):
                 return rf"\multicolumn{{{width}}}{{l}}{{\emph{{{latex(cells[0])}}}}} \\"
-            return " & ".join(_set(c, latex, r"\textbf{%s}", "; ") for c in cells) + r" \\"
+            return " & ".join(_typeset(c, latex, r"\textbf{%s}", "; ") for c in cells) + r" \\"
 
         longest = [max(map(len, column)) for column in self.columns]
         columns = "".join(
@@ -106,7 +106,7 @@ class Table:
             line(self.header),
             r"\midrule",
             *map(line, self.rows[:-1]),
-            *[r"\midrule"] * self.has_total,
+            *([r"\midrule"] if self.has_total else []),
             *map(line, self.rows[-1:]),
             r"\bottomrule",
             r"\end{tabular}}%",
@@ -134,7 +134,7 @@ def stacked(tables: Sequence[Table]) -> Table:
     )
 
 
-def _set(cell: str, escape: Callable[[str], str], bold: str, line_break: str) -> str:
+def _typeset(cell: str, escape: Callable[[str], str], bold: str, line_break: str) -> str:
     text = bold % escape(cell) if isinstance(cell, Best) else escape(cell)
     return text + line_break + escape(detail) if (detail := getattr(cell, "detail", "")) else text
 

@@ -13,8 +13,13 @@ from misd.report.wording import across_datasets, counted, listed
 
 CUB_CONFLICT = "‡ The paper contradicts itself: its main table gives other values for CUB."
 _FORMS = {"%": "+.1f", "share": ".0f", "count": ",.0f"}
+_PERCENT_UNITS = ("%", "share")
 _VERDICTS = ("holds", "holds where run", "partly holds", "inconclusive", "fails", "not run")
 _TEXTS = ["unit", "datasets", "backbones", "departure", "without", "hangs_on"]
+
+
+def conflict_mark(note: str) -> str:
+    return "‡" if "conflicts" in note else ""
 
 
 def _checks(results: Results) -> pd.DataFrame:
@@ -59,9 +64,11 @@ def _claim(checks: list[dict[str, Any]]) -> dict[str, Any]:
 def _in_brief(check: dict[str, Any]) -> str:
     if check["outcome"] == "not run":
         return f"{check['check']} not run"
-    form, sign = _FORMS.get(check["unit"], "+.3f"), "%" * (check["unit"] in ("%", "share"))
+    form = _FORMS.get(check["unit"], "+.3f")
+    sign = "%" if check["unit"] in _PERCENT_UNITS else ""
     remarks = [f"paper: {check['published']:{form}}{sign}"] if pd.notna(check["published"]) else []
-    remarks += [check["outcome"]] * (check["outcome"] != "holds")
+    if check["outcome"] != "holds":
+        remarks.append(check["outcome"])
     said = f"{check['check']} {check['value']:{form}}{sign}"
     return f"{said} ({', '.join(remarks)})" if remarks else said
 
@@ -85,7 +92,7 @@ def _evidence(check: dict[str, Any]) -> list[str]:
     bounds = [f"{side} {check[side]:,g}" for side in ("above", "below") if pd.notna(check[side])]
     ours = with_interval(check["value"], check["low"], check["high"], form)
     return [
-        check["check"] + " (%)" * (check["unit"] in ("%", "share")),
+        f"{check['check']} (%)" if check["unit"] in _PERCENT_UNITS else check["check"],
         Detailed(ours, across_datasets(check, form=form)),
         ", ".join(bounds),
         number(check["published"], form),
@@ -126,7 +133,7 @@ def published_rows(results: Results, numbers: pd.DataFrame, name: str, title: st
             *(_beside(results, row) for row in own.to_dict("records")),
         ]
     header = ["Dataset", "Method", "Metric", "Published", "Ours", "Difference", "Verdict"]
-    notes = [CUB_CONFLICT] * bool(numbers["note"].str.contains("conflicts").any())
+    notes = [CUB_CONFLICT] if any(map(conflict_mark, numbers["note"])) else []
     ran = numbers["inside_interval"].dropna()
     finding = f"Of the {len(ran)} that were run, {ran.sum()} lie in our interval."
     return [Table(name, title, "", header, rows, numbers, notes, finding)]
@@ -138,7 +145,7 @@ def _beside(results: Results, row: dict[str, Any]) -> list[str]:
         row["our_dataset"] or row["dataset"],
         results.title(method),
         METRIC_TITLES[row["metric"]],
-        f"{row['published']:.3f}" + "‡" * ("conflicts" in row["note"]),
+        f"{row['published']:.3f}" + conflict_mark(row["note"]),
         with_interval(row["ours"], row["low"], row["high"]),
         number(row["difference"], "+.3f"),
         Detailed(row["verdict"], row["reason"]),

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from misd.analysis.versus import Versus
-from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
+from misd.metrics.names import LOWER_IS_BETTER
 from misd.report.table import Best, Table, number, quoted_notes, with_interval
+from misd.report.wording import counted, metric_title
 
 TIE = "†"
 
@@ -19,13 +20,18 @@ def versus_table(found: Versus, titles: tuple[str, str]) -> Table:
     rows, notes = [], []
     for cell in cells.to_dict("records"):
         name = f"{cell['dataset']}, {cell['backbone']}" if several else cell["dataset"]
-        rows.append([name, *(["", "", "left out"] if cell["left_out"] else _cells(cell, is_lower))])
-        notes += [f"{name} is left out ({cell['left_out']})."] * bool(cell["left_out"])
+        if cell["left_out"]:
+            rows.append([name, "", "", "left out"])
+            notes.append(f"{name} is left out ({cell['left_out']}).")
+        else:
+            rows.append([name, *_cells(cell, is_lower)])
     rows.append(["Mean", *_cells(overall, is_lower)])
     notes += quoted_notes(pd.DataFrame({"quoted_from": [found.quoted_from or None]}))
-    title = f"{METRIC_TITLES[question.metric]} {'↓' if is_lower else '↑'} at {question.shots} shots"
-    title += f", {question.protocol}" * (question.protocol != "standard")
-    title += f", {question.subset} classes" * (question.subset != "all")
+    title = f"{metric_title(question.metric)} at {question.shots} shots"
+    if question.protocol != "standard":
+        title += f", {question.protocol}"
+    if question.subset != "all":
+        title += f", {question.subset} classes"
     header = ["Dataset", *titles, "Difference"]
     caption = f"{_verdict(found, titles[0])} {_key(found)}"
     data = pd.concat([cells, pd.DataFrame([overall | {"dataset": "Mean"}])], ignore_index=True)
@@ -41,16 +47,14 @@ def _cells(row: Mapping[Any, Any], is_lower: bool) -> list[str]:
     values, is_tie = (row["mine"], row["rival"]), _is_tie(row)
     # Only a tie is judged on the digits that are shown.
     leads = [number(value) == number(best) if is_tie else value == best for value in values]
-    texts = [number(value) + TIE * is_tie for value in values]
+    texts = [number(value) + (TIE if is_tie else "") for value in values]
     marked = [Best(text) if lead else text for text, lead in zip(texts, leads, strict=True)]
     return [*marked, with_interval(row["difference"], row["low"], row["high"], "+.3f")]
 
 
 def _verdict(found: Versus, mine: str) -> str:
     overall = found.overall
-    text = (
-        f"{mine} wins on {overall['wins']} of {overall['of']} dataset{'s' * (overall['of'] > 1)}."
-    )
+    text = f"{mine} wins on {overall['wins']} of {counted(overall['of'], 'dataset')}."
     if overall["of"] < 2:
         return text
     ends = f"[{overall['across_low']:+.3f}, {overall['across_high']:+.3f}]"

@@ -1,13 +1,14 @@
-"""Numbers as the report's sentences and cells give them."""
+"""Phrases, titles and captions that several tables and figures share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from misd.benchmark.resampling import Cell
+from misd.benchmark.results import Results
+from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
 from misd.report.table import Detailed, with_interval
-
-Row = Mapping[str, Any]
 
 
 def listed(names: Iterable[str]) -> str:
@@ -19,11 +20,11 @@ def counted(count: int, word: str) -> str:
     return f"{count:,.0f} {word}{'' if count == 1 else 's'}"
 
 
-def mean_with_interval(row: Row, name: str, form: str = ".3f") -> str:
+def mean_with_interval(row: Mapping[str, Any], name: str, form: str = ".3f") -> str:
     return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], form)
 
 
-def across_datasets(row: Row, prefix: str = "", form: str = "+.3f") -> str:
+def across_datasets(row: Mapping[str, Any], prefix: str = "", form: str = "+.3f") -> str:
     """Nothing for one dataset, or for results from before these columns."""
     if pd.isna(row.get(f"{prefix}across_low")):
         return ""
@@ -32,13 +33,42 @@ def across_datasets(row: Row, prefix: str = "", form: str = "+.3f") -> str:
     return f"wins {wins:.0f} of {count:.0f}; across datasets [{low:{form}}, {high:{form}}]"
 
 
-def difference(row: Row, name: str) -> str:
-    """A cell. A method beside itself has none."""
+def difference(row: Mapping[str, Any], name: str) -> str:
+    """A paired difference as a table shows it: empty for a method against itself."""
     if row[f"{name}_low"] == row[f"{name}_high"] == 0:
         return ""
     text, detail = mean_with_interval(row, name, "+.3f"), across_datasets(row, f"{name}_")
     return Detailed(text, detail) if detail else text
 
 
-def on_datasets(row: Row, name: str) -> str:
+def on_datasets(row: Mapping[str, Any], name: str) -> str:
     return f"on {row[f'{name}_wins']:.0f} of {counted(row[f'{name}_of'], 'dataset')}"
+
+
+def metric_title(metric: str) -> str:
+    return f"{METRIC_TITLES[metric]} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+
+
+def cell_title(cell: Cell, cells: Sequence[Cell]) -> str:
+    one_backbone = len({backbone for backbone, _ in cells}) == 1
+    return cell[1] if one_backbone else f"{cell[1]} ({cell[0]})"
+
+
+def seeds_caption(results: Results) -> str:
+    about = results.about
+    return (
+        f"{about.main_shots} shots per class. Mean ± standard deviation over "
+        f"{counted(about.seeds, 'seed')}, with the best in bold."
+    )
+
+
+def tuning_budget(results: Results) -> str:
+    budget = results.about.prompt_tuning
+    if not budget.get("datasets"):
+        return ""
+    epochs = f"{budget['epochs']} epochs" if budget["epochs"] else "the paper's epochs"
+    seeds = budget["seeds"] or results.about.seeds
+    said = f"Prompts are tuned for {epochs} (the paper: 100 or 150), with {counted(seeds, 'seed')}."
+    if images := budget["visual_test_images"]:
+        said += f" A visual prompt is tested on at most {images:,} images."
+    return said

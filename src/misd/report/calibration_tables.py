@@ -1,14 +1,14 @@
-"""Calibration, label smoothing, thresholds and costs."""
+"""Tables of calibration, label smoothing, guaranteed thresholds and their costs."""
 
 import pandas as pd
 
 from misd.analysis.calibration import diagram_methods
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
-from misd.report.grid import Block, Grid, cell_title, select
-from misd.report.paper_tables import answerers, auditors, titled
+from misd.report.method_table import Block, MethodTable
+from misd.report.selection import answerers, auditors, method_titles, select
 from misd.report.table import Table, number
-from misd.report.wording import listed
+from misd.report.wording import cell_title, listed
 
 WORST_CLASSES, LEAST_PREDICTIONS = 3, 10
 _CALIBRATION = {
@@ -58,6 +58,8 @@ def per_class(results: Results) -> list[Table]:
         return []
     enough = classes[classes["count"] >= LEAST_PREDICTIONS]
     worst = enough.groupby(["backbone", "dataset", "method"], sort=False).head(WORST_CLASSES)
+    if worst.empty:
+        return []
     rows = [
         [
             cell_title((row["backbone"], row["dataset"]), results.cells),
@@ -76,9 +78,7 @@ def per_class(results: Results) -> list[Table]:
     )
     header = ["Dataset", "Method", "Predicted class", "Images", "Confidence", "Accuracy", "Gap"]
     finding = worst_class(results)
-    return [
-        Table("per_class", "The worst classes", caption, header, rows, worst, [], finding)
-    ] * bool(rows)
+    return [Table("per_class", "The worst classes", caption, header, rows, worst, [], finding)]
 
 
 def worst_class(results: Results) -> str:
@@ -108,10 +108,10 @@ def label_smoothing(results: Results) -> list[Table]:
         "A linear head on the shots, judged on the test set. ε maximises accuracy minus ECE on "
         "validation rows, which also fit the temperature. ECE has 20 equal-width bins."
     )
-    grid = Grid(
+    by_dataset = MethodTable(
         results, "label_smoothing", "Label smoothing", caption, blocks, methods, focus=[1, 3]
     )
-    return grid.tables()
+    return by_dataset.tables()
 
 
 def smoothing_statements(results: Results) -> list[Table]:
@@ -128,19 +128,12 @@ def smoothing_statements(results: Results) -> list[Table]:
         for row in statement.itertuples()
     ]
     header = ["Statement", "Dataset", "Verdict", "Evidence"]
-    return [
-        Table(
-            "label_smoothing_statements",
-            "What is said of label smoothing",
-            "On means over seeds.",
-            header,
-            rows,
-            found,
-            [],
-            f"Of the {(found['verdict'] != 'does not apply').sum()} cases where a statement "
-            f"applies, it is found in {(found['verdict'] == 'found').sum()}.",
-        ),
-    ]
+    finding = (
+        f"Of the {(found['verdict'] != 'does not apply').sum()} cases where a statement "
+        f"applies, it is found in {(found['verdict'] == 'found').sum()}."
+    )
+    name, title = "label_smoothing_statements", "What is said of label smoothing"
+    return [Table(name, title, "On means over seeds.", header, rows, found, [], finding)]
 
 
 def thresholds(results: Results) -> list[Table]:
@@ -158,18 +151,17 @@ def thresholds(results: Results) -> list[Table]:
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
         "went over their target on the evaluation half, which is itself a sample."
     )
-    ran, keeping, answering = set(runs["method"]), auditors(results), answerers(results)
-    tables, focus = [], [len(blocks) // 2]
-    for name, task, chosen in (("", "auditing", keeping), ("_answering", "answering", answering)):
-        methods, title = (
-            titled(results, filter(ran.__contains__, chosen)),
-            f"Guaranteed thresholds, {task}",
-        )
-        if not (name and methods.keys() <= {"zero-shot"}):
-            tables += Grid(
-                results, f"thresholds{name}", title, caption, blocks, methods, (), focus
-            ).tables()
-    return tables
+    ran, middle = set(runs["method"]), [len(blocks) // 2]
+
+    def tables(name: str, task: str, methods: list[str]) -> list[Table]:
+        title, titles = f"Guaranteed thresholds, {task}", method_titles(results, methods)
+        return MethodTable(results, name, title, caption, blocks, titles, focus=middle).tables()
+
+    found = tables("thresholds", "auditing", [m for m in auditors(results) if m in ran])
+    answering = [method for method in answerers(results) if method in ran]
+    if set(answering) - {"zero-shot"}:
+        found += tables("thresholds_answering", "answering", answering)
+    return found
 
 
 def midpoint(results: Results) -> list[Table]:
@@ -197,6 +189,6 @@ def midpoint(results: Results) -> list[Table]:
         "the midpoint is 1 - 1/r. Both use the cheapest threshold of the calibration half. Mean ± "
         "standard deviation over seeds."
     )
-    return Grid(
+    return MethodTable(
         results, "midpoint", "Moving the midpoint of Ψ", caption, blocks, methods, focus=[-1]
     ).tables()

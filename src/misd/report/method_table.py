@@ -12,12 +12,13 @@ import pandas as pd
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
-from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
+from misd.metrics.names import LOWER_IS_BETTER
+from misd.report.selection import select
 from misd.report.table import Best, Table
-from misd.report.wording import listed
+from misd.report.wording import cell_title, listed, metric_title
 
-Runs = list[dict[str, Any]]
-WIDEST = 7
+Records = list[dict[str, Any]]
+MOST_COLUMNS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +31,9 @@ class Block:
     mark_best: bool = True
     form: str = ".3f"
 
-    def grouped(self) -> dict[tuple[str, str, str], Runs]:
+    def grouped(self) -> dict[tuple[str, str, str], Records]:
         """By method, backbone and dataset. As plain records, since pandas is slow on a few rows."""
-        groups: dict[tuple[str, str, str], Runs] = {}
+        groups: dict[tuple[str, str, str], Records] = {}
         used = {self.column, "method", "backbone", "dataset", "status", "notes"}
         used |= {"shots", "fewest_shots", "quoted_from"}
         for run in self.runs.filter(used).to_dict("records"):
@@ -40,27 +41,14 @@ class Block:
         return groups
 
 
-def metric_title(metric: str) -> str:
-    return f"{METRIC_TITLES[metric]} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
-
-
 def metric_blocks(runs: pd.DataFrame, metrics: Sequence[str], prefix: str = "") -> list[Block]:
     return [Block(prefix + metric_title(metric), runs, metric) for metric in metrics]
 
 
-def select(table: pd.DataFrame, /, **wanted: object) -> pd.DataFrame:
-    for column, value in wanted.items():
-        table = table[table[column] == value] if len(table) else table
-    return table
-
-
-def cell_title(cell: Cell, cells: Sequence[Cell]) -> str:
-    one_backbone = len({backbone for backbone, _ in cells}) == 1
-    return cell[1] if one_backbone else f"{cell[1]} ({cell[0]})"
-
-
 @dataclass
-class Grid:
+class MethodTable:
+    """`tables()` lays it out, as several where the datasets do not belong in one."""
+
     results: Results
     name: str
     title: str
@@ -90,7 +78,7 @@ class Grid:
     def _by_backbone(self, name: str, title: str, cells: Sequence[Cell]) -> list[Table]:
         """One table, or one a backbone where that would be too wide."""
         backbones = list(dict.fromkeys(backbone for backbone, _ in cells))
-        if len(cells) <= WIDEST or len(backbones) == 1:
+        if len(cells) <= MOST_COLUMNS or len(backbones) == 1:
             return [self._table(name, title, cells)] if cells else []
         return [
             self._table(f"{name}_{_file_safe(each)}", title, [c for c in cells if c[0] == each])
@@ -134,7 +122,7 @@ class Grid:
         yield from self._notes
 
     def _finding(self, block: Block, entries: pd.DataFrame) -> str:
-        """Of rows that ran on every cell. Where they compete, the two best and the first."""
+        """The means of rows that ran on every cell: if they compete, the best two and the first."""
         name = block.title.rstrip(" ↑↓")
         own = select(entries, block=name).reindex(columns=[*entries.columns.union(["mean"])])
         if (own := own.dropna(subset="mean")).empty:
@@ -154,7 +142,7 @@ class Grid:
         return f"{name}, on average: {values}.{lead}"
 
     def _column(
-        self, block: Block, runs: Mapping[str, Runs | None], cell: Cell
+        self, block: Block, runs: Mapping[str, Records | None], cell: Cell
     ) -> list[dict[str, Any]]:
         entries: list[dict[str, Any]] = [
             {"block": block.title.rstrip(" ↑↓"), "metric": block.column, "method": method}
@@ -171,7 +159,7 @@ class Grid:
             entry["text"] = Best(entry["text"]) if entry["best"] else entry["text"]
         return entries
 
-    def _entry(self, block: Block, method: str, cell: Cell, runs: Runs | None) -> dict[str, Any]:
+    def _entry(self, block: Block, method: str, cell: Cell, runs: Records | None) -> dict[str, Any]:
         title = self.methods[method]
         runs = runs or [{"status": "not run", "notes": "this run does not ask for it"}]
         if unfinished := [run for run in runs if run.get("status", "ok") != "ok"]:
