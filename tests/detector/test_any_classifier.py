@@ -9,10 +9,12 @@ import pytest
 import torch
 from sklearn.base import is_classifier
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.arrays import softmax
@@ -92,6 +94,32 @@ def test_it_is_a_scikit_learn_classifier(names):
     pipeline = make_pipeline(PCA(16), Detector())
     search = GridSearchCV(pipeline, {"detector__seed": [1]}, cv=2).fit(pd.DataFrame(x), y)
     assert search.score(pd.DataFrame(data.test_features), names[data.test_labels]) > 0.85
+
+
+OWN_RULES = {
+    "a row of zeros is no embedding": [
+        "estimators_dtypes",
+        "estimator_sparse_tag",
+        "estimator_sparse_array",
+        "estimator_sparse_matrix",
+    ],
+    "it is refused, in words about embeddings": ["n_features_in_after_fitting", "fit2d_predict1d"],
+    "a column of labels needs no warning": ["supervised_y_2d"],
+}
+
+
+@pytest.mark.slow
+def test_it_passes_scikit_learns_own_checks():
+    excused = {f"check_{name}": why for why, names in OWN_RULES.items() for name in names}
+    results = check_estimator(Detector(), expected_failed_checks=excused, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_a_detector_that_is_not_fitted_says_so(embeddings):
+    with pytest.raises(NotFittedError, match="not fitted yet"):
+        Detector().predict(embeddings.test_features)
+    labels = pd.DataFrame({"label": embeddings.train_labels})
+    assert Detector().fit(embeddings.train_features, y=labels).n_features_in_ == 24
 
 
 @pytest.mark.parametrize("pair", [(-1, 1), (False, True), (0.0, 1.0)])

@@ -79,7 +79,7 @@ def test_a_stack_decodes_a_test_image_once(cell, gpu, monkeypatch):
     decoded, real = [], pixels.decode
     monkeypatch.setattr(pixels, "decode", lambda file: decoded.append(file) or real(file))
     bases(*cell, ["visual-prompt"])
-    assert [decoded.count(file) for file in cell[1].test] == [1] * 8
+    assert [decoded.count(file) for file in cell[1].test.files()] == [1] * 8
 
 
 def run_out_of_memory(monkeypatch, when):

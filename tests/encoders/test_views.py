@@ -59,7 +59,9 @@ def test_patches_are_those_of_the_models_own_layers(images, tmp_path, make, expe
     folder = make(tmp_path / "model")
     data = embed(images, embedder_of(folder), views=["patches"])
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    pixels = processor([decode(file) for file in images.test], return_tensors="pt").pixel_values
+    pixels = processor(
+        [decode(file) for file in images.test.files()], return_tensors="pt"
+    ).pixel_values
     with torch.no_grad():
         wanted = expected(transformers.AutoModel.from_pretrained(folder), pixels)
     assert wanted.shape[1] == 4
@@ -83,7 +85,7 @@ def test_views_are_made_once_and_survive_a_file(images, tiny_siglip, tmp_path, m
     embedder = embedder_of(tiny_siglip)
     assert not embed(images, embedder).views
     data = embed(images, embedder, views=[*VIEWS, second])
-    first = decode(next(iter(images.test)))
+    first = decode(next(images.test.files()))
     for view, copies in (
         ("augmented", slightly_changed(first)),
         ("crops:2", random_crops(first, 2)),
@@ -145,7 +147,7 @@ def test_the_inner_view_is_open_clips_own_intermediates_from_the_same_pass(image
     folder = models.tiny_open_clip(tmp_path / "model", layers=4)
     data = embed(images, embedder_of(folder), views=["inner"])
     model, _, transform = open_clip.create_model_and_transforms(f"local-dir:{folder}")
-    pixels = torch.stack([transform(decode(file)) for file in images.test])
+    pixels = torch.stack([transform(decode(file)) for file in images.test.files()])
     with torch.no_grad():
         found = model.eval().visual.forward_intermediates(pixels, [0, 1, 2], output_fmt="NLC")
     means = [torch.nn.functional.normalize(each.mean(1)) for each in found["image_intermediates"]]

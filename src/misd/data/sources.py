@@ -78,7 +78,11 @@ def from_python(
 
 def plain_labels(labels: Iterable[Any]) -> list[Any]:
     """Python's own numbers and text, with None for a missing label."""
-    labels = list(np.asarray(labels) if hasattr(labels, "columns") else labels)
+    labels = list(
+        np.asarray(labels)
+        if hasattr(labels, "columns") or not isinstance(labels, Iterable)
+        else labels
+    )
     if labels and np.prod(getattr(labels[0], "shape", ())) != 1:
         raise MisdError("there must be one label an image; for one-hot labels, take their argmax")
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
@@ -101,6 +105,8 @@ def _from_arrays(
         # As in an embeddings file, -1 is none. But two classes are often called -1 and 1.
         if set(given) != {-1, 1}:
             given = [_label_of_minus_one(split) if label == -1 else label for label in given]
+    if len({label for label in given if isinstance(label, float)}) > max(len(given) / 2, 20):
+        raise MisdError("the labels are continuous numbers; give each image its class")
     if len(given) != len(rows):
         things = "rows of features" if are_features else "images"
         raise MisdError(f"there are {len(rows)} {things} but {len(given)} labels")

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 
 from misd.arrays import Floats
 from misd.classifier import Images
@@ -33,7 +33,7 @@ from misd.detector.model import LazyEmbedder, Model, choose_model, with_known_cl
 from misd.detector.prediction import Assessment, Block, FittedDetector, Goal, Summary
 from misd.detector.thresholds import certify_on_calibration_set, certify_on_held_out
 from misd.embeddings import Embeddings
-from misd.errors import MisdError, warn
+from misd.errors import MisdError, one_line, warn
 from misd.kit.registry import find_method
 from misd.method import Task
 from misd.metrics.scorecard import Scorecard
@@ -108,7 +108,8 @@ class Detector(ClassifierMixin, BaseEstimator):
         images, drawn like those to come, on which the threshold is certified: a source, or a tuple
         of images, labels and any logits.
         """
-        table = from_python(X, y, _is_matrix(X), "train", logits, groups, self.label_column)
+        images = _checked_matrix(X) if (are_features := _is_matrix(X)) else X
+        table = from_python(images, y, are_features, "train", logits, groups, self.label_column)
         return self.fit_sources(table, calibration=calibration)
 
     def fit_sources(
@@ -251,7 +252,7 @@ class Detector(ClassifierMixin, BaseEstimator):
     def _blocks(self, images: ImagesLike, logits: Any) -> Iterator[Block]:
         fitted, logits = self.fitted_, None if logits is None else as_array(logits)
         if self._are_features(images):
-            return fitted.watched(fitted.on_features(as_array(images), logits))
+            return fitted.watched(fitted.on_features(_checked_matrix(images), logits))
         embedder = self._kept_embedder().get(fitted.model.identity)
         return fitted.watched(fitted.on_images(embedder, images, logits))
 
@@ -394,4 +395,13 @@ def _is_matrix(images: Any) -> bool:
         first = images[0] if images else None
         is_row = isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1
         return is_row and np.ndim(first) == 1  # type: ignore[arg-type]
+    if hasattr(images, "__array__") and not hasattr(images, "ndim"):
+        images = np.asarray(images)
     return getattr(images, "ndim", 0) == 2
+
+
+def _checked_matrix(features: Any) -> Any:
+    try:  # `check_features` will name any row that is not finite
+        return check_array(as_array(features), ensure_all_finite=False, ensure_min_samples=0)
+    except ValueError as error:
+        raise MisdError(f"the features: {one_line(error)}") from error
