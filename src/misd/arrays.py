@@ -15,7 +15,7 @@ _CELLS_A_BLOCK = 25_000_000
 def unit(vectors: Floats) -> Floats:
     """Each row at length 1, in float64."""
     vectors = np.asarray(vectors, np.float64)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(-1, keepdims=True)), 1e-300)
 
 
 def is_unit(vectors: Floats) -> Flags:

@@ -65,7 +65,9 @@ def test_a_large_class_votes_by_a_sample_and_no_shot_for_itself(monkeypatch):
         [weights[row, voters[(labels[voters] == k) & (voters != row)]].mean() for k in (0, 1)]
         for row in every
     ]
-    np.testing.assert_allclose(model._neighbours(x, every, labels), np.log(expected), atol=1e-4)
+    np.testing.assert_allclose(
+        model._neighbours(x - model.centre, every, labels), np.log(expected), atol=1e-4
+    )
 
 
 def test_progress_counts_a_chunk_as_soon_as_it_is_done(tiny_siglip):

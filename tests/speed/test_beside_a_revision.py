@@ -1,10 +1,10 @@
 """Whole commands on this code and on the git revision in MISD_BENCHMARK_REVISION, in one run."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -52,14 +52,15 @@ def desk(tmp_path_factory, photographs, tiny_siglip):
 
 
 def seconds(code, folder, command):
-    """Of the processor, start-up included, with an empty cache."""
+    """By the clock, start-up included, on every core and with an empty cache."""
     subprocess.run("rm -rf out* cache", shell=True, cwd=folder, check=True)
     environment = os.environ | {"PYTHONPATH": str(code), "MISD_CACHE": str(folder / "cache")}
-    environment |= {"OMP_NUM_THREADS": "1", "MISD_JOBS": "1", "PYTHONDONTWRITEBYTECODE": ""}
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    for name in ("OMP_NUM_THREADS", "MISD_JOBS", "PYTHONDONTWRITEBYTECODE"):
+        environment.pop(name, None)
+    start = time.perf_counter()
     arguments = [sys.executable, "-m", "misd", *command.split()]
     subprocess.run(arguments, cwd=folder, env=environment, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return time.perf_counter() - start
 
 
 @pytest.mark.parametrize("name", COMMANDS)

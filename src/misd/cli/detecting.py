@@ -83,9 +83,11 @@ def fit(
     """Fit a detector on your images, labelled or not."""
     from misd.cli.outputs import kind_of, write_suspects
     from misd.data.classes import PLAIN_TEMPLATE
+    from misd.data.sources import read_split
     from misd.detector import storage
-    from misd.detector.estimator import Detector
-    from misd.detector.model import require_same
+    from misd.detector.fitting import FitSettings, fit_detector
+    from misd.detector.model import LazyEmbedder, require_same
+    from misd.detector.prediction import Goal
     from misd.detector.summary import describe_changes, describe_fit
     from misd.encoders.weights import anchored
 
@@ -96,31 +98,28 @@ def fit(
         if path.resolve() == out.resolve():
             raise MisdError(f"--suspects {path} is also the --out; choose another name")
     options.choose_workers(jobs, scheduler)
-    detector = Detector(
-        backbone,
-        options.class_names(classes),
-        PLAIN_TEMPLATE if prompt is None else prompt,
-        method,
-        keep_predictions,
+    goal = Goal.checked(
         options.share("--target-error", target_error),
         options.share("--review-budget", review_budget),
-        weights=weights,
-        precision=options.precision_name(precision),
-        seed=seed,
-        unknown_share=options.share("--unknown-share", unknown_share) or 0,
-        coverage=options.share("--coverage", coverage) or 0,
-        guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
-        label_column=label_column,
+        Goal.delta,
+        options.share("--unknown-share", unknown_share) or 0,
+        options.share("--coverage", coverage) or 0,
+        options.share("--guarantee-cost", guarantee_cost) or 0,
     )
-    fitted = detector.fit_sources(*source, calibration=calibration).fitted_
+    names, template = options.class_names(classes), PLAIN_TEMPLATE if prompt is None else prompt
+    settings = FitSettings(goal, names, template, method, keep_predictions, seed)
+    tables = [read_split(each, "train", label_column) for each in source]
+    held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
+    embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
+    fitted, report = fit_detector(tables, held_out, embedder, settings)
     if backbone and any(map(options.is_embeddings, source)):
         require_same("model", anchored(backbone), fitted.model.identity.backbone)
-    said = [describe_fit(fitted, detector.label_report_.merged.overridden)]
+    said = [describe_fit(fitted, report.merged.overridden)]
     with suppress(MisdError):  # what lies there may be nothing, or no detector
         said.append(describe_changes(storage.load(out), fitted))
-    detector.save(out)
+    storage.save(fitted, out)
     for path in suspects or ():
-        write_suspects(path, fitted, detector.label_report_, page_size)
+        write_suspects(path, fitted, report, page_size)
     print(*said, f"Saved {', '.join(map(str, [out, *(suspects or ())]))}.", sep="\n\n")
 
 
@@ -181,11 +180,11 @@ def _announced(blocks: Iterator["Block"], total: int | None) -> Iterator["Block"
     unreadable = 0
     with progress(total, "predicting", "images") as bar:
         for block in blocks:
-            for row in block.rows if block.decisions is None else ():
+            for row in block if block.decisions is None else ():
                 if (unreadable := unreadable + 1) <= _UNREADABLE_NAMED:
                     say(f"warning: {row.path}: {row.error}")
             yield block
-            bar.update(len(block.rows))
+            bar.update(len(block))
 
 
 def evaluate(
@@ -236,23 +235,21 @@ def pick(
     from misd.cli.outputs import write_predictions
     from misd.data.classes import PLAIN_TEMPLATE
     from misd.data.sources import read_split
-    from misd.detector.estimator import Detector
+    from misd.detector.fitting import FitSettings, fit_detector
+    from misd.detector.model import LazyEmbedder
+    from misd.detector.prediction import Goal
 
     if out.suffix.lower() != ".html":
         raise MisdError(f"{out} must end in .html, since it is a page to label in")
     options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)
-    detector = Detector(
-        backbone,
-        options.class_names(classes),
-        PLAIN_TEMPLATE if prompt is None else prompt,
-        "label-free",
-        weights=weights,
-        precision=options.precision_name(precision),
+    names, template = options.class_names(classes), PLAIN_TEMPLATE if prompt is None else prompt
+    settings = FitSettings(Goal(), names, template, "label-free")
+    embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
+    fitted, report = fit_detector(
+        [read_split(source, "train").unlabelled()], [], embedder, settings
     )
-    fitted = detector.fit_sources(read_split(source, "train").unlabelled()).fitted_
-    rows = detector.label_report_.merged.unlabelled
-    usual = _PICKS_A_CLASS * len(detector.classes_)
+    rows, usual = report.merged.unlabelled, _PICKS_A_CLASS * len(fitted.model.identity.classes)
     count = count or min(max(usual, _FEWEST_PICKS), _MOST_PICKS)
     parts = (rows[at : at + _ROWS_A_BLOCK] for at in range(0, len(rows), _ROWS_A_BLOCK))
     streams = (fitted.on_features(*fitted.model.stacked(p), [r.path for r in p]) for p in parts)

@@ -1,10 +1,11 @@
 """Write predictions as they come, or a fit's suspects: as CSV, JSON Lines or a page to review."""
 
-import csv
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +15,8 @@ from misd.errors import MisdError, unknown
 from misd.storage.files import atomic, inert
 
 _KINDS = (".csv", ".jsonl", ".html")
-_SELDOM_REPEATED = ("path", "confidence", "label_probability")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_NEEDS_CARE = re.compile(r'[",\r\n]|\0[=+\-@\t]')  # quotes, or a start like a formula's
 
 
 def kind_of(path: Path) -> str:
@@ -44,7 +46,7 @@ def write_predictions(
         for block in blocks:
             tally.add(block)
             for write in tables:
-                write(block.rows)
+                write(block.columns)
             for review, _ in pages:
                 review.add(block)
         if tally.images == tally.unreadable:
@@ -62,7 +64,7 @@ def write_suspects(path: Path, fitted: FittedDetector, report: LabelReport, page
         if kind == ".html":
             write_suspects_page(file, fitted, report, page_size)
         else:
-            _table(file, kind, Suspect._fields)(report.suspects)
+            _table(file, kind, Suspect._fields)([*zip(*report.suspects, strict=True)])
 
 
 @contextmanager
@@ -76,28 +78,41 @@ def _text_file(path: Path) -> Iterator[IO[str]]:
 
 def _table(
     file: IO[str], kind: str, names: Sequence[str]
-) -> Callable[[Sequence[tuple[Any, ...]]], object]:
-    """Gives the function that adds rows. It goes column by column, and formats each class once."""
-    is_csv = kind == ".csv"
-    format_cell = _csv_cell if is_csv else json.JSONEncoder(ensure_ascii=False).encode
-    remembering = lru_cache(maxsize=1 << 14, typed=True)
-    formats = [format_cell if n in _SELDOM_REPEATED else remembering(format_cell) for n in names]
-    line = "{" + ", ".join(f'"{name}": %s' for name in names) + "}\n"
-    writer = csv.writer(file, lineterminator="\n")
-    if is_csv:
-        writer.writerow(names)
+) -> Callable[[Sequence[Sequence[Any]]], object]:
+    """Gives the function that adds rows, which it takes as columns.
 
-    def write(rows: Sequence[tuple[Any, ...]]) -> None:
-        cells = zip(*map(map, formats, zip(*rows, strict=True)), strict=True)
-        if is_csv:
-            writer.writerows(cells)
-        else:
-            file.writelines(line % each for each in cells)
+    It formats each class once. The csv module would take as long as the model.
+    """
+    if kind == ".csv":
+        line, format_cell = ",".join(["%s"] * len(names)) + "\n", _csv_cell
+        file.write(line % tuple(names))
+    else:
+        line, format_cell = "{" + ", ".join(f'"{name}": %s' for name in names) + "}\n", _json_cell
+    remembering = {name: lru_cache(maxsize=1 << 14)(format_cell) for name in names}
+
+    def formatted(name: str, cells: Sequence[Any]) -> Iterable[Any]:
+        if name == "confidence" and None not in cells:
+            return cells
+        if name == "path" and kind == ".csv" and not _NEEDS_CARE.search("\0" + "\0".join(cells)):
+            return cells
+        return map(format_cell if name == "path" else remembering[name], cells)
+
+    def write(columns: Sequence[Sequence[Any]]) -> None:
+        file.write("".join(map(line.__mod__, zip(*map(formatted, names, columns), strict=True))))
 
     return write
 
 
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return inert("|".join(map(str, value)) if isinstance(value, tuple) else value)
+def _csv_cell(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return "" if value is None else str(value).lower()
+    text = str(inert("|".join(map(str, value)) if isinstance(value, tuple) else value))
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _json_cell(value: Any) -> str:
+    return (
+        encode_basestring(value)
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )

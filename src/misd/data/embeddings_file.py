@@ -15,7 +15,7 @@ from misd.errors import MisdError, naming_errors
 from misd.storage.archive import read_archive, read_rows
 from misd.storage.rounding import PARTS, from_bytes
 
-_ROWS_A_BLOCK = 2048
+_ROWS_A_BLOCK = 1024  # few enough for the processor's cache
 
 
 class EmbeddingsFile:

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from misd.data import folders, hub
 from misd.data.classes import NO_CLASS, to_label
-from misd.data.label_table import has_label_columns, read_label_table
 from misd.data.pictures import named_pictures
 from misd.data.table import ImageRow, ImageTable, Split, in_memory
 from misd.embeddings import Embeddings, check_features, is_embeddings_file
@@ -30,6 +28,8 @@ def read_source(source: Source, label_column: str | None = None) -> ImageTable:
         return _from_embeddings(source, ("train", "test"))
     path = Path(source)
     if path.is_file():
+        from misd.data.label_table import read_label_table  # pandas is slow to import
+
         rows = read_label_table(path, label_column)
     elif path.is_dir() and not _is_hub_layout(path):
         rows = _from_folders(path, label_column)
@@ -78,6 +78,8 @@ def from_python(
 
 def plain_labels(labels: Iterable[Any]) -> list[Any]:
     """Python's own numbers and text, with None for a missing label."""
+    import pandas as pd
+
     labels = list(
         np.asarray(labels)
         if hasattr(labels, "columns") or not isinstance(labels, Iterable)
@@ -211,6 +213,8 @@ def _with_metadata(folder: Path, files: list[ImageRow], label_column: str | None
     table = next((folder / name for name in folders.METADATA if (folder / name).is_file()), None)
     if not table:
         return files
+    from misd.data.label_table import has_label_columns, read_label_table
+
     listed = read_label_table(table, label_column) if has_label_columns(table, label_column) else []
     by_path = {os.path.abspath(file.path): file for file in files}
     matched = [(row, by_path.get(os.path.abspath(row.path))) for row in listed]
@@ -237,6 +241,8 @@ def _with_metadata(folder: Path, files: list[ImageRow], label_column: str | None
 
 
 def _warn_of_tables(folder: Path, label_column: str | None) -> None:
+    from misd.data.label_table import has_label_columns
+
     for table in folders.entries(folder):
         if table.suffix.lower() in (".csv", ".xlsx") and table.name not in folders.METADATA:
             with suppress(MisdError):  # it is no table

@@ -153,11 +153,7 @@ class ImageTable:
 
 def in_memory(picture: Picture) -> Callable[[], Picture]:
     """A row's `read`, for an image that is at hand."""
-    return partial(_itself, picture)
-
-
-def _itself(picture: Picture) -> Picture:
-    return picture
+    return lambda: picture
 
 
 def checksum(row: ImageRow) -> bytes:

@@ -1,1 +1,1 @@
-"""The detector for a user's own images. `estimator.Detector.fit_sources` shows a whole fit."""
+"""The detector for a user's own images. Start at `fitting.fit_detector`, then `prediction`."""

@@ -1,9 +1,8 @@
-"""`Detector`, a scikit-learn classifier. Its `fit_sources` has every step of a fit."""
+"""`Detector`: the detector as a scikit-learn classifier."""
 
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,39 +11,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array
 
 from misd.arrays import Floats
-from misd.classifier import Images
 from misd.data.class_file import plain_class_names
-from misd.data.classes import NO_CLASS, PLAIN_TEMPLATE, ClassNames, check_template
-from misd.data.merging import Merged, merge
+from misd.data.classes import PLAIN_TEMPLATE, ClassNames
 from misd.data.pictures import ImagesLike
 from misd.data.sources import Source, from_python, plain_labels, read_split
 from misd.data.table import ImageTable
 from misd.detector import evaluation, storage
-from misd.detector.calibration import calibrate
+from misd.detector.fitting import FitSettings, fit_detector
 from misd.detector.labels import (
-    LabelledSet,
-    LabelReport,
-    RememberedImages,
-    Role,
     Suspect,
-    check_labels,
 )
-from misd.detector.model import LazyEmbedder, Model, choose_model, with_known_classes
+from misd.detector.model import LazyEmbedder
 from misd.detector.prediction import Assessment, Block, FittedDetector, Goal, Summary
-from misd.detector.thresholds import certify_on_calibration_set, certify_on_held_out
 from misd.embeddings import Embeddings
 from misd.errors import MisdError, one_line, warn
-from misd.kit.registry import find_method
-from misd.method import Task
 from misd.metrics.scorecard import Scorecard
-from misd.metrics.selective import Threshold, check_share
+from misd.metrics.selective import Threshold
 from misd.runtime.hardware import Precision
 from misd.storage.files import PathLike
 from misd.tensors import as_array
-from misd.views import encoder_of, needs_model
 
 Calibration = Source | tuple[Any, ...]
-_FEWEST_UNLABELLED = 30
 _CHOOSING_THE_EMBEDDER = threading.Lock()
 
 
@@ -88,13 +75,13 @@ class Detector(ClassifierMixin, BaseEstimator):
     label_column: str | None = None
     """The column of a table or hub dataset that holds the labels, if that is not `label`."""
     _fitted: FittedDetector | None = field(default=None, init=False)
-    _report: LabelReport | None = field(default=None, init=False)
+    _suspects: list[Suspect] | None = field(default=None, init=False)
     _embedder: LazyEmbedder | None = field(default=None, init=False)
     _backbone_of_file: str | None = field(default=None, init=False)
 
     def fit(
         self,
-        X: ImagesLike,  # noqa: N803
+        X: ImagesLike | Embeddings,  # noqa: N803
         y: Iterable[Any] | None = None,
         *,
         calibration: Calibration | None = None,
@@ -116,70 +103,20 @@ class Detector(ClassifierMixin, BaseEstimator):
         self, *sources: Source | ImageTable, calibration: Calibration | None = None
     ) -> Self:
         """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
-        goal, template = self._goal(), check_template(self.template)
-
-        # Read each source into a table, and settle the model and its classes.
-        tables = [self._read(source) for source in sources]
-        extra = [] if calibration is None else [self._read(calibration)]
-        embedder, names = self._new_embedder(), plain_class_names(self.class_names)
-        model, tables = choose_model(tables, embedder, names, template, self.method == "label-free")
-        extra = with_known_classes(extra, model)
-
-        # Embed the images, and keep each once.
-        merged = merge([model.embedded(table, embedder, to_fit=True) for table in tables])
-        held_out = merge([model.embedded(table, embedder, to_fit=True) for table in extra])
-        if extra and not held_out.labelled:
-            raise MisdError("the calibration images need labels")
-        given, paths = LabelledSet.of(model, merged, held_out)
-        shots = given[given.roles != Role.CALIBRATION]
-
-        # Count near-copies as one image, and find the labels that are likely wrong.
-        name = self._method_for(shots, len(merged.unlabelled))
-        task = Task(shots.images[:0], shots.labels[:0], _pool(name, model, merged), self.seed)
-        rows, stand_in = shots.without_copies()
-        check = check_labels(rows, task)
-
-        # Fit and calibrate the method, and certify a threshold where held-out rows allow it.
-        fit_rule = partial(calibrate, name, task, goal, self.keep_predictions)
-        if extra:
-            rule = certify_on_calibration_set(fit_rule(rows, check), given, goal, self.seed)
-        else:
-            rule = certify_on_held_out(fit_rule, rows, check, task, goal)
-
-        summary = replace(
-            rule.summary,
-            labelled=len(shots),
-            unlabelled=len(task.unlabelled),
-            no_class=int((shots.labels < 0).sum()),
-            chosen=int((shots.roles == Role.CHOSEN).sum()),
-            audit=int((shots.roles == Role.AUDIT).sum()),
-            overridden=len(merged.overridden),
-            near_copies=len(shots) - len(rows),
-            suspects=int(check[stand_in].suspect.sum()),
-        )
-        rule = replace(rule, summary=summary, goal=goal)
-        self._fitted = FittedDetector(model, rule, RememberedImages.of(given, paths))
-        self._report = LabelReport.of(model.identity.classes, merged, shots, check[stand_in])
-        self._embedder = embedder
-        return self
-
-    def _goal(self) -> Goal:
-        """The parameters, checked before any work starts."""
-        if self.target_error is not None and self.review_budget is not None:
-            raise MisdError("give a target error rate or a review budget, not both")
-        target = Goal.target_error if self.target_error is None else self.target_error
-        check_share("the target error rate", target)
-        check_share("the review budget", self.review_budget or 0, closed=True)
-        check_share("delta", self.delta)
-        check_share("the coverage", self.coverage)
-        check_share("the guarantee's cost", self.guarantee_cost, closed=True)
-        if self.unknown_share:
-            check_share("the unknown share", self.unknown_share)
-        if self.method != "auto" and (more := needs_model(find_method(self.method).sees)):
-            need = "a second encoder" if encoder_of(more[0]) else f"'{more[0]}'"
-            raise MisdError(f"{self.method} needs {need}, which only the benchmark supplies")
         shares = (self.delta, self.unknown_share, self.coverage, self.guarantee_cost)
-        return Goal(target, self.review_budget, *shares)
+        settings = FitSettings(
+            Goal.checked(self.target_error, self.review_budget, *shares),
+            plain_class_names(self.class_names),
+            self.template,
+            self.method,
+            self.keep_predictions,
+            self.seed,
+        )
+        tables, embedder = [self._read(source) for source in sources], self._new_embedder()
+        held_out = [] if calibration is None else [self._read(calibration)]
+        self._fitted, report = fit_detector(tables, held_out, embedder, settings)
+        self._suspects, self._embedder = report.suspects, embedder
+        return self
 
     def _read(self, source: Calibration | ImageTable) -> ImageTable:
         if isinstance(source, ImageTable):
@@ -188,20 +125,6 @@ class Detector(ClassifierMixin, BaseEstimator):
             images, labels, logits = (*source, None)[:3]
             return from_python(images, labels, _is_matrix(images), "test", logits)
         return read_split(source, "train", self.label_column)
-
-    def _method_for(self, shots: LabelledSet, unlabelled: int) -> str:
-        images, has_shots, name = shots.images, (shots.labels >= 0).any(), self.method
-        if not images.has_logits and self.keep_predictions:
-            raise MisdError("without text_features or logits, there are no predictions to keep")
-        if not images.has_logits and not has_shots:
-            raise MisdError("without text_features or logits, it takes labels")
-        if name == "auto" and has_shots:
-            is_stream = unlabelled >= max(_FEWEST_UNLABELLED, images.classifier.class_count)
-            name = "second-opinion-stream" if is_stream else "second-opinion"
-        elif name == "auto":
-            name = "label-free"
-        roles = find_method(name).shared_fit
-        return roles.classifier if roles and not images.has_logits else name
 
     def predict(self, images: ImagesLike, logits: Any = None) -> np.ndarray:
         """Each image's class, or None where it could not be read."""
@@ -215,14 +138,16 @@ class Detector(ClassifierMixin, BaseEstimator):
         """A column for each of `classes_`. The prediction's holds its confidence."""
         rule, classes = self.fitted_.rule, len(self.classes_)
         parts = [
-            rule.probabilities(decided) if decided else np.full((len(rows), classes), np.nan)
-            for rows, _, decided in self._blocks(images, logits)
+            rule.probabilities(block.decisions)
+            if block.decisions
+            else np.full((len(block), classes), np.nan)
+            for block in self._blocks(images, logits)
         ]
         return np.concatenate([np.empty((0, classes)), *parts])
 
     def assess(self, images: ImagesLike, logits: Any = None) -> Iterator[Assessment]:
         """One row an image, in order, as they are computed."""
-        return (row for block in self._blocks(images, logits) for row in block.rows)
+        return (row for block in self._blocks(images, logits) for row in block)
 
     def score(self, X: ImagesLike, y: Iterable[Any], logits: Any = None) -> float:  # noqa: N803
         """The accuracy."""
@@ -359,15 +284,11 @@ class Detector(ClassifierMixin, BaseEstimator):
         return self.fitted_.rule.scorecard
 
     @property
-    def label_report_(self) -> LabelReport:
-        if self._report is None:
-            raise _NotFittedError("only a fit ranks the labels, and no file keeps that; call fit")
-        return self._report
-
-    @property
     def suspects_(self) -> list[Suspect]:
         """Every labelled image, the most suspect first."""
-        return self.label_report_.suspects
+        if self._suspects is None:
+            raise _NotFittedError("only a fit ranks the labels, and no file keeps that; call fit")
+        return self._suspects
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -379,14 +300,6 @@ class Detector(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.input_tags.sparse = False, True
         return tags
-
-
-def _pool(method: str, model: Model, merged: Merged) -> Images:
-    """The unlabelled images. To a method that sees no labels, the labelled ones are such too."""
-    rows = merged.unlabelled
-    if "labels" not in find_method(method).sees:
-        rows = rows + [row for row in merged.labelled if row.label != NO_CLASS]
-    return model.see(*model.stacked(rows))
 
 
 def _is_matrix(images: Any) -> bool:

@@ -52,7 +52,7 @@ class Novelty:
         """
         white = (images.unit - self.centre).astype(np.float32) @ self.whitener
         products, lengths = white @ self.means.T, (self.means**2).sum(1)
-        own = (white.astype(np.float64) ** 2).sum(1, keepdims=True)
+        own = np.vecdot(white, white)[:, None]
         distance = (own - 2 * products + lengths - self.noise / self.counts).min(1) / self.noise
         cosine = (products / np.sqrt(own * lengths + 1e-30)).max(1)
         signs = [np.log(np.maximum(distance, 0.01)), -cosine]

@@ -1,17 +1,15 @@
 """A fitted detector at work: from features to a class, a confidence, and whether to accept it."""
 
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import groupby, islice, pairwise, repeat
+from itertools import chain, groupby, islice, pairwise
 from math import floor, nan
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from misd.arrays import (
     Flags,
@@ -36,12 +34,15 @@ from misd.errors import MisdError, naming_errors, warn
 from misd.method import Method, checked_scores, predictions
 from misd.metrics.recalibration import Recalibration
 from misd.metrics.scorecard import Scorecard
-from misd.metrics.selective import Threshold, warn_if_unreachable
+from misd.metrics.selective import Threshold, check_share, warn_if_unreachable
+from misd.runtime.hardware import reuse_freed_memory
+from misd.runtime.parallel import one_blas_thread, worker_count
 
 UNFAMILIAR_CONFIDENCE = 0.1
 """An unfamiliar image keeps this share of its confidence. No certified threshold lies lower."""
-_IMAGES_A_BLOCK = 64
-_LIMITING_BLAS, _thread_pools = threading.Lock(), cache(ThreadpoolController)
+_IMAGES_A_BLOCK, _MOST_THREADS = 64, 4
+_MANY_CLASSES = 2000
+"""Past this, several blocks at once would take too much memory."""
 
 
 class Assessment(NamedTuple):
@@ -142,7 +143,7 @@ class PredictionSets:
         rows, columns = np.nonzero(inside := self.members(output))
         is_later = columns != _first_members(output, self.audits)[rows]
         order = np.lexsort((-output.log_p[rows, columns], is_later, rows))
-        names, ends = tuple(classes[columns[order]]), inside.sum(1).cumsum().tolist()
+        names, ends = tuple(classes[columns[order]].tolist()), inside.sum(1).cumsum().tolist()
         return [names[start:end] for start, end in pairwise([0, *ends])]
 
 
@@ -162,6 +163,28 @@ class Goal:
     """Of the prediction sets."""
     guarantee_cost: float = 0.1
     """After a review, the part of the accepted images that may be given up for a guarantee."""
+
+    @classmethod
+    def checked(
+        cls,
+        target_error: float | None,
+        review_budget: float | None,
+        delta: float,
+        unknown_share: float,
+        coverage: float,
+        guarantee_cost: float,
+    ) -> "Goal":
+        if target_error is not None and review_budget is not None:
+            raise MisdError("give a target error rate or a review budget, not both")
+        target = cls.target_error if target_error is None else target_error
+        check_share("the target error rate", target)
+        check_share("the review budget", review_budget or 0, closed=True)
+        check_share("delta", delta)
+        check_share("the coverage", coverage)
+        check_share("the guarantee's cost", guarantee_cost, closed=True)
+        if unknown_share:
+            check_share("the unknown share", unknown_share)
+        return cls(target, review_budget, delta, unknown_share, coverage, guarantee_cost)
 
 
 @dataclass(frozen=True)
@@ -262,12 +285,20 @@ class DecisionRule:
         return p.clip(0, 1)
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Block:
     """Some rows of a stream, and what lies behind them. Unreadable images have their rows alone."""
 
-    rows: list[Assessment]
+    columns: Sequence[Sequence[Any]]
+    """One for each field of `Assessment`."""
     features: Floats | None = None
     decisions: Decisions | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __iter__(self) -> Iterator[Assessment]:
+        return map(Assessment._make, zip(*self.columns, strict=True))
 
 
 @dataclass
@@ -278,9 +309,9 @@ class Tally:
     unfamiliar: int = 0
 
     def add(self, block: Block) -> None:
-        self.images += len(block.rows)
+        self.images += len(block)
         if block.decisions is None:
-            self.unreadable += len(block.rows)
+            self.unreadable += len(block)
         else:
             self.accepted += int(block.decisions.accept.sum())
             self.unfamiliar += int(block.decisions.unfamiliar.sum())
@@ -313,13 +344,25 @@ class FittedDetector:
 
     def on_file(self, path: Path) -> Iterator[Block]:
         """Of an embeddings file's test rows, whose paths are `FILE#ROW`."""
-        file, prefix, start = EmbeddingsFile(path), f"{path}#", 0
-        with naming_errors(path):
-            self.model.require_same_model(file)
+        reuse_freed_memory()
+        file, many_classes = EmbeddingsFile(path), len(self.model.identity.classes) > _MANY_CLASSES
+        threads = 1 if many_classes else min(worker_count(), _MOST_THREADS)
+
+        def streams() -> Iterator[Iterator[Block]]:
+            prefix, start = f"{path}#", 0
             for features, logits in file.blocks("test", self.model.inputs.takes_logits):
                 paths = [f"{prefix}{row}" for row in range(start, start + len(features))]
                 start += len(features)
-                yield from self.on_features(features, logits, paths)
+                yield self.on_features(features, logits, paths)
+
+        with naming_errors(path), ThreadPoolExecutor(threads) as pool:
+            self.model.require_same_model(file)
+            waiting = streams()
+            while some := list(islice(waiting, 2 * threads)):
+                if threads > 1:  # a block for each core is faster than all cores on each product
+                    with one_blas_thread():
+                        some = [*map(iter, pool.map(list, some))]
+                yield from chain.from_iterable(some)
 
     def on_images(
         self, embedder: Embedder, images: ImagesLike, logits: Floats | None = None
@@ -342,10 +385,10 @@ class FittedDetector:
                 total += len(found)
                 if are_errors:
                     pairs = zip(paths, map(str, found), strict=True)
-                    yield Block([Assessment(p, None, None, False, None, why) for p, why in pairs])
+                    rows = [Assessment(path, None, None, False, None, why) for path, why in pairs]
+                    yield Block([*zip(*rows, strict=True)])
                     continue
-                # NumPy's threads spin after a product, and would take cores from the next image.
-                with _LIMITING_BLAS, _thread_pools().limit(limits=1, user_api="blas"):
+                with one_blas_thread():  # the others would spin, and slow the next image
                     blocks = list(self.on_features(np.array(found), own, paths))
                 yield from blocks
         if logits is not None and total < len(logits):
@@ -377,15 +420,15 @@ class FittedDetector:
 
     def _block(self, images: Images, paths: Sequence[str]) -> Block:
         decided, classes = self.rule.apply(images), np.array(self.model.identity.classes, object)
-        columns: Iterable[Any] = zip(
+        nothing, sets = [None] * len(images), self.rule.sets
+        columns = (
             paths,
             classes[decided.output.prediction].tolist(),
             decided.confidence.tolist(),
             decided.accept.tolist(),
-            classes[images.prediction].tolist() if images.has_logits else repeat(None),
-            repeat(None),
+            classes[images.prediction].tolist() if images.has_logits else nothing,
+            nothing,
             decided.unfamiliar.tolist(),
-            self.rule.sets.ranked(decided.output, classes) if self.rule.sets else repeat(()),
-            strict=False,
+            sets.ranked(decided.output, classes) if sets else [()] * len(images),
         )
-        return Block([*map(Assessment._make, columns)], images.features, decided)
+        return Block(columns, images.features, decided)

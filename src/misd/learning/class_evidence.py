@@ -77,9 +77,9 @@ class ClassModel:
         return cls(classes, counts, centre, w, white_means, white_text, directions, noise, voters)
 
     def evidence(self, x: Floats) -> Evidence:
-        white = (x - self.centre) @ self.whitener
-        distance = (white**2).sum(1)
-        return Evidence(self._nearness(white), self._neighbours(x), white @ self.text.T, distance)
+        white = (centred := x - self.centre) @ self.whitener
+        neighbours, distance = self._neighbours(centred), np.vecdot(white, white)
+        return Evidence(self._nearness(white), neighbours, white @ self.text.T, distance)
 
     def left_out(self, x: Floats, rows: Ints) -> Evidence:
         """For the shots at `rows`, each as if it had not been fitted. Their classes need two.
@@ -101,13 +101,15 @@ class ClassModel:
             distance - gain * growth * leverage + self.noise / (self.counts[own] - 1)
         )
         text = (white + (gain * along)[:, None] * residual) @ self.text.T
-        return Evidence(gaussian, self._neighbours(x, rows, own), text, distance)
+        return Evidence(gaussian, self._neighbours(x - self.centre, rows, own), text, distance)
 
     def _nearness(self, white: Floats) -> Floats:
-        return 2 * white @ self.means.T - (self.means**2).sum(1) + self.noise / self.counts
+        return white @ (2 * self.means.T) - (self.means**2).sum(1) + self.noise / self.counts
 
     def _neighbours(self, x: Floats, rows: Ints | None = None, own: Ints | None = None) -> Floats:
-        queries = (SHARPNESS * unit(x - self.centre)).astype(np.float32)
+        """`x` is centred."""
+        queries = x.astype(np.float32)
+        queries *= SHARPNESS / np.maximum(np.sqrt(np.vecdot(queries, queries)), 1e-30)[:, None]
         voters = np.arange(len(self.directions)) if self.voters is None else self.voters
         ends = np.searchsorted(voters, self.counts.cumsum())
         counts, sums = np.diff(ends, prepend=0), np.empty((len(x), len(ends)))
@@ -117,7 +119,8 @@ class ClassModel:
         step = max(1, _PAIRS_A_BLOCK // len(voters))
         for first in range(0, len(x), step):
             block = slice(first, first + step)
-            weights = np.exp(queries[block] @ self.directions.T)
+            weights = queries[block] @ self.directions.T
+            np.exp(weights, out=weights)
             weights[votes[block], place[block][votes[block]]] = 0
             sums[block] = np.add.reduceat(weights, ends - counts, 1)
         itself = 0 if own is None else np.where(votes, own, -1)[:, None] == np.arange(len(counts))

@@ -25,9 +25,9 @@ class StreamReview:
 
     def add(self, block: Block) -> None:
         if block.features is not None:
-            self.queue.add(block.rows, block.features)
+            self.queue.add([*block], block.features)
             return
-        for row in block.rows[: _MOST_UNREADABLE - len(self.unreadable)]:
+        for row in [*block][: _MOST_UNREADABLE - len(self.unreadable)]:
             self.unreadable.append(Card(row.path, reason="unreadable", error=row.error))
 
     def write(self, file: IO[str], tally: Tally) -> None:

@@ -57,7 +57,8 @@ class ReviewQueue:
         pool_size = max(self.size, _LEAST_POOL)
         worst_lot = self.sample[-1].lot if len(self.sample) == self.size else np.inf
         worst_rank = self._rank(self.pool[-1]) if len(self.pool) == pool_size else np.inf
-        self.sample += waiting((roles < Role.AUDIT) & (lots < worst_lot))
+        sampled = waiting((roles < Role.AUDIT) & (lots < worst_lot))
+        self.sample += [each._replace(labelled=False) for each in sampled]
         self.pool += waiting(ranks < worst_rank)
         self.sample = sorted(self.sample, key=lambda each: each.lot)[: self.size]
         self.pool = sorted(self.pool, key=self._rank)[:pool_size]

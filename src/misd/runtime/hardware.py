@@ -97,6 +97,14 @@ def memory_limit() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
+def reuse_freed_memory() -> None:
+    """For a loop over blocks, half of whose time would go to fetching the same pages again.
+
+    glibc hands large arrays back to the system, until it has seen a larger one freed.
+    """
+    bytes(30 << 20)
+
+
 def require_memory(needed: int, work: str, way_out: str) -> None:
     if needed > (limit := memory_limit()):
         raise MisdError(

@@ -7,10 +7,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from misd.errors import MisdError, one_line
 from misd.runtime.messages import say
@@ -20,6 +22,7 @@ _WORTH_STARTING_WORKERS = 3.0  # seconds of work left
 _CONNECT_SECONDS = 10
 # Thread limits and caught warnings belong to the process, and a Dask worker may have many threads.
 _ONE_JOB_A_PROCESS = threading.RLock()
+_LIMITING_BLAS, _thread_pools = threading.Lock(), cache(ThreadpoolController)
 
 
 def worker_count() -> int:
@@ -31,6 +34,12 @@ def worker_count() -> int:
 
 def scheduler_address() -> str:
     return os.environ.get("MISD_SCHEDULER", "")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _LIMITING_BLAS, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _on_one_thread(job: Callable[[], Result]) -> Result:
