@@ -5,11 +5,16 @@ import re
 import shlex
 from contextlib import closing
 from http.client import HTTPConnection
+from importlib import import_module
+from pkgutil import resolve_name
 from threading import Thread
 from wsgiref.simple_server import make_server
 
 import pytest
+from typer.main import get_command
 
+import misd as package
+from misd.cli.main import app
 from studies import tables
 from tests.support.docs import code_blocks
 from tests.support.made_up import colour_folders
@@ -80,3 +85,19 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_names_and_options_that_the_docs_show_exist():
+    text = "".join(
+        page.read_text("utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    )
+    for module, names in re.findall(r"^from (misd[\w.]*) import (.+)", text, re.M):
+        assert all(hasattr(import_module(module), name) for name in names.split(", ")), names
+    for path in re.findall(r"`(misd(?:\.\w+)+)", text):
+        resolve_name(path)
+    assert all(getattr(package, name) for name in package.__all__)
+    commands = get_command(app).commands
+    code = "\n".join(re.findall(r"```sh.*?```|`misd [^`]*`", text, re.S))
+    for command, rest in re.findall(r"(?:^ *|`)misd ([a-z][a-z-]+)([^`\n]*)", code, re.M):
+        known = {flag for option in commands[command].params for flag in option.opts}
+        assert set(re.findall(r" (--[a-z-]+)", rest)) <= known | {"--help"}, (command, rest)
