@@ -67,9 +67,8 @@ def rebuilt(tmp_path_factory):
     return folder_of
 
 
-@pytest.mark.parametrize(
-    "results", ["results", pytest.param("leaderboard", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("results", ["results", "leaderboard"])
 def test_the_tables_and_figures_rebuild_from_the_results(results, rebuilt):
     fresh, committed = rebuilt(results), ROOT / FOLDERS[results]
     built, kept = ({p.relative_to(root) for p in root.glob("*/*.*")} for root in (fresh, committed))
@@ -86,6 +85,7 @@ def test_the_tables_and_figures_rebuild_from_the_results(results, rebuilt):
             assert ImageStat.Stat(ImageChops.difference(*pair)).mean[0] < 0.05, name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [400, 1400])
 def test_the_papers_report_opens_with_the_main_table_and_hides_nothing(browser, rebuilt, width):
     page = open_page(browser, rebuilt("results") / "report.html", width)
@@ -99,6 +99,7 @@ def test_the_papers_report_opens_with_the_main_table_and_hides_nothing(browser, 
     assert width < 1000 or page.locator(".scroll").evaluate_all(overflowing) == 0
 
 
+@pytest.mark.slow
 def test_every_table_of_the_papers_report_fits_a_printed_page(browser, rebuilt):
     page = open_page(browser, rebuilt("results") / "report.html", 1400)
     page.set_viewport_size({"width": 700, "height": 1000})  # A4, less its margins

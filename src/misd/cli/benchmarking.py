@@ -293,7 +293,6 @@ def metrics(
     from misd.data.score_table import read_scores
     from misd.metrics.calibration import calibration_metrics
     from misd.metrics.ranking import ranking_metrics
-    from misd.metrics.selective import threshold_for_risk
 
     target = options.share("--target-error", target_error)
     score, correct = read_scores(file)
@@ -302,6 +301,8 @@ def metrics(
     is_probability = score.min() >= 0 and score.max() <= 1
     found |= calibration if is_probability else dict.fromkeys(calibration)
     if target is not None:
+        from misd.metrics.selective import threshold_for_risk  # SciPy takes a while to import
+
         cut = threshold_for_risk(score, correct, target)
         found |= {"threshold": max(cut.value, float(score.min())), "coverage": cut.coverage}
         found |= {"guarantee": cut.explanation}

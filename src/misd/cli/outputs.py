@@ -83,22 +83,25 @@ def _table(
 
     It formats each class once. The csv module would take as long as the model.
     """
+    line: Callable[[Sequence[str]], str]
     if kind == ".csv":
-        line, format_cell = ",".join(["%s"] * len(names)) + "\n", _csv_cell
-        file.write(line % tuple(names))
+        line, format_cell = ",".join, _csv_cell
+        file.write(f"{line(names)}\n")
     else:
-        line, format_cell = "{" + ", ".join(f'"{name}": %s' for name in names) + "}\n", _json_cell
+        template = "{" + ", ".join(f'"{name}": %s' for name in names) + "}"
+        line, format_cell = template.__mod__, _json_cell
     remembering = {name: lru_cache(maxsize=1 << 14)(format_cell) for name in names}
 
     def formatted(name: str, cells: Sequence[Any]) -> Iterable[Any]:
         if name == "confidence" and None not in cells:
-            return cells
+            return map(repr, cells)
         if name == "path" and kind == ".csv" and not _NEEDS_CARE.search("\0" + "\0".join(cells)):
             return cells
         return map(format_cell if name == "path" else remembering[name], cells)
 
     def write(columns: Sequence[Sequence[Any]]) -> None:
-        file.write("".join(map(line.__mod__, zip(*map(formatted, names, columns), strict=True))))
+        rows = zip(*map(formatted, names, columns), strict=True)
+        file.write("\n".join([*map(line, rows), ""]))
 
     return write
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice, pairwise
 from math import floor, nan
@@ -357,12 +357,19 @@ class FittedDetector:
 
         with naming_errors(path), ThreadPoolExecutor(threads) as pool:
             self.model.require_same_model(file)
-            waiting = streams()
-            while some := list(islice(waiting, 2 * threads)):
-                if threads > 1:  # a block for each core is faster than all cores on each product
-                    with one_blas_thread():
-                        some = [*map(iter, pool.map(list, some))]
-                yield from chain.from_iterable(some)
+            if threads == 1:
+                yield from chain.from_iterable(streams())
+                return
+            # A block for each core is faster than all cores on each product. The caller writes
+            # one block while the next ones are computed.
+            running = deque[Future[list[Block]]]()
+            with one_blas_thread():
+                for stream in streams():
+                    running.append(pool.submit(list, stream))
+                    if len(running) > 2 * threads:
+                        yield from running.popleft().result()
+                for future in running:
+                    yield from future.result()
 
     def on_images(
         self, embedder: Embedder, images: ImagesLike, logits: Floats | None = None

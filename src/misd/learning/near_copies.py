@@ -7,8 +7,6 @@ distinct images of a class stray from its mean in unrelated directions, and two 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from misd.arrays import Flags, Floats, Ints, rows_by_value, unit
 from misd.learning.class_evidence import whitener
@@ -53,6 +51,9 @@ def near_copies(features: Floats, labels: Ints, groups: Ints | None = None) -> C
 
 def connected(count: int, first: Ints, second: Ints) -> Ints:
     """A number for each row, shared by all that these pairs of rows connect."""
+    from scipy.sparse import coo_array  # only a fit needs them, and they are slow to import
+    from scipy.sparse.csgraph import connected_components
+
     links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
     return np.asarray(connected_components(links, directed=False)[1])
 
