@@ -2,15 +2,18 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from misd import Detector, Embeddings
+from misd.arrays import Ints
 from misd.data.table import ImageRow, ImageTable
 from misd.review.queue import AUDIT_EVERY, ReviewQueue
-from studies.common import SIGLIP, TARGET, Outcome, Record, load, run, with_pool, with_ranks
+from misd.views import INNER
+from studies.common import TARGET, Record, figures, run, with_pool, with_ranks
 
 _FIRST_SHOTS, _ROUNDS, _A_CLASS_A_ROUND, _FEWEST_A_ROUND = 4, 5, 2, 40
 Picks = list[tuple[int, bool | None]]
@@ -19,7 +22,7 @@ Picks = list[tuple[int, bool | None]]
 
 def ours(detector: Detector, stream: Embeddings, done: Picks, count: int) -> Picks:
     queue = ReviewQueue(count, detector.fitted_.remembered)
-    queue.add([*detector.assess(stream.train_features)], stream.train_features)
+    queue.add([*detector.assess(stream)], stream.test_features)
     return [(int(waiting.row.path), waiting.audit) for waiting in queue.in_order()]
 
 
@@ -27,7 +30,7 @@ def least_confident(detector: Detector, stream: Embeddings, done: Picks, count: 
     """With the same audit."""
     drawn_so_far = sum(bool(audit) for _, audit in done)
     audit: Picks = [(drawn_so_far + row, True) for row in range(count // AUDIT_EVERY)]
-    order = detector.confidence(stream.train_features).argsort()
+    order = detector.confidence(stream).argsort()
     order = order[~np.isin(order, [row for row, _ in done + audit])]
     return audit + [(int(row), False) for row in order[: count - len(audit)]]
 
@@ -44,18 +47,32 @@ ORDERS: dict[str, Callable[[Detector, Embeddings, Picks, int], Picks]] = {
 }
 
 
+def as_stream(data: Embeddings, rows: Ints) -> Embeddings:
+    """With these rows of the pool as the test rows, on which a detector predicts."""
+    views = {name: (train, train[rows]) for name, (train, _) in data.views.items()}
+    features, labels = data.train_features[rows], data.train_labels[rows]
+    return replace(data, test_features=features, test_labels=labels, views=views)
+
+
+def on_test_set(detector: Detector, data: Embeddings) -> Record:
+    rows = pd.DataFrame(detector.assess(data))
+    correct = rows["prediction"].to_numpy() == np.array(data.class_names)[data.test_labels]
+    return figures(rows["confidence"].to_numpy(), correct, rows["accept"].to_numpy())
+
+
 def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
-    spare = int(np.median(np.bincount(load(name).train_labels)) * 0.75)
-    data, ranks = with_ranks(name, seed, given.without_test, spare)
+    data, ranks = with_ranks(name, seed, given.without_test)
     first = with_pool(data, ranks < _FIRST_SHOTS)
     rest = np.random.default_rng(seed).permutation(np.flatnonzero(ranks >= _FIRST_SHOTS))
-    stream, start = with_pool(data, rest), Detector(seed=seed).fit(first)
+    stream, start = as_stream(data, rest), Detector(seed=seed).fit(first)
     count = max(_A_CLASS_A_ROUND * len(data.class_names), _FEWEST_A_ROUND)
 
     def review(picks: Picks) -> ImageTable:
-        labels, vectors = stream.train_labels, stream.train_features
+        labels, vectors, inner = stream.test_labels, stream.test_features, stream.views[INNER][1]
         rows = [
-            ImageRow(str(r), data.class_names[labels[r]], audit=a, features=vectors[r])
+            ImageRow(
+                str(r), data.class_names[labels[r]], audit=a, features=vectors[r], inner=inner[r]
+            )
             for r, a in picks
         ]
         return ImageTable("review", rows)
@@ -69,7 +86,7 @@ def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]
                 detector = Detector(seed=seed).fit_sources(first, *map(review, rounds))
             about = {"order": order, "labels": number * count}
             guaranteed = {"guaranteed": detector.threshold_.guaranteed}
-            yield about | Outcome.of(detector, data).figures | guaranteed
+            yield about | on_test_set(detector, data) | guaranteed
 
 
 def plot(table: pd.DataFrame, path: Path) -> None:
@@ -106,5 +123,5 @@ def plot(table: pd.DataFrame, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
-    table, given = run(measure, parser, SIGLIP, "review_loop.csv")
+    table, given = run(measure, parser, "review_loop.csv", seeds=5)
     plot(table, given.out / "review_loop.png")

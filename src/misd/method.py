@@ -12,13 +12,13 @@ from misd.classifier import Classifier, Images
 from misd.errors import MisdError, NonFinite, NotRun
 from misd.errors import NotApplicable as NotApplicable
 from misd.tensors import as_array
-from misd.views import TEXT_ENCODER, TextEncoder, views_in, why_absent
+from misd.views import TEXT_ENCODER, TextEncoder, required_views, views_in, why_absent
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Input = str
-"""`labels`, `unlabelled`, `text encoder`, or the name of a view."""
+"""`labels`, `unlabelled`, `text encoder`, `inner if present`, or the name of a view."""
 
 
 def visible_rows(sees: tuple[Input, ...], shots: Flags, pool: Flags) -> tuple[Flags, Flags]:
@@ -56,7 +56,7 @@ class Task:
         if "labels" in sees and not len(self.labels):
             raise NotRun("there are no shots; without labelled images, use label-free")
         views = views_in(sees)
-        for view in views:
+        for view in required_views(sees):
             if not self.shots.has_view(view):
                 raise NotRun(why_absent(view))
         if TEXT_ENCODER in sees and self.text_encoder is None:

@@ -13,17 +13,24 @@ if TYPE_CHECKING:
 AUGMENTED, INNER, PATCHES, TEXT_ENCODER = "augmented", "inner", "patches", "text encoder"
 SECOND_ENCODER = "encoder:dinov2-small"
 """The view that an embeddings file holds as `train_second_features` and `test_second_features`."""
+INNER_IF_PRESENT = "inner if present"
+"""A method that lists this must also fit and score without the view."""
 AUGMENTED_COPIES = 5
 _NO_VIEWS = ("labels", "unlabelled", TEXT_ENCODER)
 
 
 def views_in(sees: Iterable[str]) -> list[str]:
-    return [name for name in dict.fromkeys(sees) if name not in _NO_VIEWS]
+    names = (INNER if name == INNER_IF_PRESENT else name for name in sees)
+    return [name for name in dict.fromkeys(names) if name not in _NO_VIEWS]
+
+
+def required_views(sees: Iterable[str]) -> list[str]:
+    return views_in(name for name in sees if name != INNER_IF_PRESENT)
 
 
 def needs_model(sees: Sequence[str]) -> list[str]:
     """The part of `sees` that one vector an image does not supply."""
-    return views_in(sees) + [TEXT_ENCODER] * (TEXT_ENCODER in sees)
+    return required_views(sees) + [TEXT_ENCODER] * (TEXT_ENCODER in sees)
 
 
 def copies_of(view: str) -> int:

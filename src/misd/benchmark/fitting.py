@@ -21,7 +21,7 @@ from misd.kit.registry import configured, find_method
 from misd.kit.tracebacks import FAULTS, in_words, own_traceback
 from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
 from misd.tensors import one_thread, seeded
-from misd.views import views_in
+from misd.views import required_views
 
 _LOGITS_A_BLOCK = 4_000_000
 
@@ -134,7 +134,7 @@ def _with_foreign(spec: MethodSpec, run: Run, method: Method, foreign: Images | 
     if foreign is None:
         reason = "there are no images of an unrelated dataset from this backbone"
         return run if run.outcome.unknown.any() else _stopped(run, NotRun(reason))
-    if absent := [view for view in views_in(method.sees) if not foreign.has_view(view)]:
+    if absent := [view for view in required_views(method.sees) if not foreign.has_view(view)]:
         return _stopped(run, NotRun(f"the foreign images lack the view '{absent[0]}'"))
     try:
         # Its warnings were noted with the fit.

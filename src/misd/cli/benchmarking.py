@@ -11,6 +11,7 @@ from typer import Argument, Option
 from misd.cli import options
 from misd.errors import MisdError
 from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
+from misd.views import INNER_IF_PRESENT, check_view_name, needs_model, views_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,12 +51,11 @@ def _embeddings(
     template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
     images = as_dataset(read_source(source, label_column), options.class_names(classes))
     embedder = Embedder(backbone or DEFAULT_BACKBONE, weights, options.precision_name(precision))
-    return embed(images, embedder, [template], views=views)
+    return embed(images, embedder, [template], views=[INNER_IF_PRESENT, *views])
 
 
 def _asked_for_by(methods: Sequence[str]) -> list[str]:
     from misd.kit.registry import find_method
-    from misd.views import needs_model
 
     return needs_model([each for name in methods for each in find_method(name).sees])
 
@@ -71,14 +71,13 @@ def _foreign_images(
     from misd.encoders.embed import with_features
     from misd.encoders.embedder import Embedder
     from misd.encoders.views import make_views
-    from misd.views import views_in
 
     if not (rows := [file_row(path, None, "test") for path in find_images(source)]):
         raise MisdError(f"--foreign {source} holds no images; name a folder that does")
     embedder = Embedder(data.backbone, weights, options.precision_name(precision))
-    table = with_features(ImageTable(str(source), rows), embedder)
+    table = with_features(ImageTable(str(source), rows), embedder.with_inner())
     features = np.array([row.features for row in table.rows])
-    made = make_views(views_in(views), embedder, table, features.shape[1])
+    made = make_views(views_in([INNER_IF_PRESENT, *views]), embedder, table, features.shape[1])
     return data.classifier.see(features, views=made)
 
 
@@ -100,14 +99,13 @@ def embed(
         Option(
             metavar="LIST",
             show_default=False,
-            help="Or name them: inner, augmented, crops:COUNT, patches, encoder:MODEL.",
+            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL. "
+            "The view inner is always made.",
         ),
     ] = "",
     label_column: options.LabelColumn = None,
 ) -> None:
     """Embed labelled images. Without a test split, half of each class becomes one."""
-    from misd.views import check_view_name
-
     for view in options.listed(views):
         check_view_name(view)
     wanted = options.listed(views) + _asked_for_by(options.listed(methods))

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from misd.cli import options
 from misd.errors import MisdError
@@ -17,11 +17,19 @@ from misd.runtime.messages import progress, say
 if TYPE_CHECKING:
     from misd.detector.prediction import Block
 
+TARGET_MISSED = 3
+"""The exit status of `evaluate`. 1 and 2 mean that it could not run."""
 _UNREADABLE_NAMED = 10
 _PICKS_A_CLASS, _FEWEST_PICKS, _MOST_PICKS, _ROWS_A_BLOCK = 8, 50, 1000, 1024
 _DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
 _Method = Annotated[
     str | None, Option(metavar="NAME", help="Only for a method that is not installed.")
+]
+_OtherTarget = Annotated[
+    str | None, Option(metavar="SHARE", help="Errors among the accepted, in place of the fit's.")
+]
+_ReviewBudget = Annotated[
+    str | None, Option(metavar="SHARE", help="The share to review, in place of a target.")
 ]
 _PageSize = Annotated[int, Option(min=1, max=10_000, help="The most images on a review page.")]
 
@@ -44,12 +52,20 @@ def fit(
     target_error: Annotated[
         str | None, Option(metavar="SHARE", help="Errors among the accepted. Default: 5%.")
     ] = None,
-    review_budget: Annotated[
-        str | None, Option(metavar="SHARE", help="The share to review, in place of a target.")
+    class_target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CLASS=SHARE",
+            help="A target for the predictions of one class, as in cat=1%. May be repeated.",
+        ),
     ] = None,
+    review_budget: _ReviewBudget = None,
     calibration: Annotated[
         str | None,
-        Option(metavar="SOURCE", help="More labelled images, like those to come, to certify on."),
+        Option(
+            metavar="SOURCE",
+            help="A labelled random sample of the images to come, for a guarantee.",
+        ),
     ] = None,
     unknown_share: Annotated[
         str | None, Option(metavar="SHARE", help="Of the images to come, those of other classes.")
@@ -68,6 +84,15 @@ def fit(
         list[Path] | None,
         Option(help="Rank the labels, most suspect first, in a .csv, .jsonl or .html file."),
     ] = None,
+    operating_points: Annotated[
+        list[Path] | None,
+        Option(
+            help="Errors against the share reviewed: a table (.csv, .jsonl) or a plot (.png, .pdf)."
+        ),
+    ] = None,
+    details: Annotated[
+        bool, Option("--details", help="Also print intervals, errors by class and other targets.")
+    ] = False,
     page_size: _PageSize = 500,
     method: Annotated[
         str, Option(metavar="NAME", help="auto is second-opinion, or label-free without labels.")
@@ -81,33 +106,47 @@ def fit(
     jobs: options.Jobs = None,
 ) -> None:
     """Fit a detector on your images, labelled or not."""
-    from misd.cli.outputs import kind_of, write_suspects
+    from misd.cli.outputs import (
+        POINT_KINDS,
+        ROW_KINDS,
+        kind_of,
+        write_operating_points,
+        write_suspects,
+    )
     from misd.data.classes import PLAIN_TEMPLATE
     from misd.data.sources import read_split
     from misd.detector import storage
     from misd.detector.fitting import FitSettings, fit_detector
     from misd.detector.model import LazyEmbedder, require_same
-    from misd.detector.prediction import Goal
-    from misd.detector.summary import describe_changes, describe_fit
+    from misd.detector.summary import describe_changes, describe_details, describe_fit
+    from misd.detector.thresholds import Goal
     from misd.encoders.weights import anchored
 
     options.check_output(out, *source, calibration, classes, weights, backbone, embeddings=False)
-    for path in suspects or ():
-        options.check_output(path, *source, calibration, classes, flag="--suspects")
-        kind_of(path)
-        if path.resolve() == out.resolve():
-            raise MisdError(f"--suspects {path} is also the --out; choose another name")
-    options.choose_workers(jobs, scheduler)
-    goal = Goal.checked(
-        options.share("--target-error", target_error),
-        options.share("--review-budget", review_budget),
-        Goal.delta,
-        options.share("--unknown-share", unknown_share) or 0,
-        options.share("--coverage", coverage) or 0,
-        options.share("--guarantee-cost", guarantee_cost) or 0,
+    suspects, operating_points, taken = (
+        suspects or [],
+        operating_points or [],
+        {out.resolve(): "--out"},
     )
+    for flag, paths, kinds in (
+        ("--suspects", suspects, ROW_KINDS),
+        ("--operating-points", operating_points, POINT_KINDS),
+    ):
+        for path in paths:
+            options.check_output(path, *source, calibration, classes, flag=flag)
+            kind_of(path, kinds)
+            if (other := taken.setdefault(path.resolve(), flag)) != flag:
+                raise MisdError(f"{flag} {path} is also the {other}; choose another name")
+    options.choose_workers(jobs, scheduler)
+    goal = Goal(
+        unknown_share=options.share("--unknown-share", unknown_share) or 0,
+        coverage=options.share("--coverage", coverage) or 0,
+        guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
+    ).with_aim(*_aim(target_error, review_budget))
     names, template = options.class_names(classes), PLAIN_TEMPLATE if prompt is None else prompt
-    settings = FitSettings(goal, names, template, method, keep_predictions, seed)
+    settings = FitSettings(
+        goal, names, template, method, keep_predictions, seed, _class_targets(class_target or [])
+    )
     tables = [read_split(each, "train", label_column) for each in source]
     held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
     embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
@@ -118,9 +157,30 @@ def fit(
     with suppress(MisdError):  # what lies there may be nothing, or no detector
         said.append(describe_changes(storage.load(out), fitted))
     storage.save(fitted, out)
-    for path in suspects or ():
+    for path in suspects:
         write_suspects(path, fitted, report, page_size)
-    print(*said, f"Saved {', '.join(map(str, [out, *(suspects or ())]))}.", sep="\n\n")
+    for path in operating_points:
+        write_operating_points(path, fitted)
+    saved = f"Saved {', '.join(map(str, [out, *suspects, *operating_points]))}."
+    if details:
+        said += ["", describe_details(fitted, report.merged.overridden), ""]
+    print(*said, saved if details else f"{saved} For more figures, add --details.", sep="\n")
+
+
+def _aim(target_error: str | None, review_budget: str | None) -> tuple[float | None, float | None]:
+    return options.share("--target-error", target_error), options.share(
+        "--review-budget", review_budget
+    )
+
+
+def _class_targets(given: list[str]) -> dict[str, float]:
+    targets = {}
+    for text in given:
+        name, _, share = text.rpartition("=")
+        if not name.strip():
+            raise MisdError(f"--class-target is {text!r}; give a class and a share, such as cat=1%")
+        targets[name.strip()] = options.share("--class-target", share) or 0
+    return targets
 
 
 def predict(
@@ -130,6 +190,8 @@ def predict(
         list[Path],
         Option(help="A .csv, a .jsonl, or an .html page to review. Repeat it for several."),
     ],
+    target_error: _OtherTarget = None,
+    review_budget: _ReviewBudget = None,
     backbone: options.Backbone = None,
     weights: options.Weights = None,
     classes: options.Classes = None,
@@ -161,7 +223,7 @@ def predict(
         template=prompt,
         class_names=options.class_names(classes),
         weights=weights,
-    )
+    ).at(*_aim(target_error, review_budget))
     embedded = [path for path in images if options.is_embeddings(path)]
     files = list(dict.fromkeys(find_images(*(path for path in images if path not in embedded))))
     if not files and not embedded:
@@ -169,7 +231,7 @@ def predict(
     streams = [fitted.on_file(path) for path in embedded]
     if files:
         embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
-        streams.append(fitted.on_images(embedder.get(fitted.model.identity), files))
+        streams.append(fitted.on_images(fitted.model.encoder(embedder), files))
     blocks = _announced(fitted.watched(chain(*streams)), None if embedded else len(files))
     tally = write_predictions(out, fitted, blocks, page_size)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
@@ -191,6 +253,8 @@ def evaluate(
     detector: _DetectorFile,
     source: options.Source,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    target_error: _OtherTarget = None,
+    review_budget: _ReviewBudget = None,
     label_column: options.LabelColumn = None,
     backbone: options.Backbone = None,
     weights: options.Weights = None,
@@ -202,6 +266,7 @@ def evaluate(
     """Check a detector on newly labelled images.
 
     Of a source with splits it takes the test rows, and of a review's table the audit rows.
+    It exits with status 3 if the images show that a target is missed.
     """
     from misd.data.sources import read_split
     from misd.detector import evaluation, storage
@@ -210,9 +275,12 @@ def evaluate(
 
     options.choose_workers(jobs, scheduler)
     fitted = storage.load(detector, method=method, backbone=backbone, weights=weights)
+    fitted = fitted.at(*_aim(target_error, review_budget))
     embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
     found = evaluation.evaluate(fitted, read_split(source, "test", label_column), embedder)
     print(json.dumps(found.as_json(), indent=2) if as_json else describe_evaluation(found))
+    if found.verdict == "missed":
+        raise Exit(TARGET_MISSED)
 
 
 def pick(
@@ -237,7 +305,7 @@ def pick(
     from misd.data.sources import read_split
     from misd.detector.fitting import FitSettings, fit_detector
     from misd.detector.model import LazyEmbedder
-    from misd.detector.prediction import Goal
+    from misd.detector.thresholds import Goal
 
     if out.suffix.lower() != ".html":
         raise MisdError(f"{out} must end in .html, since it is a page to label in")
@@ -252,7 +320,7 @@ def pick(
     rows, usual = report.merged.unlabelled, _PICKS_A_CLASS * len(fitted.model.identity.classes)
     count = count or min(max(usual, _FEWEST_PICKS), _MOST_PICKS)
     parts = (rows[at : at + _ROWS_A_BLOCK] for at in range(0, len(rows), _ROWS_A_BLOCK))
-    streams = (fitted.on_features(*fitted.model.stacked(p), [r.path for r in p]) for p in parts)
+    streams = (fitted.on_features(fitted.model.stacked(p), [r.path for r in p]) for p in parts)
     write_predictions([out], fitted, chain.from_iterable(streams), count, first_labels=True)
     picked, total = min(count, len(rows)), len(rows)
     given = {"--classes": classes, "--prompt": prompt, "--backbone": backbone, "--weights": weights}

@@ -63,3 +63,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(2)
         if status == 130:  # Typer has caught Ctrl-C
             raise KeyboardInterrupt
+        if status:
+            sys.exit(status)

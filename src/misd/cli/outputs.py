@@ -1,4 +1,4 @@
-"""Write predictions as they come, or a fit's suspects: as CSV, JSON Lines or a page to review."""
+"""Write predictions as they come, or what a fit found: as CSV, JSON Lines, a page or a plot."""
 
 import json
 import re
@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from misd.detector.labels import LabelReport, Suspect
+from misd.detector.operating_points import OperatingPoint, operating_points, plot_operating_points
 from misd.detector.prediction import Assessment, Block, FittedDetector, Tally
 from misd.errors import MisdError, unknown
 from misd.storage.files import atomic, inert
 
-_KINDS = (".csv", ".jsonl", ".html")
+ROW_KINDS, POINT_KINDS = (".csv", ".jsonl", ".html"), (".csv", ".jsonl", ".png", ".pdf")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _NEEDS_CARE = re.compile(r'[",\r\n]|\0[=+\-@\t]')  # quotes, or a start like a formula's
 
 
-def kind_of(path: Path) -> str:
-    if path.suffix.lower() not in _KINDS:
-        raise unknown("kind of output", path.suffix or path.name, _KINDS)
+def kind_of(path: Path, kinds: Sequence[str] = ROW_KINDS) -> str:
+    if path.suffix.lower() not in kinds:
+        raise unknown("kind of output", path.suffix or path.name, kinds)
     return path.suffix.lower()
 
 
@@ -65,6 +66,16 @@ def write_suspects(path: Path, fitted: FittedDetector, report: LabelReport, page
             write_suspects_page(file, fitted, report, page_size)
         else:
             _table(file, kind, Suspect._fields)([*zip(*report.suspects, strict=True)])
+
+
+def write_operating_points(path: Path, fitted: FittedDetector) -> None:
+    if (kind := kind_of(path, POINT_KINDS)) in (".png", ".pdf"):
+        plot_operating_points(fitted.rule, path)
+        return
+    with _text_file(path) as file:
+        _table(file, kind, OperatingPoint._fields)(
+            [*zip(*operating_points(fitted.rule), strict=True)]
+        )
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from misd.data.folders import is_image
 from misd.detector.labels import Suspect
+from misd.detector.operating_points import PLOT_TITLE, OperatingPoint
 from misd.detector.prediction import Assessment
 from misd.encoders.model_files import WEIGHT_SUFFIXES
 from misd.errors import MisdError
@@ -16,9 +17,10 @@ _OUR_TABLE, _OUR_REPORT = rb"% Needs \usepackage{booktabs}", b"Misclassification
 _OUR_PAGE = b'<link rel="icon" href="data:,">\n<title>'
 _OUR_COLUMNS = (
     Assessment._fields,
-    Assessment._fields[:6],
+    Assessment._fields[:6],  # as the first release wrote them
     Suspect._fields,
-)  # the first release had six
+    OperatingPoint._fields,
+)
 _OUR_SUFFIXES = ("", ".csv", ".jsonl", ".html", ".npz", ".misd", ".detector")
 _MAYBE_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
 _PLACEHOLDER = re.compile(rb"[\w .]{0,40}\s*")  # as a script leaves to claim the name
@@ -47,6 +49,8 @@ def _users_own(path: Path, inputs: Iterable[Path], embeddings: bool) -> str | No
     if not start or _OUR_PAGE in start or start.startswith(_OUR_TABLE) or _has_our_columns(start):
         return None
     if suffix in (".misd", ".detector"):  # a damaged one
+        return None
+    if suffix in (".png", ".pdf") and PLOT_TITLE.encode() in start:
         return None
     if is_image(path):
         return "is an image"

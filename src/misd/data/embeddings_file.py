@@ -2,20 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import repeat, zip_longest
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from misd.arrays import Floats
 from misd.data.paths import row_reference
 from misd.data.table import ImageTable
-from misd.embeddings import FORMAT_VERSION, check_features, descriptions
+from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, check_features, descriptions
 from misd.errors import MisdError, naming_errors
-from misd.storage.archive import read_archive, read_rows
+from misd.storage.archive import keys_of, read_archive, read_rows
 from misd.storage.rounding import PARTS, from_bytes
+from misd.views import INNER
 
 _ROWS_A_BLOCK = 1024  # few enough for the processor's cache
+
+
+class Vectors(NamedTuple):
+    """All that a detector reads of some embedded images, one row for each."""
+
+    features: Floats
+    logits: Floats | None = None
+    inner: Floats | None = None
 
 
 class EmbeddingsFile:
@@ -30,18 +40,20 @@ class EmbeddingsFile:
         with naming_errors(path):
             self.text_features = None if text is None else check_features("text_features", text)
 
-    def blocks(self, split: str, with_logits: bool) -> Iterator[tuple[Floats, Floats | None]]:
-        key = f"{split}_features"
-        if not with_logits:
-            yield from zip(self._features(key), repeat(None))
-            return
-        logits = read_rows(self.path, f"{split}_logits", _ROWS_A_BLOCK)
-        for features, own in zip_longest(self._features(key), logits):
-            if features is None or own is None or len(features) != len(own):
-                raise MisdError(f"{key} and {split}_logits differ in their number of rows")
-            yield features, own
+    def blocks(self, split: str, with_logits: bool, with_inner: bool) -> Iterator[Vectors]:
+        """`with_inner` asks for that view if the file has it."""
+        keys = {"features": f"{split}_features"}
+        if with_logits:
+            keys["logits"] = f"{split}_logits"
+        inner = (TEST_VIEW if split == "test" else TRAIN_VIEW) + INNER
+        if with_inner and keys_of(self.path) & {inner, f"{inner}_codes"}:
+            keys["inner"] = inner
+        for parts in zip_longest(*map(self._rows, keys.values()), fillvalue=np.empty(0)):
+            if len({len(part) for part in parts}) > 1:
+                raise MisdError(f"{' and '.join(keys.values())} differ in their number of rows")
+            yield Vectors(**dict(zip(keys, parts, strict=True)))
 
-    def _features(self, key: str) -> Iterator[Floats]:
+    def _rows(self, key: str) -> Iterator[Floats]:
         codes, *small = (f"{key}_{part}" for part in PARTS)
         if not (parts := read_archive(self.path, FORMAT_VERSION, small)):
             yield from read_rows(self.path, key, _ROWS_A_BLOCK)
@@ -64,12 +76,13 @@ def with_referenced_rows(
         waiting, start = sorted(waiting, reverse=True), 0
         with naming_errors(path):
             check(file := EmbeddingsFile(path))
-            for features, logits in file.blocks(split, with_logits):
+            for features, logits, inner in file.blocks(split, with_logits, with_inner=True):
                 while waiting and waiting[-1][0] < start + len(features):
                     number, place = waiting.pop()
                     rows[place] = rows[place]._replace(
                         features=features[number - start].astype(np.float32),
                         logits=None if logits is None else logits[number - start].copy(),
+                        inner=None if inner is None else inner[number - start].copy(),
                     )
                 start += len(features)
             if waiting:

@@ -18,6 +18,7 @@ from misd.embeddings import Embeddings, check_features, is_embeddings_file
 from misd.errors import MisdError, one_line, warn
 from misd.storage.files import PathLike
 from misd.tensors import as_array
+from misd.views import INNER
 
 Source = Embeddings | PathLike
 
@@ -145,6 +146,7 @@ def _from_embeddings(source: Source, splits: Iterable[Split]) -> ImageTable:
         )
         prefix = file and (f"{file}#" if is_test else f"{file}#train#")
         groups, logits = None if is_test else data.train_groups, images.own_logits
+        inner = images.view(INNER) if images.has_view(INNER) else None
         rows += [
             ImageRow(
                 f"{prefix}{at}",
@@ -153,6 +155,7 @@ def _from_embeddings(source: Source, splits: Iterable[Split]) -> ImageTable:
                 None if groups is None else f"{file}#{groups[at]}",
                 features=images.features[at],
                 logits=None if logits is None else logits[at],
+                inner=None if inner is None else inner[at],
             )
             for at, label in enumerate(labels.tolist())
         ]

@@ -41,6 +41,8 @@ class ImageRow(NamedTuple):
     """The image's embedding, once it has one."""
     logits: Floats | None = None
     """From the user's own network."""
+    inner: Floats | None = None
+    """The view of that name, where the encoder or the file has it."""
 
     def picture(self) -> Picture:
         return self.read() if self.read else MisdError("it is a row of embeddings, and no image")

@@ -5,15 +5,15 @@ giving some classes the images of others, so once the predicted classes are even
 probability left to its predictions is close to their accuracy.
 """
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import inf, nan
 
 import numpy as np
 
 from misd.arrays import (
     Flags,
+    Floats,
     Ints,
     evenly_spaced,
     log_odds,
@@ -22,12 +22,13 @@ from misd.arrays import (
     softmax,
     systematic_sample,
 )
-from misd.classifier import Classifier, Images
+from misd.detector import rehearsal
 from misd.detector.labels import LabelCheck, LabelledSet, Role
 from misd.detector.novelty import Familiarity, Novelty, UnknownClasses
-from misd.detector.prediction import DecisionRule, Goal, MethodOutput, PredictionSets, Summary
-from misd.detector.thresholds import estimated, rows_for_guarantee, unchecked
-from misd.errors import MisdError, MisdWarning
+from misd.detector.rehearsal import Outputs
+from misd.detector.rule import DecisionRule, MethodOutput, PredictionSets, Summary
+from misd.detector.thresholds import Goal
+from misd.errors import MisdError
 from misd.kit.fitting import fitted
 from misd.kit.registry import find_method
 from misd.learning.soft_labels import evening_offsets, sample_of
@@ -35,105 +36,93 @@ from misd.method import Task
 from misd.metrics.ranking import ranking_metrics
 from misd.metrics.recalibration import fit_recalibration
 from misd.metrics.selective import Threshold
+from misd.runtime.hardware import reuse_freed_memory
 
 FEWEST_AUDIT_ROWS, _AUDIT_ALONE_FROM = 30, 100
 _FEWEST_OF_EACH_OUTCOME, _FEWEST_FOR_NOVELTY = 5, 6
-_MANY_ROWS, _MANY_CLASSES = 1000, 40
-"""From here on, 5 folds take the place of 10."""
 _FEWEST_UNLABELLED, _FEWEST_A_CLASS, _ENOUGH_UNLABELLED, _MOST_UNLABELLED = 30, 3, 3000, 6000
 _NOT_CHOSEN_YET = Threshold(inf, 0.0, nan, False, "")
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Held-out predictions that stand for one part of the stream."""
+
+    output: MethodOutput
+    labels: Ints
+    share: float
 
 
 def calibrate(
     name: str, task: Task, goal: Goal, keep_predictions: bool, rows: LabelledSet, check: LabelCheck
 ) -> DecisionRule:
-    """The rule has an estimated threshold. `task` gives the unlabelled images and the seed."""
-    fold, trains = folds_of(rows, task.seed), ~check.suspect
+    """The rule has estimated thresholds. `task` gives the unlabelled images and the seed."""
+    reuse_freed_memory()
+    fold, trains = rehearsal.folds_of(rows, task.seed), ~check.suspect
     taught, classes = rows[trains], np.unique(rows.labels[(fold >= 0) & (rows.labels >= 0)])
     if goal.unknown_share and len(classes) < 3:
         raise MisdError("an unknown share takes three classes with two labelled images each")
     if not len(classes):
         return _calibrate_without_labels(name, task, taught, goal, keep_predictions)
 
-    output, believed = out_of_fold(name, task, rows, fold, trains), ~check.excused[fold >= 0]
-    judged, output = rows[fold >= 0][believed], output[believed]
-    name, output, summary = _auditor_or_classifier(name, judged, output, keep_predictions)
-    method = fitted(find_method(name), taught.as_shots(task))
-    novelty = Novelty.fit(taught.images, taught.labels)
+    # Cross-validate, choose what predicts, and fit that on all the rows.
+    believed = ~check.excused[fold >= 0]
+    outputs = [each[believed] for each in rehearsal.out_of_fold(name, task, rows, fold, trains)]
+    judged = rows[fold >= 0][believed]
+    name, outputs, summary = _auditor_or_classifier(name, judged, outputs, keep_predictions)
+    method, novelty = (
+        fitted(find_method(name), taught.as_shots(task)),
+        Novelty.fit(taught.images, taught.labels),
+    )
     rule = DecisionRule(name, method, None, _NOT_CHOSEN_YET, summary, novelty=novelty)
 
-    counts, is_fair = _rows_that_count(judged, output)
-    judged, output = judged[counts], output[counts]
-    known = judged.labels >= 0
-    if is_fair:
-        rule = _recalibrated(rule, judged, output, goal)
-    sets = PredictionSets.fit(output[known], judged.labels[known], goal.coverage, keep_predictions)
-    rule = replace(rule, sets=replace(sets, is_conformal=sets.is_conformal and is_fair))
-    return _with_cuts(rule, task, taught, judged, output, goal, is_fair)
+    # Stand in for the images that cross-validation cannot show, by hiding whole classes.
+    counts, is_fair = _rows_that_count(judged, outputs[0])
+    judged, outputs = judged[counts], [output[counts] for output in outputs]
+    shotless_share = _share_without_shots(rows, fold, judged)
+    unlisted_share = max(goal.unknown_share - float(np.mean(judged.labels < 0)), 0)
+    can_hide = len(np.unique(taught.labels[taught.labels >= 0])) > 1
+    shotless: Sequence[_Part | None] = [None] * len(outputs)
+    unlisted = shotless
+    if shotless_share and can_hide:
+        hidden, labels = rehearsal.on_hidden_classes(name, task, taught, unlisted=False)
+        shotless = [_Part(each, labels, shotless_share * (1 - unlisted_share)) for each in hidden]
+    if goal.unknown_share:
+        hidden, labels = rehearsal.on_hidden_classes(name, task, taught, unlisted=True)
+        unlisted = [_Part(each, np.full(len(labels), -1), unlisted_share) for each in hidden]
+
+    rules = [
+        _calibrated(rule, goal, judged, is_fair, taught, keep_predictions, *parts)
+        for parts in zip(outputs, shotless, unlisted, strict=True)
+    ]
+    if shotless_share and not can_hide:  # nothing tells how it does on the other classes
+        rules = [
+            replace(r, held_out=replace(r.held_out, correct=None)) for r in rules if r.held_out
+        ]
+    rule = _as_one(rules).aiming_at(goal)
+    card = rule.decide(outputs[0]).scorecard(
+        judged.labels, "cross-validated", judged.independent_share
+    )
+    return replace(rule, scorecard=card if is_fair else None)
 
 
-def folds_of(rows: LabelledSet, seed: int) -> Ints:
-    return rows.folds(10 if len(rows) <= _MANY_ROWS else 5, seed)
-
-
-def out_of_fold(
-    name: str, task: Task, rows: LabelledSet, fold: Ints, trains: Flags
-) -> MethodOutput:
-    """On the rows that have a fold, in their order."""
-    parts = []
-    for index in np.unique(fold[fold >= 0]):
-        others = rows[trains & (fold != index)]
-        parts.append(_trial(name, others.as_shots(task), others, rows.images[fold == index]))
-    return MethodOutput.joined(parts)[np.argsort(np.argsort(fold[fold >= 0], kind="stable"))]
-
-
-def _trial(name: str, task: Task, familiar: LabelledSet, held_out: Images) -> MethodOutput:
-    with warnings.catch_warnings(action="ignore", category=MisdWarning):  # the real fit warns
-        method = fitted(find_method(name), task)
-    return MethodOutput.of(method, Novelty.fit(familiar.images, familiar.labels), held_out)
-
-
-def _on_hidden_classes(name: str, task: Task, rows: LabelledSet, unnamed: bool) -> MethodOutput:
-    """On each class's rows, from a fit without its shots, and if `unnamed` without its name."""
-    classes = np.random.default_rng(task.seed).permutation(np.unique(rows.labels[rows.labels >= 0]))
-    parts, every = [], np.arange(task.classifier.class_count)
-    folds = min(len(classes), 5 if len(classes) > _MANY_CLASSES else 10)
-    for hidden in np.array_split(classes, folds):
-        left = np.setdiff1d(every, hidden) if unnamed else every
-        visible = rows[~np.isin(rows.labels, hidden)]
-        labels = np.where(visible.labels < 0, -1, np.searchsorted(left, visible.labels))
-        visible = replace(visible, images=_among(visible.images, left), labels=labels)
-        smaller = visible.as_shots(replace(task, unlabelled=_among(task.unlabelled, left)))
-        asked = _among(rows.images[np.isin(rows.labels, hidden)], left)
-        output = _trial(name, smaller, visible, asked)
-        log_p = np.full((len(asked), len(every)), -1e4, np.float32)
-        log_p[:, left] = output.log_p
-        parts.append(replace(output, prediction=left[output.prediction], log_p=log_p))
-    return MethodOutput.joined(parts)
-
-
-def _among(images: Images, classes: Ints) -> Images:
-    """As a classifier that knows only these classes sees them."""
-    whole, classifier = images.classifier, Classifier.without_text(len(classes))
-    if whole.has_text:
-        classifier = replace(whole, text_features=whole.text_features[classes])
-    logits = None if images.own_logits is None else images.own_logits[:, classes]
-    return classifier.see(images.features, logits=logits)
+def _as_one(rules: list[DecisionRule]) -> DecisionRule:
+    return replace(rules[0], without_inner=rules[1] if len(rules) > 1 else None)
 
 
 def _auditor_or_classifier(
-    name: str, rows: LabelledSet, output: MethodOutput, keep_predictions: bool
-) -> tuple[str, MethodOutput, Summary]:
+    name: str, rows: LabelledSet, outputs: Outputs, keep_predictions: bool
+) -> tuple[str, Outputs, Summary]:
     """An auditor with a `shared_fit` gives way to its classifier, if that is right more often."""
-    outputs, roles = {name: output}, find_method(name).shared_fit
+    options, roles = {name: outputs}, find_method(name).shared_fit
     if roles and roles.auditor == name:
-        outputs[roles.classifier] = output.as_classifier()
-    accuracy = {key: float(np.mean(o.prediction == rows.labels)) for key, o in outputs.items()}
+        options[roles.classifier] = [output.as_classifier() for output in outputs]
+    accuracy = {key: float(np.mean(o[0].prediction == rows.labels)) for key, o in options.items()}
     name = name if keep_predictions else max(accuracy, key=accuracy.__getitem__)
-    keeps = rows.images.has_logits and np.all(outputs[name].prediction == rows.images.prediction)
+    keeps = rows.images.has_logits and np.all(options[name][0].prediction == rows.images.prediction)
     if keep_predictions and not keeps:
         raise MisdError(f"{name} changes predictions; drop it, or drop --keep-predictions")
-    return name, outputs[name], Summary(0, 0, keeps_predictions=bool(keeps))
+    return name, options[name], Summary(0, 0, keeps_predictions=bool(keeps))
 
 
 def _rows_that_count(rows: LabelledSet, output: MethodOutput) -> tuple[Flags, bool]:
@@ -151,18 +140,89 @@ def _rows_that_count(rows: LabelledSet, output: MethodOutput) -> tuple[Flags, bo
     return fair if is_fair and (fair & known).any() else known, is_fair
 
 
-def _recalibrated(
-    rule: DecisionRule, rows: LabelledSet, output: MethodOutput, goal: Goal
+def _share_without_shots(rows: LabelledSet, fold: Ints, judged: LabelledSet) -> float:
+    """Of the stream, from classes with too few labels to cross-validate. Only an audit shows it."""
+    if judged.is_audit:
+        return float(np.mean(fold[rows.roles == Role.AUDIT] < 0))
+    checked = np.unique(rows.labels[(fold >= 0) & (rows.labels >= 0)])
+    return 1 - len(checked) / rows.images.classifier.class_count
+
+
+def _calibrated(
+    rule: DecisionRule,
+    goal: Goal,
+    rows: LabelledSet,
+    is_fair: bool,
+    taught: LabelledSet,
+    keep_predictions: bool,
+    output: MethodOutput,
+    shotless: _Part | None,
+    unlisted: _Part | None,
 ) -> DecisionRule:
-    rule = replace(rule, summary=_with_estimates(rule.summary, rows, output))
-    # With a stated share of unknown classes, `UnknownClasses` allows for images of no class.
-    learnt = (rows.labels >= 0) | (not goal.unknown_share)
-    correct = (output.prediction == rows.labels)[learnt]
+    """With all but its thresholds. `output` is of `rows`, out of fold."""
+    known, worth = rows.labels >= 0, rows.independent_share
+    others = [part for part in (shotless, unlisted) if part]
+    parts = [_Part(output, rows.labels, 1 - sum(part.share for part in others)), *others]
+    stream = MethodOutput.joined([part.output for part in parts])
+    labels = np.concatenate([part.labels for part in parts])
+    weights = np.concatenate([_weights(part, evenly=not rows.is_audit) for part in parts], axis=1)
+    correct = stream.prediction == labels
+
+    if known.sum() >= _FEWEST_FOR_NOVELTY:
+        has_none = ~np.isin(np.arange(output.log_p.shape[1]), taught.labels)
+        usual = Familiarity.fit(
+            output.signs[known], worth, has_none, shotless.output.signs if shotless else None
+        )
+        usual = usual.expecting(
+            _resampled(usual.novelty(stream.signs, stream.prediction), weights[0])
+        )
+        rule = replace(rule, familiarity=replace(usual, discounts=True))
+    if is_fair:
+        # With a stated share of unknown classes, `UnknownClasses` allows for images of no class.
+        learnt = (labels >= 0) | (not goal.unknown_share)
+        rule = _recalibrated(rule, stream[learnt], correct[learnt], weights[0, learnt])
+        rule = replace(rule, summary=_with_estimates(rule.summary, rows, rule.discounted(output)))
+    if unlisted:
+        both = MethodOutput.joined([output[known], unlisted.output])
+        is_known = np.arange(len(both)) < known.sum()
+        unknown = UnknownClasses.fit(both.score, both.signs, is_known, goal.unknown_share)
+        rule = replace(rule, unknown_classes=unknown)
+    sets = PredictionSets.fit(output[known], rows.labels[known], goal.coverage, keep_predictions)
+    basis = "cross-validated" + " and held-out-class" * bool(others)
+    return replace(
+        rule,
+        sets=replace(sets, is_conformal=sets.is_conformal and is_fair),
+        held_out=rule.decide(stream).held_out(correct, weights, basis, len(taught), worth=worth),
+    )
+
+
+def _weights(part: _Part, evenly: bool) -> Floats:
+    """In a stream like the labelled images and, since folder sizes say nothing, an even one."""
+    _, place, sizes = np.unique(part.labels, return_inverse=True, return_counts=True)
+    streams = [np.full(len(place), 1 / len(place))]
+    if evenly:  # images of no class keep their share
+        known = part.labels >= 0
+        classes = max(len(np.unique(part.labels[known])), 1)
+        streams.append(np.where(known, known.mean() / classes / sizes[place], streams[0]))
+    return part.share * np.array(streams)
+
+
+def _resampled(values: Floats, weights: Floats) -> Floats:
+    order = np.argsort(values)
+    places = (evenly_spaced(len(values), len(values)) + 0.5) / len(values) * weights.sum()
+    return values[order][np.searchsorted(weights[order].cumsum(), places)]
+
+
+def _recalibrated(
+    rule: DecisionRule, output: MethodOutput, correct: Flags, weights: Floats
+) -> DecisionRule:
     # With hardly a mistake to learn from, the method's own probability is the better one.
     enough = min(correct.sum(), (~correct).sum()) >= _FEWEST_OF_EACH_OUTCOME
-    if enough or output.confidence is None:
-        return replace(rule, recalibration=fit_recalibration(output.score[learnt], correct))
-    return rule
+    if not enough and output.confidence is not None:
+        return rule
+    return replace(
+        rule, recalibration=fit_recalibration(rule.discounted(output).score, correct, weights)
+    )
 
 
 def _with_estimates(summary: Summary, rows: LabelledSet, output: MethodOutput) -> Summary:
@@ -183,102 +243,61 @@ def _with_estimates(summary: Summary, rows: LabelledSet, output: MethodOutput) -
     )
 
 
-def _with_cuts(
-    rule: DecisionRule,
-    task: Task,
-    taught: LabelledSet,
-    rows: LabelledSet,
-    output: MethodOutput,
-    goal: Goal,
-    is_fair: bool,
-) -> DecisionRule:
-    """The threshold and the cuts on novelty. `output` is of `rows`, out of fold."""
-    known, stream, kind = rows.labels >= 0, output, "cross-validated"
-    if share := goal.unknown_share:
-        hidden = _on_hidden_classes(rule.name, task, taught, unnamed=True)
-        both = MethodOutput.joined([output[known], hidden])
-        is_known = np.arange(len(both)) < known.sum()
-        unknown_classes = UnknownClasses.fit(both.score, both.signs, is_known, share)
-        rule = replace(rule, unknown_classes=unknown_classes)
-        wanted = max(round(known.sum() * share / (1 - share)) - (~known).sum(), 0)
-        order = np.argsort(rule.decide(hidden).confidence)
-        stream = MethodOutput.joined([output, hidden[order[evenly_spaced(len(order), wanted)]]])
-        kind += " and held-out-class"
-    correct = np.r_[output.prediction == rows.labels, np.zeros(len(stream) - len(rows), bool)]
-
-    def with_threshold(rule: DecisionRule) -> DecisionRule:
-        confidence = rule.decide(stream).confidence
-        cut = estimated(confidence, correct, goal, kind) if is_fair else unchecked(confidence, goal)
-        return replace(rule, threshold=cut)
-
-    rule, worth = with_threshold(rule), rows.independent_share
-    if known.sum() >= _FEWEST_FOR_NOVELTY:
-        familiarity = _familiarity(rule, task, taught, output[known], worth)
-        familiarity = familiarity.expecting(familiarity.novelty(stream.signs, stream.prediction))
-        rule = with_threshold(replace(rule, familiarity=familiarity))
-    needed = rows_for_guarantee(rule.decide(stream).confidence, goal, taught.has_chosen)
-    card = rule.score(rule.decide(output), rows.labels, "cross-validated", worth)
-    summary = replace(rule.summary, audit_needed=needed)
-    return replace(rule, summary=summary, scorecard=card if is_fair else None)
-
-
-def _familiarity(
-    rule: DecisionRule, task: Task, taught: LabelledSet, known: MethodOutput, worth: float
-) -> Familiarity:
-    shotless, hidden = ~np.isin(np.arange(task.classifier.class_count), taught.labels), None
-    if shotless.any() and (~shotless).sum() > 1 and taught.images.has_logits:
-        hidden = _on_hidden_classes(rule.name, task, taught, unnamed=False).signs
-    familiarity = Familiarity.fit(known.signs, worth, shotless, hidden)
-    novelty = familiarity.novelty(known.signs, known.prediction)
-    return familiarity.with_bar(novelty, rule.decide(known).confidence, rule.threshold.value)
-
-
 def _calibrate_without_labels(
     name: str, task: Task, rows: LabelledSet, goal: Goal, keep_predictions: bool
 ) -> DecisionRule:
+    """Or with one label a class, which leaves none to hold out."""
     task, classes = rows.as_shots(task), task.classifier.class_count
     summary = Summary(0, 0, keeps_predictions=task.shots.has_logits)
     rule = DecisionRule(name, fitted(find_method(name), task), None, _NOT_CHOSEN_YET, summary)
     images = task.unlabelled if len(task.unlabelled) else task.shots
     images = sample_of(images, min(_MOST_UNLABELLED, most_rows(classes)))
-    output = rule.apply(images).output
-    guessed = LabelledSet.plain(images, output.log_p.argmax(1)).without_copies()[0]
-    truth = np.exp(output.log_p)
+    outputs = rehearsal.outputs_of(rule.method, None, images)
+    guessed = LabelledSet.plain(images, outputs[0].log_p.argmax(1)).without_copies()[0]
     if len(task.unlabelled) and len(guessed) >= _FEWEST_UNLABELLED:
-        output = MethodOutput.joined([*_unlabelled_folds(name, task, guessed, rows)])
-        truth = np.exp(output.log_p)
-        if len(output) >= _FEWEST_A_CLASS * classes:
-            hopeful = float(pick(truth, output.prediction).mean())
-            truth = softmax(output.log_p + evening_offsets(output.log_p.astype(float), 1))
-            chance = pick(truth, output.prediction)
-            correct, expected = systematic_sample(chance, output.score), float(chance.mean())
-            rule = replace(
-                rule,
-                recalibration=fit_recalibration(output.score, correct),
-                summary=replace(summary, expected_accuracy=expected, hopeful_accuracy=hopeful),
-            )
+        outputs = rehearsal.joined(_unlabelled_folds(name, task, guessed, rows))
         familiar = _with_negatives(guessed, rows)
         rule = replace(
             rule,
             novelty=Novelty.fit(familiar.images, familiar.labels),
-            familiarity=Familiarity.fit(output.signs, 1, np.zeros(classes, bool), None),
+            familiarity=Familiarity.fit(outputs[0].signs, 1, np.zeros(classes, bool), None),
+        )
+    rules = [_evened_out(rule, each, len(task.labels), goal, keep_predictions) for each in outputs]
+    return _as_one(rules).aiming_at(goal)
+
+
+def _evened_out(
+    rule: DecisionRule, output: MethodOutput, labels: int, goal: Goal, keep_predictions: bool
+) -> DecisionRule:
+    truth = np.exp(output.log_p)
+    if rule.familiarity and len(output) >= _FEWEST_A_CLASS * truth.shape[1]:
+        hopeful = float(pick(truth, output.prediction).mean())
+        truth = softmax(output.log_p + evening_offsets(output.log_p.astype(float), 1))
+        chance = pick(truth, output.prediction)
+        correct, expected = systematic_sample(chance, output.score), float(chance.mean())
+        rule = replace(
+            rule,
+            recalibration=fit_recalibration(output.score, correct),
+            summary=replace(rule.summary, expected_accuracy=expected, hopeful_accuracy=hopeful),
         )
     return replace(
         rule,
-        threshold=unchecked(rule.decide(output).confidence, goal),
+        held_out=rule.decide(output).held_out(
+            None, np.ones((1, len(output))), "unlabelled", labels
+        ),
         sets=PredictionSets.expected(output.log_p, truth, goal.coverage, keep_predictions),
     )
 
 
 def _unlabelled_folds(
     name: str, task: Task, guessed: LabelledSet, rows: LabelledSet
-) -> Iterator[MethodOutput]:
+) -> Iterator[Outputs]:
     fold = np.arange(len(guessed)) % 5
     for index in range(5):
         if (fold < index).sum() < _ENOUGH_UNLABELLED:
             others, held_out = guessed[fold != index], guessed.images[fold == index]
             smaller = replace(task, unlabelled=others.images)
-            yield _trial(name, smaller, _with_negatives(others, rows), held_out)
+            yield rehearsal.trial(name, smaller, _with_negatives(others, rows), held_out)
 
 
 def _with_negatives(guessed: LabelledSet, rows: LabelledSet) -> LabelledSet:

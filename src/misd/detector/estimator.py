@@ -1,8 +1,11 @@
 """`Detector`: the detector as a scikit-learn classifier."""
 
+import copy
+import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,23 +16,26 @@ from sklearn.utils import Tags, check_array
 from misd.arrays import Floats
 from misd.data.class_file import plain_class_names
 from misd.data.classes import PLAIN_TEMPLATE, ClassNames
+from misd.data.embeddings_file import Vectors
 from misd.data.pictures import ImagesLike
 from misd.data.sources import Source, from_python, plain_labels, read_split
 from misd.data.table import ImageTable
 from misd.detector import evaluation, storage
 from misd.detector.fitting import FitSettings, fit_detector
-from misd.detector.labels import (
-    Suspect,
-)
+from misd.detector.labels import Label, Suspect
 from misd.detector.model import LazyEmbedder
-from misd.detector.prediction import Assessment, Block, FittedDetector, Goal, Summary
-from misd.embeddings import Embeddings
+from misd.detector.operating_points import OperatingPoint, operating_points
+from misd.detector.prediction import Assessment, Block, FittedDetector
+from misd.detector.rule import Summary
+from misd.detector.thresholds import Goal
+from misd.embeddings import Embeddings, is_embeddings_file
 from misd.errors import MisdError, one_line, warn
 from misd.metrics.scorecard import Scorecard
 from misd.metrics.selective import Threshold
 from misd.runtime.hardware import Precision
 from misd.storage.files import PathLike
 from misd.tensors import as_array
+from misd.views import INNER
 
 Calibration = Source | tuple[Any, ...]
 _CHOOSING_THE_EMBEDDER = threading.Lock()
@@ -74,6 +80,8 @@ class Detector(ClassifierMixin, BaseEstimator):
     """After a review, the part of the accepted images that may be given up for a guarantee."""
     label_column: str | None = None
     """The column of a table or hub dataset that holds the labels, if that is not `label`."""
+    class_targets: Mapping[Label, float] | None = None
+    """For some classes, the errors allowed among the accepted predictions of that class."""
     _fitted: FittedDetector | None = field(default=None, init=False)
     _suspects: list[Suspect] | None = field(default=None, init=False)
     _embedder: LazyEmbedder | None = field(default=None, init=False)
@@ -91,9 +99,9 @@ class Detector(ClassifierMixin, BaseEstimator):
         """Learn from images `X` and their labels `y`, of which None marks an unlabelled one.
 
         Without `y`, `X` may be any source of `fit_sources`. `logits` are a network's own, one row
-        an image. Images of one of the `groups` are not independent. `calibration` is more labelled
-        images, drawn like those to come, on which the threshold is certified: a source, or a tuple
-        of images, labels and any logits.
+        an image. Images of one of the `groups` are not independent. `calibration` is a labelled
+        random sample of the images to come, on which the threshold is certified: a source, or a
+        tuple of images, labels and any logits.
         """
         images = _checked_matrix(X) if (are_features := _is_matrix(X)) else X
         table = from_python(images, y, are_features, "train", logits, groups, self.label_column)
@@ -103,14 +111,20 @@ class Detector(ClassifierMixin, BaseEstimator):
         self, *sources: Source | ImageTable, calibration: Calibration | None = None
     ) -> Self:
         """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
-        shares = (self.delta, self.unknown_share, self.coverage, self.guarantee_cost)
+        goal = Goal(
+            delta=self.delta,
+            unknown_share=self.unknown_share,
+            coverage=self.coverage,
+            guarantee_cost=self.guarantee_cost,
+        )
         settings = FitSettings(
-            Goal.checked(self.target_error, self.review_budget, *shares),
+            goal.with_aim(self.target_error, self.review_budget),
             plain_class_names(self.class_names),
             self.template,
             self.method,
             self.keep_predictions,
             self.seed,
+            {str(label): target for label, target in (self.class_targets or {}).items()},
         )
         tables, embedder = [self._read(source) for source in sources], self._new_embedder()
         held_out = [] if calibration is None else [self._read(calibration)]
@@ -126,27 +140,27 @@ class Detector(ClassifierMixin, BaseEstimator):
             return from_python(images, labels, _is_matrix(images), "test", logits)
         return read_split(source, "train", self.label_column)
 
-    def predict(self, images: ImagesLike, logits: Any = None) -> np.ndarray:
+    def predict(self, images: ImagesLike | Embeddings, logits: Any = None) -> np.ndarray:
         """Each image's class, or None where it could not be read."""
         return np.array([row.prediction for row in self.assess(images, logits)])
 
-    def confidence(self, images: ImagesLike, logits: Any = None) -> Floats:
+    def confidence(self, images: ImagesLike | Embeddings, logits: Any = None) -> Floats:
         """The probability that each prediction is right, or NaN where there is none."""
         return np.array([row.confidence for row in self.assess(images, logits)], float)
 
-    def predict_proba(self, images: ImagesLike, logits: Any = None) -> Floats:
+    def predict_proba(self, images: ImagesLike | Embeddings, logits: Any = None) -> Floats:
         """A column for each of `classes_`. The prediction's holds its confidence."""
-        rule, classes = self.fitted_.rule, len(self.classes_)
+        classes = len(self.classes_)
         parts = [
-            rule.probabilities(block.decisions)
+            block.decisions.probabilities()
             if block.decisions
             else np.full((len(block), classes), np.nan)
             for block in self._blocks(images, logits)
         ]
         return np.concatenate([np.empty((0, classes)), *parts])
 
-    def assess(self, images: ImagesLike, logits: Any = None) -> Iterator[Assessment]:
-        """One row an image, in order, as they are computed."""
+    def assess(self, images: ImagesLike | Embeddings, logits: Any = None) -> Iterator[Assessment]:
+        """One row an image, in order, as they are computed. Of embeddings, the test rows."""
         return (row for block in self._blocks(images, logits) for row in block)
 
     def score(self, X: ImagesLike, y: Iterable[Any], logits: Any = None) -> float:  # noqa: N803
@@ -168,18 +182,35 @@ class Detector(ClassifierMixin, BaseEstimator):
         table = from_python(images, named, are_features, "test", logits, None, self.label_column)
         return evaluation.evaluate(self.fitted_, table, self._kept_embedder())
 
+    def with_target(
+        self, target_error: float | None = None, review_budget: float | None = None
+    ) -> Self:
+        """A copy at another operating point. Nothing is fitted again."""
+        other = copy.copy(self)
+        other.target_error, other.review_budget = target_error, review_budget
+        other._fitted = self.fitted_.at(target_error, review_budget)
+        return other
+
     def warm_up(self) -> Self:
         """Load the model and run it once, so that the first image waits for neither."""
-        self._kept_embedder().get(self.fitted_.model.identity).warm_up()
+        self.fitted_.model.encoder(self._kept_embedder()).warm_up()
         self.fitted_.try_out()
         return self
 
-    def _blocks(self, images: ImagesLike, logits: Any) -> Iterator[Block]:
+    def _blocks(self, images: ImagesLike | Embeddings, logits: Any) -> Iterator[Block]:
         fitted, logits = self.fitted_, None if logits is None else as_array(logits)
-        if self._are_features(images):
-            return fitted.watched(fitted.on_features(_checked_matrix(images), logits))
-        embedder = self._kept_embedder().get(fitted.model.identity)
-        return fitted.watched(fitted.on_images(embedder, images, logits))
+        if isinstance(images, Embeddings):
+            fitted.model.require_same_model(images)
+            inner = images.test.view(INNER) if images.test.has_view(INNER) else None
+            own = images.test_logits if fitted.model.inputs.takes_logits else None
+            blocks = fitted.on_features(Vectors(images.test_features, own, inner))
+        elif isinstance(images, str | os.PathLike) and is_embeddings_file(images):
+            blocks = fitted.on_file(Path(images))
+        elif self._are_features(images):
+            blocks = fitted.on_features(Vectors(_checked_matrix(images), logits))
+        else:
+            blocks = fitted.on_images(fitted.model.encoder(self._kept_embedder()), images, logits)
+        return fitted.watched(blocks)
 
     def _are_features(self, images: Any) -> bool:
         """For a detector with a model and a prompt, a matrix that could be a grey image is one."""
@@ -273,6 +304,16 @@ class Detector(ClassifierMixin, BaseEstimator):
     @property
     def threshold_(self) -> Threshold:
         return self.fitted_.rule.threshold
+
+    @property
+    def operating_points_(self) -> list[OperatingPoint]:
+        """What `with_target` would accept, at several targets."""
+        return operating_points(self.fitted_.rule)
+
+    @property
+    def drift_(self) -> str | None:
+        """The warning, for as long as the latest 500 images are unlike those of the fit."""
+        return self.fitted_.recent.alarm
 
     @property
     def summary_(self) -> Summary:

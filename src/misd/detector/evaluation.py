@@ -1,9 +1,10 @@
 """Check a deployed detector on images that were labelled since."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import compress
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,31 @@ from misd.data.merging import directions, respelt
 from misd.data.table import ImageTable, warn_of_two_labels
 from misd.detector.labels import RememberedImages, Role
 from misd.detector.model import LazyEmbedder
-from misd.detector.prediction import FittedDetector, MethodOutput
+from misd.detector.prediction import FittedDetector
+from misd.detector.rule import Decisions, MethodOutput
+from misd.detector.thresholds import Goal
 from misd.errors import MisdError, warn
 from misd.learning.near_copies import near_copies
 from misd.metrics.calibration import ece
 from misd.metrics.ranking import ranking_metrics
-from misd.metrics.scorecard import Scorecard
+from misd.metrics.scorecard import Estimate, Scorecard, share_of
 
 _ROWS_A_BLOCK, _ROWS_TO_COMPARE, _MANY_COPIES = 1024, 2000, 0.1
 _ESTIMATES = ("accuracy", "auroc", "accepted", "errors", "coverage")
+
+
+class TargetCheck(NamedTuple):
+    label: str | None
+    """The predicted class that has this target of its own, or None for all other predictions."""
+    target: float
+    accepted: int
+    errors: Estimate
+
+    @property
+    def verdict(self) -> str:
+        if self.errors.high <= self.target:
+            return "met"
+        return "missed" if self.errors.low > self.target else "undecided"
 
 
 @dataclass(frozen=True)
@@ -33,16 +50,16 @@ class Evaluation:
     """None with a review budget, and for a detector of format version 1."""
     is_fair: bool
     """Whether the images can stand for new ones. If not, there is no verdict."""
+    checks: list[TargetCheck]
+    """One for each target, if there is a verdict."""
+    unknown_classes: dict[str, int]
+    """The labels that are no class of the detector, with their numbers of images."""
 
     @property
     def verdict(self) -> str | None:
         """`met`, `missed` or `undecided`, by the interval on the errors among the accepted."""
-        if self.target_error is None or not self.is_fair:
-            return None
-        errors = self.scorecard.errors
-        if errors.high <= self.target_error:
-            return "met"
-        return "missed" if errors.low > self.target_error else "undecided"
+        verdicts = {check.verdict for check in self.checks}
+        return next((each for each in ("missed", "undecided", "met") if each in verdicts), None)
 
     def as_json(self) -> dict[str, Any]:
         card, names = self.scorecard, [*self.classes, NO_CLASS]
@@ -52,10 +69,14 @@ class Evaluation:
             numbers |= dict(zip(keys, getattr(card, name), strict=True))
         return {
             "images": card.total(),
+            "images_accepted": card.total("accepted"),
+            "images_of_known_classes": card.of_known_classes,
             **{name: None if isnan(value) else value for name, value in numbers.items()},
             "unfamiliar": card.unfamiliar / card.total(),
             "target_error": self.target_error,
             "verdict": self.verdict,
+            "class_verdicts": {c.label: c.verdict for c in self.checks if c.label is not None},
+            "unknown_classes": self.unknown_classes,
             "by_class": [asdict(score) | {"label": names[score.label]} for score in card.by_class],
             "confusions": [
                 {"label": names[label], "prediction": names[prediction], "images": count}
@@ -68,10 +89,8 @@ def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder
     model, rule, classes = detector.model, detector.rule, detector.model.identity.labels
     table = model.embedded(_fair_rows(table), embedder, to_fit=False)
     [table], others = respelt([table], model.identity.words_by_label)
-    if others:
-        if len(others) == len(table.label_names) > 1:
-            warn(f"no label is a class of the detector, such as {classes[0]!r}")
-        warn(f"{len(others)} label(s), such as {others[0]!r}, count as no known class")
+    if len(others) == len(table.label_names) > 1:
+        warn(f"no label is a class of the detector, such as {classes[0]!r}")
     rows, flaw = table.rows, ""
     warn_of_two_labels((hash(np.asarray(row.features).tobytes()), row) for row in rows)
     number: dict[str | None, int] = {label: at for at, label in enumerate(classes)}
@@ -81,18 +100,41 @@ def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder
         rows, labels = list(compress(rows, counted)), labels[counted]
     if flaw:
         warn(f"{flaw}, so the figures flatter it; label a random sample of new images")
+    if rule.without_inner and not model.finds_inner_in(rows):
+        model, rule = model.without_inner(), rule.without_inner
     starts = range(0, len(rows), _ROWS_A_BLOCK)
     blocks = (model.see(*model.stacked(rows[at : at + _ROWS_A_BLOCK])) for at in starts)
     output = MethodOutput.joined([MethodOutput.of(rule.method, rule.novelty, b) for b in blocks])
     decided, correct = rule.decide(output), output.prediction == labels
     worth = len({row.group or at for at, row in enumerate(rows)}) / len(rows)
+    target = rule.goal.target_error if rule.goal and rule.goal.review_budget is None else None
+    is_fair = not flaw and all(row.audit is not False for row in rows)
+    counts = Counter(row.label for row in rows)
     return Evaluation(
-        rule.score(decided, labels, "labelled", worth),
+        decided.scorecard(labels, "labelled", worth),
         ranking_metrics(decided.confidence, correct) | {"ece": ece(decided.confidence, correct)},
         classes,
-        rule.goal.target_error if rule.goal and rule.goal.review_budget is None else None,
-        is_fair=not flaw and all(row.audit is not False for row in rows),
+        target,
+        is_fair,
+        _checks(decided, correct, classes, worth) if target and is_fair else [],
+        {label: counts[label] for label in others if counts[label]},
     )
+
+
+def _checks(
+    decided: Decisions, correct: Flags, classes: list[str], worth: float
+) -> list[TargetCheck]:
+    goal, prediction = decided.rule.goal or Goal(), decided.output.prediction
+
+    def check(label: str | None, target: float, rows: Flags) -> TargetCheck:
+        kept = correct[rows & decided.accept]
+        return TargetCheck(label, target, len(kept), share_of((~kept).sum(), len(kept), worth))
+
+    rest = ~np.isin(prediction, [label for label, _ in goal.class_targets])
+    own = [
+        check(classes[label], target, prediction == label) for label, target in goal.class_targets
+    ]
+    return [check(None, goal.target_error, rest), *own] if rest.any() else own
 
 
 def _fair_rows(table: ImageTable) -> ImageTable:

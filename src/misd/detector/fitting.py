@@ -1,13 +1,18 @@
 """A whole fit, top to bottom: choose the model, embed, fit, calibrate, choose a threshold."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from misd.classifier import Images
-from misd.data.classes import NO_CLASS, PLAIN_TEMPLATE, ClassNames, check_template
+from misd.data.classes import NO_CLASS, PLAIN_TEMPLATE, ClassNames, check_template, match_key
 from misd.data.merging import Merged, merge
 from misd.data.table import ImageTable
+from misd.detector import rehearsal
 from misd.detector.calibration import calibrate
+from misd.detector.guarantee import certify_on_audit, certify_on_calibration_set
 from misd.detector.labels import (
     LabelledSet,
     LabelReport,
@@ -16,14 +21,18 @@ from misd.detector.labels import (
     check_labels,
 )
 from misd.detector.model import LazyEmbedder, Model, choose_model, with_known_classes
-from misd.detector.prediction import FittedDetector, Goal
-from misd.detector.thresholds import certify_on_calibration_set, certify_on_held_out
-from misd.errors import MisdError
+from misd.detector.prediction import FittedDetector
+from misd.detector.rule import DecisionRule
+from misd.detector.thresholds import Goal
+from misd.errors import MisdError, unknown
 from misd.kit.registry import find_method
 from misd.method import Task
+from misd.metrics.selective import check_share
 from misd.views import encoder_of, needs_model
 
 _FEWEST_UNLABELLED = 30
+_DEFAULT = ("auto", "detector")
+"""The method `detector` is the default fit, under the name that the benchmark gives it."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +45,15 @@ class FitSettings:
     method: str = "auto"
     keep_predictions: bool = False
     seed: int = 0
+    class_targets: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_template(self.template)
-        if self.method != "auto" and (more := needs_model(find_method(self.method).sees)):
+        for target in self.class_targets.values():
+            check_share("a class's target error rate", target)
+        if self.class_targets and self.goal.review_budget is not None:
+            raise MisdError("give targets for classes or a review budget, not both")
+        if self.method not in _DEFAULT and (more := needs_model(find_method(self.method).sees)):
             need = "a second encoder" if encoder_of(more[0]) else f"'{more[0]}'"
             raise MisdError(f"{self.method} needs {need}, which only the benchmark supplies")
 
@@ -52,17 +66,20 @@ def fit_detector(
 ) -> tuple[FittedDetector, LabelReport]:
     """A later table's label overrides an earlier one's. `calibration` is never trained on."""
     # Settle the model and its classes.
-    goal, label_free = settings.goal, settings.method == "label-free"
+    label_free = settings.method == "label-free"
     model, tables = choose_model(
         tables, embedder, settings.class_names, settings.template, label_free
     )
     calibration = with_known_classes(calibration, model)
+    goal = replace(settings.goal, class_targets=_by_number(settings.class_targets, model))
 
     # Embed the images, and keep each once.
     merged = merge([model.embedded(table, embedder, to_fit=True) for table in tables])
     held_out = merge([model.embedded(table, embedder, to_fit=True) for table in calibration])
     if calibration and not held_out.labelled:
         raise MisdError("the calibration images need labels")
+    if not model.finds_inner_in([*merged.labelled, *merged.unlabelled, *held_out.labelled]):
+        model = model.without_inner()
     given, paths = LabelledSet.of(model, merged, held_out)
     shots = given[given.roles != Role.CALIBRATION]
 
@@ -77,7 +94,7 @@ def fit_detector(
     if calibration:
         rule = certify_on_calibration_set(fit_rule(rows, check), given, goal, settings.seed)
     else:
-        rule = certify_on_held_out(fit_rule, rows, check, task, goal)
+        rule = certify_on_audit(fit_rule, rows, check, task, goal)
 
     summary = replace(
         rule.summary,
@@ -89,10 +106,33 @@ def fit_detector(
         overridden=len(merged.overridden),
         near_copies=len(shots) - len(rows),
         suspects=int(check[stand_in].suspect.sum()),
+        unlisted_accepted=_unlisted_accepted(rule, task, rows[~check.suspect]),
     )
-    rule = replace(rule, summary=summary, goal=goal)
+    rule = replace(rule, summary=summary)
     detector = FittedDetector(model, rule, RememberedImages.of(given, paths))
     return detector, LabelReport.of(model.identity.classes, merged, shots, check[stand_in])
+
+
+def _by_number(targets: Mapping[str, float], model: Model) -> tuple[tuple[int, float], ...]:
+    labels = model.identity.labels
+    number = {match_key(words): at for at, words in enumerate(model.identity.words)}
+    number |= {match_key(label): at for at, label in enumerate(labels)}
+    number |= {label: at for at, label in enumerate(labels)}
+    found = {}
+    for name, target in targets.items():
+        if (at := number.get(name, number.get(match_key(name)))) is None:
+            raise unknown("class to set a target for", name, labels)
+        found[at] = target
+    return tuple(sorted(found.items()))
+
+
+def _unlisted_accepted(rule: DecisionRule, task: Task, taught: LabelledSet) -> float:
+    """The share that it accepts of a class's images when it is fitted without that class."""
+    classes = np.unique(taught.labels[taught.labels >= 0])
+    if rule.unknown_classes or len(classes) < 3 or not rule.threshold.coverage:
+        return np.nan
+    [output, *_], _ = rehearsal.on_hidden_classes(rule.name, task, taught, unlisted=True)
+    return float(rule.decide(output).accept.mean())
 
 
 def _method_for(settings: FitSettings, shots: LabelledSet, unlabelled: int) -> str:
@@ -101,10 +141,10 @@ def _method_for(settings: FitSettings, shots: LabelledSet, unlabelled: int) -> s
         raise MisdError("without text_features or logits, there are no predictions to keep")
     if not images.has_logits and not has_shots:
         raise MisdError("without text_features or logits, it takes labels")
-    if name == "auto" and has_shots:
+    if name in _DEFAULT and has_shots:
         is_stream = unlabelled >= max(_FEWEST_UNLABELLED, images.classifier.class_count)
         name = "second-opinion-stream" if is_stream else "second-opinion"
-    elif name == "auto":
+    elif name in _DEFAULT:
         name = "label-free"
     roles = find_method(name).shared_fit
     return roles.classifier if roles and not images.has_logits else name

@@ -42,7 +42,7 @@ class Role(IntEnum):
     CHOSEN = 0
     """Picked for being doubtful or useful. It only trains."""
     PLAIN = 1
-    """Taken to be like the images to come, unless there are audit rows."""
+    """Taken to be like the images of its class to come. It gives estimates, and no guarantee."""
     AUDIT = 2
     """Drawn at random from the stream."""
     CALIBRATION = 3
@@ -102,6 +102,14 @@ class LabelledSet:
     def __getitem__(self, rows: Flags | Ints | slice) -> "LabelledSet":
         return LabelledSet(*(column[rows] for column in vars(self).values()))
 
+    def in_order_of_content(self) -> "LabelledSet":
+        """So that the folds do not depend on the order in which the images were given."""
+        keys = [
+            (label, row.tobytes())
+            for label, row in zip(self.labels, self.images.features, strict=True)
+        ]
+        return self[np.array(sorted(range(len(self)), key=keys.__getitem__), int)]
+
     def as_shots(self, task: Task) -> Task:
         known = self.labels >= 0
         return replace(task, shots=self.images[known], labels=self.labels[known])
@@ -109,6 +117,11 @@ class LabelledSet:
     @property
     def has_chosen(self) -> bool:
         return bool((self.roles == Role.CHOSEN).any())
+
+    @property
+    def is_audit(self) -> bool:
+        """Whether all were drawn at random from the stream."""
+        return bool((self.roles >= Role.AUDIT).all())
 
     @property
     def independent_share(self) -> float:

@@ -1,7 +1,7 @@
 """The frozen model and the classes that a detector is for, and the refusal of any others."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from misd.arrays import Floats, unit
 from misd.classifier import Classifier, Images
 from misd.data.classes import PLAIN_TEMPLATE, ClassNames, match_key, to_words
-from misd.data.embeddings_file import EmbeddingsFile, with_referenced_rows
+from misd.data.embeddings_file import EmbeddingsFile, Vectors, with_referenced_rows
 from misd.data.merging import classes_for_prompts, classes_without_prompts, respelt
 from misd.data.paths import row_reference
 from misd.data.table import ImageRow, ImageTable
@@ -25,6 +25,7 @@ from misd.errors import MisdError, naming_errors, one_line, unknown
 from misd.runtime.defaults import DEFAULT_BACKBONE
 from misd.runtime.hardware import Precision
 from misd.storage.files import PathLike
+from misd.views import INNER
 
 _SAME_TEXT_COSINE = 0.995
 _FINDING_THE_WEIGHTS = threading.Lock()
@@ -108,10 +109,12 @@ class LazyEmbedder:
     """False if only a detector's file names `backbone`. It may then start no download."""
     _made: Embedder | None = field(default=None, compare=False)
 
-    def get(self, identity: ModelIdentity | None = None) -> Embedder:
-        """With an `identity`, it must be that model."""
+    def get(self, identity: ModelIdentity | None = None, inner: bool = True) -> Embedder:
+        """With an `identity`, it must be that model. The first call settles `inner`."""
         with _FINDING_THE_WEIGHTS:
-            self._made = self._made or self._make(identity)
+            if self._made is None:
+                plain = self._make(identity)
+                self._made = plain.with_inner() if inner else plain
             return self._made
 
     def _make(self, identity: ModelIdentity | None) -> Embedder:
@@ -140,6 +143,8 @@ class InputFormat:
     """How many of the last classes only later sources named."""
     answers_added: bool = True
     """Whether the model has a prompt for those."""
+    inner_width: int = 0
+    """0 unless every image of the fit had the view `inner`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +157,11 @@ class Model:
     def own_classes(self) -> int:
         return len(self.identity.classes) - self.inputs.added
 
-    def see(self, features: Any, logits: Any = None) -> Images:
-        """Checked features, and any logits beside them, as a method is handed them."""
+    def encoder(self, embedder: LazyEmbedder) -> Embedder:
+        return embedder.get(self.identity, bool(self.inputs.inner_width))
+
+    def see(self, features: Any, logits: Any = None, inner: Any = None) -> Images:
+        """Checked features, and whatever comes with them, as a method is handed them."""
         features, inputs = check_features("the embeddings", features), self.inputs
         if features.shape[1] != inputs.width:
             raise MisdError(
@@ -170,24 +178,42 @@ class Model:
             )
         if logits is not None:
             logits = check_logits("the logits", logits, len(features), self.own_classes)
-        images = self.classifier.see(features, logits=logits)
+        views = {}
+        if inputs.inner_width and inner is not None:
+            if np.shape(inner)[1:] != (inputs.inner_width,):
+                raise MisdError(
+                    f"the view {INNER!r} has shape {np.shape(inner)}, but the detector was fitted "
+                    f"on {inputs.inner_width} values an image; embed the images again"
+                )
+            views[INNER] = inner
+        images = self.classifier.see(features, logits=logits, views=views)
         if inputs.answers_added or not inputs.added or not images.has_logits:
             return images
         # The model cannot speak against a class that it does not know, so that ties with its best.
         logits = images.logits[:, : self.own_classes]
         best = logits.max(1, keepdims=True).repeat(inputs.added, 1)
-        return self.classifier.see(features, logits=np.c_[logits, best])
+        return self.classifier.see(features, logits=np.c_[logits, best], views=views)
 
-    def stacked(self, rows: Sequence[ImageRow]) -> tuple[Floats, Floats | None]:
-        """The rows' features, and their logits if the model takes any."""
+    def stacked(self, rows: Sequence[ImageRow]) -> Vectors:
+        """With logits if the model takes any, and with the inner vectors if every row has one."""
         features = np.array([row.features for row in rows], np.float32)
         features = features.reshape(-1, self.inputs.width)
+        inner = None
+        if (width := self.inputs.inner_width) and self.finds_inner_in(rows):
+            inner = np.array([row.inner for row in rows], np.float32).reshape(-1, width)
         if not self.inputs.takes_logits:
-            return features, None
+            return Vectors(features, None, inner)
         if len({np.shape(np.asarray(row.logits)) for row in rows}) > 1:
             raise MisdError("the sources' logits differ in their number of classes")
         logits = np.array([row.logits for row in rows]) if rows else np.empty((0, self.own_classes))
-        return features, logits
+        return Vectors(features, logits, inner)
+
+    def finds_inner_in(self, rows: Iterable[ImageRow]) -> bool:
+        shape = (self.inputs.inner_width,)
+        return all(row.inner is not None and row.inner.shape == shape for row in rows)
+
+    def without_inner(self) -> "Model":
+        return replace(self, inputs=replace(self.inputs, inner_width=0))
 
     def embedded(self, table: ImageTable, embedder: LazyEmbedder, to_fit: bool) -> ImageTable:
         """With every row's features, from the encoder or from files that prove to be its own."""
@@ -197,7 +223,7 @@ class Model:
                 check(table.embeddings)
         table = with_referenced_rows(table, check, self.inputs.takes_logits)
         if any(row.features is None for row in table.rows):
-            table = with_features(table, embedder.get(self.identity))
+            table = with_features(table, self.encoder(embedder))
         for row in table.rows:
             if (width := np.size(np.asarray(row.features))) != self.inputs.width:
                 raise MisdError(
@@ -281,11 +307,12 @@ def choose_model(
     if not (encoder := embedder.get()).weights.reads_text:
         if not has_labels:
             raise MisdError(f"{encoder.backbone} reads no text; give labels, or use a CLIP model")
-        inputs = InputFormat(encoder.width())
+        inputs = InputFormat(encoder.width(), inner_width=encoder.inner_width())
         return Model(identity, Classifier.without_text(len(classes)), inputs), tables
     text = class_vectors(encoder, identity.words, [template], has_labels)
     identity.template, classifier = template, Classifier(text, *encoder.logit_scale_and_bias())
-    return Model(identity, classifier, InputFormat(text.shape[1], added=added_count)), tables
+    inputs = InputFormat(text.shape[1], added=added_count, inner_width=encoder.inner_width())
+    return Model(identity, classifier, inputs), tables
 
 
 def with_known_classes(tables: list[ImageTable], model: Model) -> list[ImageTable]:
@@ -308,7 +335,9 @@ def _of_embeddings(data: Embeddings, added: list[str], embedder: LazyEmbedder) -
     elif added:
         classifier = Classifier.without_text(len(identity.classes))
     width, takes_logits = data.test_features.shape[1], data.test_logits is not None
-    return Model(identity, classifier, InputFormat(width, takes_logits, len(added), False))
+    inner = data.views[INNER][1] if INNER in data.views else np.empty((0, 0))
+    inputs = InputFormat(width, takes_logits, len(added), False, inner.shape[-1])
+    return Model(identity, classifier, inputs)
 
 
 def _without_text(table: ImageTable, names: ClassNames | None, embedder: LazyEmbedder) -> Model:
@@ -317,9 +346,11 @@ def _without_text(table: ImageTable, names: ClassNames | None, embedder: LazyEmb
     logit_count = None if logits is None else np.size(logits)
     classes, integers = classes_without_prompts(table, names, logit_count)
     identity = _identity(classes, integers, embedder, has_images=features is None)
-    inputs = InputFormat(
-        embedder.get().width() if features is None else len(features), bool(logit_count)
-    )
+    if features is None:
+        encoder = embedder.get()
+        inputs = InputFormat(encoder.width(), bool(logit_count), inner_width=encoder.inner_width())
+    else:
+        inputs = InputFormat(len(features), bool(logit_count))
     return Model(identity, Classifier.without_text(len(classes)), inputs)
 
 

@@ -1,4 +1,4 @@
-"""Images unlike those that a detector has learnt from: foreign ones, unknown classes, and drift."""
+"""Images unlike those that a detector has learnt from: foreign ones, and unknown classes."""
 
 from dataclasses import dataclass, replace
 
@@ -10,15 +10,14 @@ from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel
 from misd.metrics.recalibration import Recalibration, fit_recalibration
 
-_FAR_SHARE, _NEAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.012, 0.01
+_FAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.01
 """The share of known images that each cut may turn away."""
 _FARTHEST = 6.0
 """In standard deviations, so that one outlier among the labelled images cannot lift the cut."""
-_LEAST_NOVEL = 1.0
+_HALVED_AT, _STEEPNESS = 3.0, 2.0
+"""The novelty at which a confidence is halved, and how fast it falls there."""
 _NOVELTY_A_LOG_ODDS = 0.3
 _USUAL_KEPT = 2000
-_DRIFT_TAILS, _FALSE_ALARMS = (0.01, 0.05, 0.2), 0.04
-_LEAST_EXCESS, _FEWEST_IMAGES, _MOST_IMAGES = 0.02, 10, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +87,8 @@ class Familiarity:
     bar: float = 1.0
     near: float = np.inf
     """An image that only just passes the `bar` on confidence is turned away from this novelty."""
+    discounts: bool = False
+    """Whether confidence falls smoothly with novelty. Format version 2 has `near` in its place."""
 
     @classmethod
     def fit(
@@ -113,15 +114,12 @@ class Familiarity:
         kept = evenly_spaced(len(ordered), min(len(ordered), _USUAL_KEPT))
         return replace(self, usual=ordered[kept])
 
-    def with_bar(self, novelty: Floats, confidence: Floats, bar: float) -> "Familiarity":
-        """Foreign images that look like a class pass the bar narrowly, and are fairly novel."""
-        barred = replace(self, bar=bar)
-        doubt = barred._doubt(novelty, confidence)
-        return replace(barred, near=max(_exceeded_by(doubt, _NEAR_SHARE), _LEAST_NOVEL))
-
     def novelty(self, signs: Floats, prediction: Ints) -> Floats:
         """In standard deviations of the known images."""
         return (signs[:, :-1] - self.centre) @ self.weights - self.allowances[prediction]
+
+    def log_discount(self, signs: Floats, prediction: Ints) -> Floats:
+        return -np.logaddexp(0, _STEEPNESS * (self.novelty(signs, prediction) - _HALVED_AT))
 
     def unfamiliar(self, signs: Floats, prediction: Ints, confidence: Floats) -> Flags:
         novelty = self.novelty(signs, prediction)
@@ -164,40 +162,3 @@ class UnknownClasses:
 
 def _clues(score: Floats, signs: Floats) -> Floats:
     return np.column_stack([np.arcsinh(score), signs[:, :-1]])
-
-
-class DriftMonitor:
-    """Counts the images beyond three quantiles of the usual novelty, in constant memory.
-
-    The quantiles come from few images, so in a like stream each count is beta-binomial.
-    """
-
-    def __init__(self, familiarity: Familiarity) -> None:
-        self.familiarity = familiarity
-        usual, self.known = familiarity.usual, familiarity.usual_count
-        ranks = np.unique(np.ceil(np.multiply(_DRIFT_TAILS, len(usual))).astype(int))
-        self.cuts, self.shares = usual[ranks - 1], ranks / (len(usual) + 1)
-        self.counts, self.total = np.zeros(len(ranks), int), 0
-
-    def add(self, signs: Floats, prediction: Ints) -> None:
-        self.counts += (self.familiarity.novelty(signs, prediction)[:, None] > self.cuts).sum(0)
-        self.total += len(signs)
-
-    def alarm(self) -> str | None:
-        excess = self.counts / max(self.total, 1) >= self.shares + _LEAST_EXCESS
-        if self.total < _FEWEST_IMAGES or not excess.any():
-            return None
-        from scipy.stats import betabinom
-
-        beyond, within = (self.known + 1) * self.shares, (self.known + 1) * (1 - self.shares)
-        total = min(self.total, _MOST_IMAGES)  # the tail is summed term by term
-        chance = betabinom.sf(self.counts * total // self.total - 1, total, beyond, within)
-        chance[~excess] = 1
-        if chance[tail := chance.argmin()] > _FALSE_ALARMS / len(chance):
-            return None
-        return (
-            f"drift: these images are unlike those that the detector was fitted on "
-            f"({self.counts[tail] / self.total:.0%} are as novel as its most novel "
-            f"{self.shares[tail]:.0%}), so its error rate may not hold; label a random sample, "
-            "and run misd evaluate"
-        )

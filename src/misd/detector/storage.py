@@ -1,7 +1,7 @@
 """A detector's file (docs/formats.md)."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from misd.data.classes import ClassNames
 from misd.detector.labels import RememberedImages
 from misd.detector.model import InputFormat, Model, ModelIdentity, require_same
 from misd.detector.novelty import Familiarity, Novelty, UnknownClasses
-from misd.detector.prediction import DecisionRule, FittedDetector, Goal, PredictionSets, Summary
+from misd.detector.prediction import FittedDetector
+from misd.detector.rule import DecisionRule, PredictionSets, Summary
+from misd.detector.thresholds import Goal, HeldOut
 from misd.embeddings import check_features
 from misd.encoders.weights import anchored
 from misd.errors import MisdError, one_line
@@ -32,8 +34,11 @@ _RECORDS = {
     "candidates": ("sets", PredictionSets),
     "strangers": ("unknown_classes", UnknownClasses),
     "scorecard": ("scorecard", Scorecard),
+    "held_out": ("held_out", HeldOut),
 }
-"""By their keys in the file, the parts of a `DecisionRule` that version 2 added."""
+"""By their keys in the file, the parts of a `DecisionRule` that version 1 lacks."""
+_SHARED = ("method", "novelty")
+"""With the rule for images that lack the view `inner`."""
 _REMEMBERED = ("directions", "labels", "roles")
 
 
@@ -52,6 +57,10 @@ def save(detector: FittedDetector, path: PathLike) -> None:
     }
     for key, (name, kind) in _RECORDS.items():
         about[key] = pack(getattr(rule, name), arrays, kind.__module__)
+    about["class_thresholds"] = [(label, asdict(cut)) for label, cut in rule.class_thresholds]
+    if other := rule.without_inner:
+        own = {name: value for name, value in vars(other).items() if name not in _SHARED}
+        about["without_inner"] = pack(own, arrays, DecisionRule.__module__)
     if remembered := detector.remembered:
         about["known_paths"] = remembered.paths
         arrays |= {f"known_{name}": getattr(remembered, name) for name in _REMEMBERED}
@@ -111,11 +120,15 @@ def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDet
     if np.isnan(threshold.value):
         raise MisdError("its threshold is NaN; fit it again")
     parts = {part: _record(about.get(key), arrays, of) for key, (part, of) in _RECORDS.items()}
-    detector = FittedDetector(
-        Model(identity, classifier, InputFormat(**inputs)),
-        DecisionRule(name, method, recalibration, threshold, summary, **parts),
-        _remembered(about, arrays, len(identity.classes)),
+    own = tuple((int(label), Threshold(**cut)) for label, cut in about.get("class_thresholds", ()))
+    rule = DecisionRule(
+        name, method, recalibration, threshold, summary, class_thresholds=own, **parts
     )
+    if "without_inner" in about:
+        other = unpack(about["without_inner"], arrays, DecisionRule.__module__)
+        rule = replace(rule, without_inner=replace(rule, **other))
+    model = Model(identity, classifier, InputFormat(**inputs))
+    detector = FittedDetector(model, rule, _remembered(about, arrays, len(identity.classes)))
     detector.try_out()
     return detector
 

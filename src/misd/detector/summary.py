@@ -1,36 +1,171 @@
 """What a fit or an evaluation found, in words."""
 
-from collections.abc import Sequence
-from math import isnan
+from collections.abc import Iterator, Sequence
+from math import inf, isnan
 
 from misd.data.classes import NO_CLASS
-from misd.detector.calibration import FEWEST_AUDIT_ROWS
-from misd.detector.evaluation import Evaluation
-from misd.detector.prediction import DecisionRule, FittedDetector, Summary
+from misd.detector.evaluation import Evaluation, TargetCheck
+from misd.detector.operating_points import operating_points
+from misd.detector.prediction import FittedDetector
+from misd.detector.rule import DecisionRule, Summary
+from misd.detector.thresholds import Goal
 from misd.errors import did_you_mean
 from misd.metrics.scorecard import LEVEL, Estimate, Scorecard, auroc_of, share_of
-from misd.metrics.selective import fewest_rows
+from misd.metrics.selective import Threshold
 
-_EXAMPLES = 5
-_CLASSES_SHOWN, _CONFUSIONS_SHOWN = 10, 5
+_EXAMPLES, _CLASSES_SHOWN, _CONFUSIONS_SHOWN, _UNLISTED_SHARE = 5, 10, 5, 0.1
 _VERDICTS = {
-    "met": "It meets its target of {} errors.",
-    "missed": "It misses its target of {} errors. Fit it again with these labels.",
-    "undecided": "These images cannot tell whether it meets its target of {} errors.",
+    "met": "It meets its target of {} errors{}.",
+    "missed": "It misses its target of {} errors{}. Fit it again with these labels.",
+    "undecided": "These images cannot tell whether it meets its target of {} errors{}.",
 }
 
 
 def describe_fit(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]] = ()) -> str:
+    """The answer first, in a dozen lines at most."""
     rule, classes = fitted.rule, fitted.model.identity.labels
-    opening = [_heading(fitted), *_input(rule.summary, overridden), _what_predicts(fitted)]
-    if added := fitted.model.inputs.added:
-        own = classes[:-added]
-        new = [f"{name}{did_you_mean(name, own)}" for name in classes[-added:]]
-        opening.insert(1, f"New classes from a later source: {_some(new)}.")
-    parts = [opening, _estimates(fitted), _threshold(rule)]
+    answer = [*describe_thresholds(fitted), *_how_sure(rule), *_with_unlisted_classes(rule)]
+    basis = [_what_predicts(fitted), *_confusions(rule, classes), _heading(fitted)]
+    basis += _input(fitted, overridden)
+    return "\n".join([*answer, "", *basis])
+
+
+def describe_details(
+    fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]] = ()
+) -> str:
+    rule, threshold = fitted.rule, fitted.rule.threshold
+    parts = [
+        _estimates(fitted),
+        [f"Threshold: {_value(threshold)}. {_sentence(threshold.explanation)}"],
+    ]
+    if other := rule.without_inner:
+        parts[-1].append(
+            f"Embeddings that lack the view inner have their own threshold, which accepts "
+            f"{other.threshold.coverage:.0%}."
+        )
     if card := rule.scorecard:
-        parts += [_outcome_lines(card), _class_lines(card, classes)]
-    return "\n\n".join("\n".join(lines) for lines in parts)
+        parts += [_outcome_lines(card), _class_lines(card, fitted.model.identity.labels)]
+    parts.append(_operating_points(rule))
+    parts.append([f"{name}: {old} is now {new}" for name, old, new in overridden])
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def describe_thresholds(fitted: FittedDetector) -> Iterator[str]:
+    rule, names = fitted.rule, fitted.model.identity.labels
+    threshold, goal = rule.threshold, rule.goal or Goal()
+    things = "its other predictions" if rule.class_thresholds else "the images"
+    if goal.review_budget is None and threshold.rows_needed and threshold.value == inf:
+        yield (
+            f"The detector accepts none of {things} yet: the labels cannot show a threshold that "
+            f"keeps errors within {_percent(goal.target_error)}."
+        )
+        yield (
+            f"Label about {threshold.rows_needed} more images and fit again, or set a higher "
+            "--target-error or a --review-budget."
+        )
+    else:
+        yield (
+            f"The detector accepts about {threshold.coverage:.0%} of {things}, and sends "
+            f"{1 - threshold.coverage:.0%} to review."
+        )
+        aim = f"The target is at most {_percent(goal.target_error)}."
+        if goal.review_budget is not None:
+            aim = f"The review budget is {_percent(goal.review_budget)}."
+        yield (
+            aim
+            if isnan(threshold.risk)
+            else f"About {threshold.risk:.1%} of the accepted are wrong. {aim}"
+        )
+    if rule.class_thresholds:
+        pairs = zip(goal.class_targets, rule.class_thresholds, strict=True)
+        yield " ".join(_of_class(names[label], target, cut) for (label, target), (_, cut) in pairs)
+
+
+def _of_class(name: str, target: float, cut: Threshold) -> str:
+    opening = f"For at most {_percent(target)} errors, it accepts"
+    if cut.value == inf:
+        return f"{opening} no prediction of {name} yet; label about {cut.rows_needed} more images."
+    kind = "guaranteed" if cut.guaranteed else "an estimate"
+    return f"{opening} {cut.coverage:.0%} of its predictions of {name} ({kind})."
+
+
+def _how_sure(rule: DecisionRule) -> Iterator[str]:
+    threshold, goal, rows, summary = rule.threshold, rule.goal, rule.held_out, rule.summary
+    if not (goal and rows and threshold.coverage):
+        return
+    if threshold.guaranteed:
+        yield (
+            f"The target is guaranteed with {1 - goal.delta:.0%} confidence, for images drawn like "
+            f"the {len(rows):,} of your random sample."
+        )
+        return
+    if rows.correct is None:
+        yield _without_labels(summary)
+    else:
+        how = "from your random sample of" if rows.is_random_sample else "by cross-validation on"
+        yield f"This is an estimate {how} {rows.labels:,} labelled images, and no guarantee."
+    why = threshold.explanation.partition("No guarantee: ")[2]
+    if why and (summary.audit or rows.is_random_sample):
+        yield _sentence(why)
+    if needed := summary.audit_needed:
+        cheap = " that accepts nearly as many" if summary.chosen and goal.guarantee_cost < 1 else ""
+        yield (
+            f"A guarantee{cheap} would need about {needed:,} more audit rows: labelled images "
+            "drawn at random from those to come."
+        )
+
+
+def _without_labels(summary: Summary) -> str:
+    if isnan(summary.expected_accuracy):
+        return (
+            "Do not trust the confidence: no label has checked it, and it is likely far too high."
+        )
+    return (
+        "Trust the confidence only roughly, since no label has checked it. Its mean is "
+        f"{summary.expected_accuracy:.0%} if the classes are about equally frequent, and the "
+        f"accuracy may be up to {summary.hopeful_accuracy:.0%} if they are not. If the model "
+        "confuses whole classes, it can be far lower."
+    )
+
+
+def _with_unlisted_classes(rule: DecisionRule) -> Iterator[str]:
+    threshold, share = rule.threshold, rule.summary.unlisted_accepted
+    if rule.goal and rule.goal.unknown_share:
+        yield f"It allows for {_percent(rule.goal.unknown_share)} of images from unlisted classes."
+    elif not isnan(threshold.risk):
+        known = (1 - _UNLISTED_SHARE) * threshold.coverage
+        unlisted = _UNLISTED_SHARE * (1 if isnan(share) else share)
+        errors = (known * threshold.risk + unlisted) / (known + unlisted)
+        about = "up to" if isnan(share) else "about"
+        yield (
+            f"If a tenth of the images were of unlisted classes, {about} {errors:.0%} of the "
+            "accepted would be wrong. To allow for that, add --unknown-share 10%."
+        )
+
+
+def _what_predicts(fitted: FittedDetector) -> str:
+    rule, summary = fitted.rule, fitted.rule.summary
+    plain = "your network" if fitted.model.inputs.takes_logits else "the class names alone"
+    ours, theirs, shots = (
+        "" if isnan(accuracy) else f" ({accuracy:.0%} accurate)"
+        for accuracy in (summary.accuracy, summary.zero_shot_accuracy, summary.shots_accuracy)
+    )
+    if not summary.keeps_predictions:
+        source = "your labelled images" if "labels" in rule.method.sees else rule.name
+        return f"Predictions come from {source}{ours}" + (
+            f", not from {plain}{theirs}." if theirs else "."
+        )
+    if summary.shots_accuracy > summary.accuracy:
+        return (
+            f"Predictions come from {plain}{ours}, as asked, not from your labelled images{shots}."
+        )
+    return f"Predictions come from {plain}{ours}."
+
+
+def _confusions(rule: DecisionRule, classes: list[str]) -> Iterator[str]:
+    if rule.scorecard and rule.scorecard.confusions:
+        (label, prediction, _), names = rule.scorecard.confusions[0], [*classes, NO_CLASS]
+        yield f"Its commonest mistake is to take {names[label]} for {names[prediction]}."
 
 
 def _heading(fitted: FittedDetector) -> str:
@@ -43,52 +178,63 @@ def _heading(fitted: FittedDetector) -> str:
     )
     if "{}" not in identity.template:
         return heading
-    return f"{heading} Example prompt: {identity.template.replace('{}', identity.words[0])!r}."
+    return f'{heading} Example prompt: "{identity.template.replace("{}", identity.words[0])}".'
 
 
-def _input(summary: Summary, overridden: Sequence[tuple[str, str, str]]) -> list[str]:
+def _input(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]]) -> Iterator[str]:
+    summary, classes, notes = fitted.rule.summary, fitted.model.identity.labels, []
+    if added := fitted.model.inputs.added:
+        new = [f"{name}{did_you_mean(name, classes[:-added])}" for name in classes[-added:]]
+        notes.append(f"New classes from a later source: {_some(new)}.")
     counts = {
         "Audit rows, which are a random sample": summary.audit,
         "Chosen rows, which only train": summary.chosen,
-        "Images of no known class, which teach what is unfamiliar": summary.no_class,
-        "Near-copies of another image, which count as one with it": summary.near_copies,
+        "Images of no known class": summary.no_class,
+        "Near-copies, which count as one with another image": summary.near_copies,
         "Labels overridden by a later source": summary.overridden,
     }
-    lines = [f"{text}: {count}." for text, count in counts.items() if count]
-    lines += [f"  {name}: {old} is now {new}" for name, old, new in overridden[:_EXAMPLES]]
-    if len(overridden) > _EXAMPLES:
-        lines.append(f"  and {len(overridden) - _EXAMPLES} more")
+    notes += [f"{text}: {count}." for text, count in counts.items() if count]
+    notes += [f"For example, {name}: {old} is now {new}." for name, old, new in overridden[:1]]
     if summary.suspects:
-        lines.append(
-            f"It suspects {summary.suspects} of the labels, and does not train on those. "
-            "--suspects ranks them all."
+        notes.append(
+            f"It suspects {summary.suspects} of the labels, and does not train on those; "
+            "--suspects lists them."
         )
-    elif summary.cross_validated:
-        lines.append("It suspects 0 of the labels.")
+    if notes:
+        yield " ".join(notes)
+
+
+def _operating_points(rule: DecisionRule) -> list[str]:
+    lines = [
+        "Other targets, for misd predict --target-error:",
+        "  target  threshold  reviewed  errors",
+    ]
+    for point in operating_points(rule):
+        threshold = "none" if point.threshold is None else f"{point.threshold:.4f}"
+        errors = "" if point.errors is None else f"{point.errors:.1%}"
+        cells = (
+            f"{_percent(point.target_error):>8}{threshold:>11}{point.reviewed:>10.0%}{errors:>8}"
+        )
+        lines.append((cells + "  guaranteed" if point.guaranteed else cells).rstrip())
     return lines
 
 
-def _what_predicts(fitted: FittedDetector) -> str:
-    rule, summary, is_network = fitted.rule, fitted.rule.summary, fitted.model.inputs.takes_logits
-    if rule.method.shared_fit and rule.name == rule.method.shared_fit.classifier:
-        better = summary.accuracy > summary.zero_shot_accuracy
-        why = f", which cross-validate better than the {'network' if is_network else 'prompt'}"
-        return f"It predicts with the shots{why if better else ''}."
-    if not summary.keeps_predictions:
-        return "It makes predictions of its own."
-    keeps = "It keeps the " + ("network's" if is_network else "model's zero-shot") + " predictions"
-    if summary.shots_accuracy > summary.accuracy:
-        return (
-            f"{keeps}, as asked. Predicting with the shots would be right "
-            f"{summary.shots_accuracy:.1%} of the time."
-        )
-    return f"{keeps}."
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _value(threshold: Threshold) -> str:
+    return "none" if threshold.value == inf else f"{max(threshold.value, 0):.4g}"
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def _estimates(fitted: FittedDetector) -> list[str]:
     summary = fitted.rule.summary
     if not (count := summary.cross_validated):
-        return _without_labels(summary, fitted.rule.scorecard is not None)
+        return ["Accuracy and AUROC are not measured: too few labels can be held out."]
     plain = (
         "the network's confidence"
         if fitted.model.inputs.takes_logits
@@ -109,52 +255,6 @@ def _estimates(fitted: FittedDetector) -> list[str]:
     ]
 
 
-def _without_labels(summary: Summary, is_checked: bool) -> list[str]:
-    why = "two labels in some class" + (", of different groups" if summary.labelled else "")
-    why = f"{FEWEST_AUDIT_ROWS} audit rows" if summary.chosen else why
-    lines = [f"Accuracy and AUROC are not measured: that takes {why}."]
-    if is_checked:
-        return lines
-    if not isnan(summary.expected_accuracy):
-        lines.append(
-            "Trust the confidence only roughly, since no label has checked it. Its mean is "
-            f"{summary.expected_accuracy:.0%}, which takes the classes to be about equally "
-            f"frequent. If they are not, the accuracy may be up to {summary.hopeful_accuracy:.0%}. "
-            "If the model confuses whole classes, it can be far lower."
-        )
-    elif not summary.labelled:
-        lines.append("Do not trust the confidence: with so few images it is likely far too high.")
-    return lines
-
-
-def _threshold(rule: DecisionRule) -> list[str]:
-    threshold, goal = rule.threshold, rule.goal
-    lines = [f"Threshold: accept from a confidence of {min(max(threshold.value, 0), 1):.4g}."]
-    if goal and goal.unknown_share:
-        lines.append(f"It allows for {100 * goal.unknown_share:g}% of images from unknown classes.")
-    if threshold.guaranteed:
-        return [
-            *lines,
-            f"Guarantee: {threshold.explanation}. It accepts {threshold.coverage:.0%} of them.",
-            "It does not hold for any one class, or for images with another mix of classes.",
-        ]
-    lines.append(f"{threshold.explanation}.")
-    had_calibration = rule.scorecard and rule.scorecard.basis == "calibration"
-    if goal and goal.review_budget is None and not had_calibration:
-        least = max(fewest_rows(goal.target_error, goal.delta) - rule.summary.audit, 1)
-        cheap = (
-            " that accepts nearly as many"
-            if rule.summary.chosen and goal.guarantee_cost < 1
-            else ""
-        )
-        lines.append(
-            f"A guarantee{cheap} would need about {needed} more audit rows: images drawn at random."
-            if (needed := rule.summary.audit_needed)
-            else f"A guarantee would need more labels to train on, and {least} or more audit rows."
-        )
-    return [*lines, "Images with another mix of classes, or of no known class, can fare worse."]
-
-
 def _row(name: str, accuracy: float, auroc: float) -> str:
     return f"  {name:<26}{accuracy:>15.1%}{'undefined' if isnan(auroc) else f'{auroc:.3f}':>17}"
 
@@ -162,16 +262,12 @@ def _row(name: str, accuracy: float, auroc: float) -> str:
 def describe_changes(old: FittedDetector, new: FittedDetector) -> str:
     """From a detector to the one that replaces it."""
     before, after = _facts(old), _facts(new)
-    lines = [f"  {key}: {before[key]} -> {now}" for key, now in after.items() if now != before[key]]
+    changes = [f"{key} {before[key]} -> {now}" for key, now in after.items() if now != before[key]]
     for word, these, those in (("added", new, old), ("removed", old, new)):
         if names := sorted({*these.model.identity.labels} - {*those.model.identity.labels}):
-            lines.append(f"  classes {word}: {_some(names)}")
-    opening = "It replaces an earlier detector."
-    return (
-        "\n".join([f"{opening} What changed:", *lines])
-        if lines
-        else f"{opening} No figure changed."
-    )
+            changes.append(f"classes {word}: {_some(names)}")
+    found = f"What changed: {'; '.join(changes)}." if changes else "No figure changed."
+    return f"It replaces an earlier detector. {found}"
 
 
 def _some(names: list[str]) -> str:
@@ -187,25 +283,41 @@ def _facts(fitted: FittedDetector) -> dict[str, str]:
         "method": fitted.rule.name,
         "labelled images": str(summary.labelled),
         "accuracy": f"{summary.accuracy:.1%}" if summary.cross_validated else "not measured",
-        "threshold": f"{min(max(threshold.value, 0), 1):.4g}",
+        "threshold": _value(threshold),
         "share accepted": f"{threshold.coverage:.0%}",
         "guarantee": "yes" if threshold.guaranteed else "no",
     }
 
 
 def describe_evaluation(evaluation: Evaluation) -> str:
-    card = evaluation.scorecard
+    card, has_own = evaluation.scorecard, any(check.label for check in evaluation.checks)
     heading, *outcomes = _outcome_lines(card)
-    lines = [
+    figures = [
         heading,
-        f"  {'accuracy':<28}{_with_interval(card.accuracy)}",
+        _share("accuracy", card.accuracy, card.total()),
         f"  {'AUROC':<28}{_with_interval(card.auroc, '.3f')}",
         *outcomes,
-        f"  {'unfamiliar':<28}{card.unfamiliar / card.total():.1%}",
+        _share("unfamiliar", share_of(card.unfamiliar, card.total(), card.worth), card.total()),
     ]
-    if evaluation.verdict and evaluation.target_error:
-        lines += ["", _VERDICTS[evaluation.verdict].format(f"{100 * evaluation.target_error:g}%")]
-    return "\n".join([*lines, "", *_class_lines(card, evaluation.classes)])
+    findings = [_verdict(check, has_own) for check in evaluation.checks]
+    if lacking := evaluation.unknown_classes:
+        names = ", ".join(f"{label} ({count:,})" for label, count in lacking.items())
+        findings.append(
+            f"The detector lacks these classes, so their images count as wrong: {names}."
+        )
+    parts = (findings, figures, _class_lines(card, evaluation.classes))
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _verdict(check: TargetCheck, has_own: bool) -> str:
+    which = f" on predictions of {check.label or 'the other classes'}" if has_own else ""
+    verdict = _VERDICTS[check.verdict].format(_percent(check.target), which)
+    errors = f" Errors: {_with_interval(check.errors)} of {check.accepted:,} accepted."
+    return verdict + errors if has_own and check.accepted else verdict
+
+
+def _share(name: str, estimate: Estimate, total: int, of: str = "images") -> str:
+    return f"  {name:<28}{_with_interval(estimate)} of {total:,} {of}"
 
 
 def _with_interval(estimate: Estimate, style: str = ".1%") -> str:
@@ -216,12 +328,13 @@ def _with_interval(estimate: Estimate, style: str = ".1%") -> str:
 def _outcome_lines(card: Scorecard) -> list[str]:
     lines = [
         f"On {card.total():,} {card.basis} images, with {LEVEL:.0%} intervals:",
-        f"  {'accepted':<28}{_with_interval(card.accepted)}",
-        f"  {'errors among the accepted':<28}{_with_interval(card.errors)}",
+        _share("accepted", card.accepted, card.total()),
+        _share("errors among the accepted", card.errors, card.total("accepted"), "accepted"),
     ]
     if card.candidates:
-        size = f"with {card.candidates / card.of_known_classes:.1f} classes on average"
-        lines.append(f"  {'candidates hold the label':<28}{_with_interval(card.coverage)}, {size}")
+        known = card.of_known_classes
+        of = f"of known classes, with {card.candidates / known:.1f} candidates on average"
+        lines.append(_share("candidates hold the label", card.coverage, known, of))
     return lines
 
 

@@ -1,204 +1,221 @@
-"""Choose the threshold: certified on held-out rows where it can be, and estimated otherwise."""
+"""Choose the thresholds for a goal, on predictions that were held out from the fit."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from math import nan
+from dataclasses import dataclass, replace
+from math import ceil, inf, nan
 
 import numpy as np
 
-from misd.arrays import Flags, Floats, evenly_spaced, systematic_sample
-from misd.data.sampling import validation_rows
-from misd.detector.labels import LabelCheck, LabelledSet, Role, check_labels
-from misd.detector.prediction import UNFAMILIAR_CONFIDENCE, DecisionRule, Goal
-from misd.errors import MisdError, warn
-from misd.method import Task
+from misd.arrays import Flags, Floats, Ints
+from misd.errors import MisdError
 from misd.metrics import selective
-from misd.metrics.selective import Threshold, fewest_rows
+from misd.metrics.ranking import tie_groups
+from misd.metrics.selective import Threshold, check_share, fewest_rows
 
-_HELD_OUT_SHARE = 1 / 3
-_LEAST_SHOTS_TO_SPARE = 12
-"""Per class, on average. With fewer, holding rows out would cost more than a guarantee is worth."""
-_MOST_AUDIT_ROWS = 20_000
-_NO_UNKNOWN_CLASS = "none of the held-out images is of an unknown class, though some are expected"
-
-
-def certify_on_held_out(
-    fit: Callable[[LabelledSet, LabelCheck], DecisionRule],
-    rows: LabelledSet,
-    check: LabelCheck,
-    task: Task,
-    goal: Goal,
-) -> DecisionRule:
-    """Fit on some rows and certify on the others. If that fails, fit on all and say why."""
-    held_out, why = _rows_to_hold_out(rows, goal, task.seed)
-    needed = None
-    if not why and goal.review_budget is None:
-        rest = rows[~np.isin(rows.groups, rows.groups[held_out])]
-        # The held-out labels stay as given, and play no part in finding the wrong ones.
-        rule = fit(rest, check_labels(rest, task))
-        rule = _certified_rule(rule, rows[held_out], goal, task.seed, rows.has_chosen)
-        if rule.threshold.guaranteed:
-            return rule
-        why, needed = rule.threshold.explanation, rule.threshold.rows_needed
-    rule = fit(rows, check)
-    audited = len(np.unique(rows.groups[held_out & (rows.roles == Role.AUDIT)]))
-    if needed := (audited and needed) or rule.summary.audit_needed:
-        needed = max(needed - audited, audited // 4, 1)  # by now it is known that these fall short
-    summary = replace(rule.summary, audit_needed=needed)
-    return replace(rule, threshold=_unguaranteed(rule.threshold, goal, why), summary=summary)
+LIKELIER_RIGHT = 0.5
+"""No threshold for an error target lies lower."""
+_SAME_SHARE = 0.02
+"""A threshold is raised as far as costs this share of the images. That keeps out unknown ones."""
+_LEAST_MARGIN, _STANDARD_ERRORS = 0.35, 0.3
 
 
-def certify_on_calibration_set(
-    rule: DecisionRule, given: LabelledSet, goal: Goal, seed: int
-) -> DecisionRule:
-    """On the calibration rows among `given`. If they certify nothing, they give the estimate."""
-    rows = _apart_from_fit(given)
-    if goal.unknown_share and (rows.labels >= 0).all():
-        return replace(rule, threshold=_unguaranteed(rule.threshold, goal, _NO_UNKNOWN_CLASS))
-    tried = _certified_rule(rule, rows, goal, seed)
-    if tried.threshold.guaranteed and goal.review_budget is None:
-        return tried
-    decided = rule.apply(rows.images)
-    correct = decided.output.prediction == rows.labels
-    estimate = estimated(decided.confidence, correct, goal, "calibration")
-    rule = replace(tried, threshold=_unguaranteed(estimate, goal, tried.threshold.explanation))
-    decided = rule.decide(decided.output)
-    card = rule.score(decided, rows.labels, "calibration", rows.independent_share)
-    return replace(rule, scorecard=card)
+@dataclass(frozen=True)
+class Goal:
+    target_error: float = 0.05
+    review_budget: float | None = None
+    """Where given, it is used in place of the target."""
+    delta: float = 0.1
+    unknown_share: float = 0.0
+    """Of the stream, from classes that the detector does not know."""
+    coverage: float = 0.95
+    """Of the prediction sets."""
+    guarantee_cost: float = 0.1
+    """After a review, the part of the accepted images that may be given up for a guarantee."""
+    class_targets: tuple[tuple[int, float], ...] = ()
+    """A class's number, and the errors allowed among the accepted predictions of that class."""
+
+    def __post_init__(self) -> None:
+        for target in (self.target_error, *(target for _, target in self.class_targets)):
+            check_share("the target error rate", target)
+        check_share("the review budget", self.review_budget or 0, closed=True)
+        check_share("delta", self.delta)
+        check_share("the coverage", self.coverage)
+        check_share("the guarantee's cost", self.guarantee_cost, closed=True)
+        if self.unknown_share:
+            check_share("the unknown share", self.unknown_share)
+
+    def with_aim(self, target_error: float | None, review_budget: float | None) -> "Goal":
+        if target_error is not None and review_budget is not None:
+            raise MisdError("give a target error rate or a review budget, not both")
+        target = self.target_error if target_error is None else target_error
+        return replace(self, target_error=target, review_budget=review_budget)
 
 
-def _rows_to_hold_out(rows: LabelledSet, goal: Goal, seed: int) -> tuple[Flags, str]:
-    """Whole groups, and why they cannot give a guarantee, if they cannot."""
-    group = np.unique(rows.groups, return_inverse=True)[1]
-    count, least = len(np.unique(group)), fewest_rows(goal.target_error, goal.delta)
-    wanted = _LEAST_SHOTS_TO_SPARE * len(np.unique(rows.labels[rows.labels >= 0]))
-    takes = f"takes at least {least} accepted images that the fit has not seen"
-    if has_audit := (fair := rows.roles == Role.AUDIT).any():
-        share = max(len(rows) - wanted, len(rows) / 2) / fair.sum()
-        too_few = f"{len(np.unique(group[fair]))} audit rows are too few for one, which {takes}"
-    else:
-        fair, share = (rows.roles == Role.PLAIN) & (rows.labels >= 0), _HELD_OUT_SHARE
-        things = "labelled images" if count == len(rows) else "group(s) of images"
-        too_few = f"{len(np.unique(group[fair]))} {things} are too few to hold out enough for one, "
-        too_few += f"which {takes}"
-    held_out = fair & validation_rows(count, seed, share)[group]
-    left = rows.labels[~np.isin(group, group[held_out])]
-    reasons = {
-        "there are no labels to check it against": not len(rows),
-        "the labelled images were chosen, and are no random sample": not fair.any(),
-        too_few: len(np.unique(group[held_out])) < least,
-        f"holding images out would leave a class fewer than {_LEAST_SHOTS_TO_SPARE} to fit on": (
-            (left >= 0).sum() < (1 if has_audit else wanted)
-        ),
-        _NO_UNKNOWN_CLASS: goal.unknown_share and not has_audit,
-    }
-    return held_out, next((why for why, holds in reasons.items() if holds), "")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predictions on images that the method had not seen."""
+
+    confidence: Floats
+    own_confidence: Floats
+    """The method's, before these labels recalibrated it."""
+    prediction: Ints
+    correct: Flags | None
+    """None where no label could check them."""
+    weights: Floats
+    """Streams x N: how much each counts in each stream on which an estimate has to hold."""
+    basis: str
+    """Which images, such as `cross-validated`."""
+    labels: int
+    """How many labelled images they rest on."""
+    worth: float = 1.0
+    """Independent groups over rows."""
+    is_random_sample: bool = False
+    """Whether the user declared them one, so that they can certify a threshold."""
+    after_review: bool = False
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, rows: Flags | Ints) -> "HeldOut":
+        return replace(
+            self,
+            confidence=self.confidence[rows],
+            own_confidence=self.own_confidence[rows],
+            prediction=self.prediction[rows],
+            correct=None if self.correct is None else self.correct[rows],
+            weights=self.weights[:, rows],
+        )
+
+    def cut_at(self, value: float, explanation: str) -> Threshold:
+        """With the share accepted and their errors, in the first stream."""
+        accepted = self.weights[0] * (self.confidence >= value)
+        coverage, risk = accepted.sum() / max(self.weights[0].sum(), 1e-300), nan
+        if coverage and self.correct is not None:
+            risk = accepted[~self.correct].sum() / accepted.sum()
+        return Threshold(float(value), float(coverage), float(risk), False, explanation)
 
 
-def _apart_from_fit(given: LabelledSet) -> LabelledSet:
-    """The calibration rows, less those in one group with an image that was fitted on."""
-    thinned, stand_in = given.without_copies()
-    rows, held_out = (
-        replace(given, groups=thinned.groups[stand_in]),
-        given.roles == Role.CALIBRATION,
+def choose_thresholds(
+    rows: HeldOut, goal: Goal
+) -> tuple[Threshold, tuple[tuple[int, Threshold], ...]]:
+    """One for the predictions of each class with a target of its own, and one for the others."""
+    if goal.review_budget is not None:
+        return _for_budget(rows, goal.review_budget), ()
+    own = tuple(
+        (label, _for_target(rows[rows.prediction == label], replace(goal, target_error=target)))
+        for label, target in goal.class_targets
     )
-    apart = held_out & ~np.isin(rows.groups, rows.groups[~held_out])
-    if not apart.any():
-        raise MisdError(
-            "every calibration image shares a group with one to fit on, or is its near-copy; "
-            "calibrate on others"
+    return _for_target(rows[~np.isin(rows.prediction, [label for label, _ in own])], goal), own
+
+
+def _for_budget(rows: HeldOut, budget: float) -> Threshold:
+    ordered, [accepted] = _down_the_ranking(rows.confidence, rows.weights[0])
+    wanted = (1 - budget) * accepted[-1] * (1 - 1e-9)
+    # Just above the first confidence that is left, so that no share is lost on new images.
+    left = np.r_[ordered, -inf][np.searchsorted(accepted, wanted) + 1]
+    value = inf if budget == 1 else np.nextafter(left, inf) if left > -inf else left
+    aim = f"It aims to send {100 * budget:g}% to review, and guarantees nothing"
+    return rows.cut_at(value, aim)
+
+
+def _for_target(rows: HeldOut, goal: Goal) -> Threshold:
+    if rows.correct is None and not rows.labels:
+        value = max(1 - goal.target_error, LIKELIER_RIGHT)
+        return rows.cut_at(value, "It takes the method's own probability at its word")
+    if rows.correct is None or not len(rows):
+        return _accepting_nothing(
+            rows, goal.target_error, max(2, 1 / goal.target_error / rows.labels)
         )
-    if left_out := (held_out & ~apart).sum():
-        warn(
-            f"{left_out} calibration image(s) share a group with one to fit on, or are its "
-            "near-copy, and are left out"
-        )
-    return rows[apart]
-
-
-def _certified_rule(
-    rule: DecisionRule, rows: LabelledSet, goal: Goal, seed: int, after_review: bool = False
-) -> DecisionRule:
-    """Its threshold says whether that succeeded."""
-    rows = rows[rows.one_a_group(seed)]
-    decided = rule.apply(rows.images)
-    correct = decided.output.prediction == rows.labels
-    cut = _certified(decided.confidence, correct, goal, after_review)
-    rule = replace(rule, threshold=cut, summary=replace(rule.summary, audit_needed=None))
-    card = rule.score(rule.decide(decided.output), rows.labels, "held-out", 1)
-    return replace(rule, scorecard=card)
-
-
-def _certified(
-    confidence: Floats, correct: Flags, goal: Goal, after_review: bool = False
-) -> Threshold:
-    """Rows that are never accepted count as wrong, so the promise holds without them too."""
-    open_to = confidence > UNFAMILIAR_CONFIDENCE
-    cut = selective.threshold_for_risk(confidence, correct & open_to, goal.target_error, goal.delta)
-    if not cut.guaranteed:
-        return cut
-    value = max(cut.value, float(np.nextafter(UNFAMILIAR_CONFIDENCE, 1)))
-    accepted = correct[confidence >= value]
-    coverage, risk = len(accepted) / len(correct), float(1 - accepted.mean())
-    # A review is done to accept more, and a certificate from its few audit rows would undo that.
-    usual = estimated(confidence, correct, goal, "").coverage if after_review else 0
-    if coverage < (1 - goal.guarantee_cost) * usual:
+    estimate = estimated(rows, goal.target_error)
+    if not rows.is_random_sample:
+        return estimate
+    cut = certified(rows.confidence, rows.correct, goal)
+    if cut is None:
+        least = fewest_rows(goal.target_error, goal.delta)
         why = (
-            f"the audit could give one now, but it would accept {coverage:.0%} of the images. "
+            f"{len(rows)} held-out rows cannot certify {100 * goal.target_error:g}% errors, which "
+            f"takes {least} accepted rows if none is wrong, and more if some are"
+        )
+    elif is_too_dear(cut, estimate, rows.after_review, goal):
+        why = (
+            f"the audit could give one now, but it would accept {cut.coverage:.0%} of the images. "
             "To take it all the same, set the guarantee's cost to 100% (--guarantee-cost)"
         )
-        return replace(cut, guaranteed=False, explanation=why)
-    return replace(cut, value=value, coverage=coverage, risk=risk)
-
-
-def rows_for_guarantee(confidence: Floats, goal: Goal, after_review: bool) -> int | None:
-    """How many random rows with such confidences, and errors to match, would certify the target."""
-    ordered, least = np.sort(confidence), fewest_rows(goal.target_error, goal.delta)
-    for count in np.geomspace(least, max(_MOST_AUDIT_ROWS, 10 * least), 40).astype(int):
-        sample = ordered[evenly_spaced(len(ordered), count)]
-        if _certified(
-            sample, ~systematic_sample(1 - sample, -sample), goal, after_review
-        ).guaranteed:
-            return int(count)
-    return None
-
-
-def _unguaranteed(cut: Threshold, goal: Goal, why: str) -> Threshold:
-    """A review budget guarantees nothing anyway, so it needs no reason."""
-    explanation = f"{cut.explanation}. No guarantee: {why}"
-    return cut if goal.review_budget is not None else replace(cut, explanation=explanation)
-
-
-def estimated(confidence: Floats, correct: Flags, goal: Goal, kind: str) -> Threshold:
-    if goal.review_budget is not None:
-        value = selective.threshold_for_budget(confidence, correct, goal.review_budget).value
-        aim = f"It aims to send {100 * goal.review_budget:g}% to review, and guarantees nothing"
     else:
-        curve = selective.risk_coverage(confidence, correct)
-        # What is more likely wrong than right is never accepted to fill the allowance.
-        within = curve.threshold[(curve.risk <= goal.target_error) & (curve.threshold >= 0.5)]
-        value, sure = within.min(initial=np.inf), correct[confidence >= 1 - goal.target_error]
-        if (~sure).sum() <= goal.target_error * len(sure):
-            value = min(value, 1 - goal.target_error)
-        # Below the lowest of n rows lies about one row's worth of the stream. It may be all wrong.
-        likely = correct[confidence >= 0.5]
-        if (~likely).sum() + 1 <= goal.target_error * (len(likely) + 1):
-            value = 0.5
-        value = min(value, np.nextafter(max(confidence.max(), 1 - goal.target_error), 2))
-        aim = f"It aims at {100 * goal.target_error:g}% errors among the accepted"
+        return cut
+    return unguaranteed(estimate, why)
+
+
+def unguaranteed(cut: Threshold, why: str) -> Threshold:
+    return replace(cut, explanation=f"{cut.explanation}. No guarantee: {why}")
+
+
+def is_too_dear(cut: Threshold, estimate: Threshold, after_review: bool, goal: Goal) -> bool:
+    """A review is done to accept more, and a certificate from a small audit would undo that."""
+    return after_review and cut.coverage < (1 - goal.guarantee_cost) * estimate.coverage
+
+
+def certified(confidence: Floats, correct: Flags, goal: Goal) -> Threshold | None:
+    """Rows that are never accepted count as wrong, so the promise holds without them too."""
+    groups = tie_groups(confidence, correct & (confidence >= LIKELIER_RIGHT))
+    passed = selective.certified_groups(groups, goal.target_error, goal.delta)
+    if not len(passed):
+        return None
+    counts = groups.accepted[passed]
+    most = min(counts[-1], (confidence >= LIKELIER_RIGHT).sum())
+    last = passed[np.searchsorted(counts, most - _SAME_SHARE * len(confidence))]
+    cut = selective.certified_cut(groups, last, goal.target_error, goal.delta)
+    value = max(groups.score[last], LIKELIER_RIGHT)
     accepted = correct[confidence >= value]
-    coverage, risk = len(accepted) / len(correct), 1 - accepted.mean() if len(accepted) else nan
-    seen = (
-        f"it accepts {len(accepted)} of {len(correct)} {kind} images, {(~accepted).sum()} wrongly"
+    return replace(
+        cut,
+        value=float(value),
+        coverage=len(accepted) / len(correct),
+        risk=float(1 - accepted.mean()),
     )
-    return Threshold(float(value), coverage, float(risk), False, f"{aim}: {seen}")
 
 
-def unchecked(confidence: Floats, goal: Goal) -> Threshold:
-    """With nothing to cross-validate, it has to rely on the method's own probability."""
-    value, aim = 1 - goal.target_error, "It takes the method's own probability at its word"
-    if goal.review_budget is not None:
-        unknown = np.ones(len(confidence), bool)
-        value = selective.threshold_for_budget(confidence, unknown, goal.review_budget).value
-        aim = f"It sends {100 * goal.review_budget:g}% of these images to review, with no guarantee"
-    return Threshold(value, float(np.mean(confidence >= value)), nan, False, aim)
+def estimated(rows: HeldOut, target: float) -> Threshold:
+    """The lowest that meets the target in every stream, with a margin of errors to spare.
+
+    Of many cuts on few rows, some meet the target by luck. The method's own confidence owes nothing
+    to that luck, so the margin grows where it expects more than half of the target.
+    """
+    assert rows.correct is not None
+    w = rows.weights
+    ordered, (accepted, squares, wrong, expected) = _down_the_ranking(
+        rows.confidence, w, w**2, w * ~rows.correct, w * (1 - rows.own_confidence)
+    )
+    accepted = np.maximum(accepted, 1e-300)
+    count = rows.worth * accepted**2 / np.maximum(squares, 1e-300)  # as independent, equal rows
+    errors, doubt = count * wrong / accepted, np.maximum(2 * expected / accepted / target - 1, 0)
+    margin = _LEAST_MARGIN * (1 - target) + _STANDARD_ERRORS * np.sqrt(errors) + doubt
+    room = np.where(ordered >= LIKELIER_RIGHT, target * count - errors, 0)
+    # How many times as many rows each cut would need.
+    shortfall = np.divide(margin, room, out=np.full_like(room, inf), where=room > 0).max(0)
+    if not (meets := shortfall <= 1 + 1e-9).any():
+        return _accepting_nothing(rows, target, shortfall.min())
+    enough = accepted[0, meets][-1] - _SAME_SHARE * accepted[0, -1]
+    value = ordered[meets & (accepted[0] >= enough)][0]
+    kept = rows.correct[rows.confidence >= value]
+    seen = (
+        f"it accepts {len(kept)} of {len(rows)} {rows.basis} predictions, {(~kept).sum()} wrongly"
+    )
+    return rows.cut_at(value, f"It aims at {100 * target:g}% errors among the accepted: {seen}")
+
+
+def _down_the_ranking(confidence: Floats, *values: Floats) -> tuple[Floats, list[Floats]]:
+    """Each distinct confidence from the highest, and the rows' values summed down to it."""
+    order = np.argsort(-confidence, kind="stable")
+    ends = np.flatnonzero(np.diff(confidence[order], append=-inf))
+    return confidence[order][ends], [each[..., order].cumsum(-1)[..., ends] for each in values]
+
+
+def _accepting_nothing(rows: HeldOut, target: float, shortfall: float) -> Threshold:
+    """It asks for more than would just suffice, since the new labels will show some errors too."""
+    factor = np.clip(1.5 * shortfall, 2, 20 / target / rows.labels + 2) if shortfall < inf else 3
+    more = ceil(max(factor * rows.labels, 1.5 / target) - rows.labels)
+    why = (
+        f"It accepts nothing, because {rows.labels} labelled images cannot show a threshold with "
+        f"{100 * target:g}% errors; label about {more} more"
+    )
+    return Threshold(inf, 0.0, nan, False, why, more)

@@ -13,7 +13,7 @@ from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
 from misd.encoders.text_encoder import how_to_load
 from misd.encoders.views import make_views
-from misd.errors import MisdError, NotApplicable, warn
+from misd.errors import MisdError, warn
 from misd.runtime import hardware
 from misd.runtime.messages import progress
 from misd.views import INNER, SECOND_ENCODER, TEXT_ENCODER, encoder_of, views_in
@@ -33,7 +33,8 @@ def with_features(table: ImageTable, embedder: Embedder) -> ImageTable:
         results = embedder.stream((rows[place].picture() for place in places), bar)
         for place, result in zip(places, results, strict=True):
             if not isinstance(result, MisdError):
-                rows[place] = rows[place]._replace(features=result)
+                features, inner = embedder.split(result)
+                rows[place] = rows[place]._replace(features=features, inner=inner)
             elif table.is_split:
                 raise MisdError(f"{table.name}, {rows[place].path}: {result}")
             else:
@@ -53,7 +54,7 @@ def embed(
     views: Sequence[str] = (),
 ) -> Embeddings:
     """A dataset as one model sees it. `views` are entries of methods' `sees`."""
-    plain, embedder = embedder, _with_inner(embedder) if INNER in views else embedder
+    plain, embedder = embedder, for_views(embedder, views)
     words, text, benchmark_text, scale, bias = [*images.classes.values()], None, None, None, 0.0
     if embedder.weights.reads_text:
         text = class_vectors(embedder, words, templates)
@@ -64,11 +65,8 @@ def embed(
     table = with_features(images, embedder)
     if not table.is_split:
         table = train_test_split(table, unreadable=len(images) - len(table)).with_pool(None)
-    features, made = np.array([row.features for row in table.rows]), {}
-    if embedder.inner:
-        features, made[INNER] = np.split(features, [-embedder.inner_width()], axis=1)
-    wanted = [name for name in views_in(views) if name != INNER]
-    made |= make_views(wanted, plain, table, features.shape[1])
+    features = np.array([row.features for row in table.rows])
+    made = make_views(views_in(views), plain, table, features.shape[1])
 
     train, count = table.train, len(table.train)
     pairs = {name: (view[:count], view[count:]) for name, view in made.items()}
@@ -110,14 +108,12 @@ def _provenance(embedder: Embedder, origin: str, templates: Sequence[str]) -> di
     }
 
 
-def _with_inner(embedder: Embedder) -> Embedder:
-    """One that gives the inner vector in the same pass, if this model has one."""
-    try:
-        (both := embedder.with_inner()).inner_width()
-    except NotApplicable as error:
-        warn(f"{embedder.backbone} gives no view {INNER!r}: {error}")
-        return embedder
-    return both
+def for_views(embedder: Embedder, views: Sequence[str]) -> Embedder:
+    """The inner vector comes from the same pass as the final one."""
+    chosen = embedder.with_inner() if INNER in views_in(views) else embedder
+    if INNER in views and not chosen.inner:
+        warn(f"{embedder.backbone} gives no view {INNER!r}: only a vision transformer has one")
+    return chosen
 
 
 def class_vectors(

@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -16,7 +17,7 @@ from misd.data.classes import fill
 from misd.data.pictures import Picture
 from misd.encoders.cache import SHARD, Chunk, NoCache, Vector, VectorCache, cache_file, in_chunks
 from misd.encoders.weights import find_weights
-from misd.errors import MisdError, one_line, unknown
+from misd.errors import MisdError, NotApplicable, one_line, unknown
 from misd.runtime import hardware
 from misd.runtime.defaults import DEFAULT_BACKBONE
 from misd.runtime.messages import progress
@@ -63,12 +64,24 @@ class Embedder:
         on_cpu = 2 if precision == "int16" else 8  # small enough for the processor's cache
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device, on_cpu)
         self.images_encoded = 0
+        self._inner_width = None if inner else 0
         self.decodes_ahead = hardware.decodes_ahead(self.device)
         file = cache_file(self.digest, f"{self.variant}_inner" if inner else self.variant)
         self.cache = VectorCache(file) if cache else NoCache()
 
     def with_inner(self) -> "Embedder":
-        return Embedder(self.backbone, self._folder, self.precision, self.weights.cache, inner=True)
+        """One that gives the inner vector in the same pass. Without inner blocks, this one."""
+        both = Embedder(self.backbone, self._folder, self.precision, self.weights.cache, inner=True)
+        if both.inner_width():
+            return both
+        if "encoder" in vars(both):
+            vars(self)["encoder"] = both.encoder
+        return self
+
+    def split(self, vectors: Vector) -> tuple[Vector, Vector | None]:
+        """The final and the inner part of one image's vector, or of a matrix of them."""
+        width = self.inner_width()
+        return (vectors[..., :-width], vectors[..., -width:]) if width else (vectors, None)
 
     @property
     def variant(self) -> str:
@@ -113,7 +126,8 @@ class Embedder:
         if self.inner:
             from misd.encoders.inner import InnerBlocks
 
-            encoder.inner = InnerBlocks(encoder.image_tower)
+            with suppress(NotApplicable):
+                encoder.inner = InnerBlocks(encoder.image_tower)
         return encoder
 
     def stream(
@@ -217,17 +231,20 @@ class Embedder:
         return float(stored[0]), float(stored[1])
 
     def width(self) -> int:
-        """Of an image's vector."""
+        """Of an image's final vector."""
         [vector] = self.images([Image.new("RGB", (64, 64))], 1, "a blank image")
-        return len(vector)
+        return len(vector) - self.inner_width()
 
     def inner_width(self) -> int:
         """How many of the last values of an image's vector are its inner vector."""
-        stored = self.cache.get([b"inner width"]).get(b"inner width")
-        if stored is None:
-            stored = np.array([self.encoder.inner.width if self.encoder.inner else 0], np.float32)
-            self.cache.put({b"inner width": stored})
-        return int(stored[0])
+        if self._inner_width is None:
+            stored = self.cache.get([b"inner width"]).get(b"inner width")
+            if stored is None:
+                blocks = self.encoder.inner
+                stored = np.array([blocks.width if blocks else 0], np.float32)
+                self.cache.put({b"inner width": stored})
+            self._inner_width = int(stored[0])
+        return self._inner_width
 
     def _chunk_size(self) -> int:
         if scheduler_address():

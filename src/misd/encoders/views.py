@@ -22,11 +22,14 @@ from misd.views import AUGMENTED, INNER, PATCHES, can_be_made, copies_of, encode
 def make_views(
     names: Iterable[str], embedder: Embedder, images: ImageTable, width: int
 ) -> dict[str, Floats]:
-    """One row an image. A view that this model cannot give is left out, with a warning."""
+    """One row for each embedded image. A view that the model cannot give is left out."""
     views = {}
     for name in filter(can_be_made, names):
         try:
-            views[name] = _make(name, embedder, images.files(), len(images), width)
+            if name != INNER:
+                views[name] = _make(name, embedder, images.files(), len(images), width)
+            elif images.rows[0].inner is not None:
+                views[name] = np.array([row.inner for row in images.rows])
         except NotApplicable as error:
             warn(f"{embedder.backbone} gives no view {name!r}: {error}")
     return views
@@ -36,9 +39,6 @@ def _make(name: str, embedder: Embedder, files: Iterable[bytes], count: int, wid
     if encoder_of(name):
         other = Embedder(encoder_of(name), None, embedder.precision, embedder.weights.cache)
         return other.images(files, count, name)
-    if name == INNER:
-        both = embedder.with_inner()
-        return both.images(files, count, name)[:, -both.inner_width() :]
     if name == PATCHES:
         flat = _in_half_precision(PatchEmbedder(embedder), files, count, name)
     else:

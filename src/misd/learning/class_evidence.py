@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, get_lapack_funcs
 
 from misd.arrays import Floats, Ints, unit
 
@@ -16,10 +16,11 @@ _VOTERS, _VOTERS_A_CLASS = 5000, 500
 
 def whitener(scatter: Floats, freedom: float) -> Floats:
     """W with W W' the inverse of the shrunk scatter, which shrinks more the fewer rows it has."""
-    width = len(scatter)
+    shrunk, width = scatter.copy(), len(scatter)
     ridge = np.sqrt(width / max(freedom, 1)) * np.trace(scatter) / width
-    shrunk = scatter + (ridge if ridge > 1e-9 else 1.0) * np.eye(width)
-    return solve_triangular(cholesky(shrunk, lower=True), np.eye(width), lower=True).T
+    shrunk.flat[:: width + 1] += ridge if ridge > 1e-9 else 1.0
+    lower = cholesky(shrunk.T, lower=True, overwrite_a=True)
+    return np.asarray(get_lapack_funcs("trtri", [lower])(lower, lower=True, overwrite_c=True)[0].T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Evidence:
     text: Floats
     """N x all classes: agreement with the class's text embedding, in the Gaussian's metric."""
     distance: Floats
-    """N: the squared distance from the mean of all shots, in that metric."""
+    """N: the squared distance from the mean of all shots, in that metric, if asked for."""
 
     @property
     def strangeness(self) -> Floats:
@@ -64,7 +65,7 @@ class ClassModel:
         """`x` and `text` have unit rows, and `labels` are sorted."""
         classes, starts, counts = np.unique(labels, return_index=True, return_counts=True)
         centre = x.mean(0)
-        means = np.add.reduceat(x, starts) / counts[:, None]
+        means = np.add.reduceat(x, starts) / counts[:, None].astype(x.dtype)
         residuals = x - means.repeat(counts, 0)
         w = whitener(residuals.T @ residuals, len(x) - len(classes))
         voters = _voters(starts, counts)
@@ -76,10 +77,16 @@ class ClassModel:
         white_means, white_text = (means - centre) @ w, (text - text.mean(0)) @ w
         return cls(classes, counts, centre, w, white_means, white_text, directions, noise, voters)
 
-    def evidence(self, x: Floats) -> Evidence:
-        white = (centred := x - self.centre) @ self.whitener
-        neighbours, distance = self._neighbours(centred), np.vecdot(white, white)
-        return Evidence(self._nearness(white), neighbours, white @ self.text.T, distance)
+    def evidence(self, x: Floats, with_distance: bool = True) -> Evidence:
+        """Only the distance needs each image whitened, which is often most of the work."""
+        centred, towards = x - self.centre, np.r_[self.means, self.text].T
+        if with_distance:
+            white = centred @ self.whitener
+            products, distance = white @ towards, np.vecdot(white, white)
+        else:
+            products, distance = np.linalg.multi_dot([centred, self.whitener, towards]), np.empty(0)
+        to_means, to_text = np.split(products, [len(self.means)], axis=1)
+        return Evidence(self._nearness(to_means), self._neighbours(centred), to_text, distance)
 
     def left_out(self, x: Floats, rows: Ints) -> Evidence:
         """For the shots at `rows`, each as if it had not been fitted. Their classes need two.
@@ -95,7 +102,8 @@ class ClassModel:
         leverage, along = (residual**2).sum(1), (residual * white).sum(1)
         gain = growth / (1 - growth * leverage)
         offsets = along[:, None] - residual @ self.means.T
-        gaussian = self._nearness(white) + gain[:, None] * (along[:, None] ** 2 - offsets**2)
+        gaussian = self._nearness(white @ self.means.T)
+        gaussian += gain[:, None] * (along[:, None] ** 2 - offsets**2)
         distance = (white**2).sum(1) + gain * along**2
         gaussian[every, own] = (
             distance - gain * growth * leverage + self.noise / (self.counts[own] - 1)
@@ -103,8 +111,8 @@ class ClassModel:
         text = (white + (gain * along)[:, None] * residual) @ self.text.T
         return Evidence(gaussian, self._neighbours(x - self.centre, rows, own), text, distance)
 
-    def _nearness(self, white: Floats) -> Floats:
-        return white @ (2 * self.means.T) - (self.means**2).sum(1) + self.noise / self.counts
+    def _nearness(self, to_means: Floats) -> Floats:
+        return 2 * to_means - (self.means**2).sum(1) + self.noise / self.counts
 
     def _neighbours(self, x: Floats, rows: Ints | None = None, own: Ints | None = None) -> Floats:
         """`x` is centred."""

@@ -1,15 +1,18 @@
 """The zero-shot logits and the shots' evidence, mixed into a better posterior over the classes."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 from math import ceil
 
 import numpy as np
 
-from misd.arrays import Floats, Ints, logsumexp, most_rows, pick, row_blocks
+from misd.arrays import Flags, Floats, Ints, log_softmax, logsumexp, most_rows, pick, row_blocks
 from misd.classifier import Images
 from misd.learning.class_evidence import ClassModel, Evidence
+from misd.learning.inner_space import InnerSpace
 from misd.method import Task
+from misd.views import INNER
 
 # Each term's weight before any shot is seen, which is all there is with one shot a class. Terms are
 # in units of their spread over the classes, but the first weight is a share of the model's logits.
@@ -24,6 +27,12 @@ _PRIOR_WITHOUT_SHOTS = {
     "best neighbours": 0.3,
     "strangeness": 0.0,
 }
+# With the inner vector: the first four anew, and the weights of its own terms.
+_PRIOR_BESIDE_INNER = {"zero-shot": 0.5, "text": 0.0, "gaussian": 1.1, "neighbours": 0.3}
+_INNER_PRIOR = {"gaussian": 1.1, "neighbours": 0.2}
+_INNER_PRIOR_WITHOUT_SHOTS = {"best gaussian": 0.7, "best neighbours": 0.1, "strangeness": 0.0}
+_MODELS_SHARES = (0.7, 0.8)
+"""In the odds of the classes without shots, and in the choice among them."""
 _ROWS_TO_FIT_ON, _HIDDEN_GROUPS, _FEW_CLASSES = 1500, 3, 20
 
 
@@ -42,11 +51,7 @@ class ScaledClassModel:
         model = ClassModel.fit(shots.unit, labels, _text_of(shots))
         sample = shots[rows] if len(rows) else _few_enough(shots)
         evidence = model.left_out(sample.unit, rows) if len(rows) else model.evidence(sample.unit)
-        spreads = np.sqrt([opinion.var(1).mean() for opinion in _opinions(model, sample, evidence)])
-        spreads, strangeness = np.where(spreads > 1e-9, spreads, 1), evidence.strangeness
-        return cls(
-            model, spreads, float(strangeness.mean()), max(strangeness.std(), 0.01)
-        ), evidence
+        return cls(model, *_scales(_opinions(model, sample, evidence), evidence)), evidence
 
     def terms(self, images: Images, evidence: Evidence) -> Iterator[Floats]:
         """One N x C matrix for each weight, in the order of the priors."""
@@ -54,16 +59,28 @@ class ScaledClassModel:
         zero_shot, text, centred, gaussian, neighbours = (o / spread for o, spread in opinions)
         from_text = [term - term.mean(1, keepdims=True) for term in (zero_shot, text, centred)]
         yield from from_text[:2]
-        for term in (gaussian, neighbours):
-            padded = np.zeros_like(zero_shot)
-            padded[:, self.model.classes] = term
-            yield padded
         without_shots = ~np.isin(np.arange(zero_shot.shape[1]), self.model.classes)
+        yield from (_padded(term, ~without_shots) for term in (gaussian, neighbours))
         if without_shots.any():
             strangeness = (evidence.strangeness - self.usual_strangeness) / self.strangeness_spread
             of_image = (np.ones(len(images)), gaussian.max(1), neighbours.max(1), strangeness)
             yield from (term * without_shots for term in from_text)
             yield from (term[:, None] * without_shots for term in of_image)
+
+
+def _scales(opinions: list[Floats], evidence: Evidence) -> tuple[Floats, float, float]:
+    """Each opinion's spread over the classes, and the mean and the spread of the strangeness."""
+    spreads = np.sqrt([opinion.var(1).mean() for opinion in opinions], dtype=float)
+    mean, spread = float(evidence.strangeness.mean()), float(evidence.strangeness.std())
+    return np.where(spreads > 1e-9, spreads, 1), mean, max(spread, 0.01)
+
+
+def _padded(term: Floats, has_shots: Flags) -> Floats:
+    if has_shots.all():
+        return term
+    padded = np.zeros((len(term), len(has_shots)))
+    padded[:, has_shots] = term
+    return padded
 
 
 def _few_enough(shots: Images) -> Images:
@@ -87,9 +104,50 @@ def _text_of(images: Images) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class InnerModel:
+    """A second class model, on the view `inner`."""
+
+    space: InnerSpace
+    model: ClassModel
+    spreads: Floats
+    usual_strangeness: float
+    strangeness_spread: float
+
+    @classmethod
+    def fit(cls, shots: Images, labels: Ints, rows: Ints) -> tuple["InnerModel", Evidence]:
+        """As `ScaledClassModel.fit`."""
+        space = InnerSpace.fit(shots)
+        model = ClassModel.fit(x := space(shots), labels, x[:1])
+        if len(rows):
+            evidence = model.left_out(x[rows], rows)
+        else:
+            evidence = model.evidence(space(_few_enough(shots)))
+        return cls(
+            space, model, *_scales([evidence.gaussian, evidence.neighbours], evidence)
+        ), evidence
+
+    def terms(self, images: Images, evidence: Evidence) -> Iterator[Floats]:
+        gaussian, neighbours = (
+            evidence.gaussian / self.spreads[0],
+            evidence.neighbours / self.spreads[1],
+        )
+        has_shots = np.isin(np.arange(images.classifier.class_count), self.model.classes)
+        yield from (_padded(term, has_shots) for term in (gaussian, neighbours))
+        if not has_shots.all():
+            strangeness = (evidence.strangeness - self.usual_strangeness) / self.strangeness_spread
+            of_image = (gaussian.max(1), neighbours.max(1), strangeness)
+            yield from (term[:, None] * ~has_shots for term in of_image)
+
+
+@dataclass(frozen=True, eq=False)
 class ShotMixture:
     scaled: ScaledClassModel
     weights: Floats
+    """For images that lack the view `inner`."""
+    inner: InnerModel | None = None
+    weights_with_inner: Floats | None = None
+    defers: bool = False
+    """Whether classes without shots lean on the model's own logits. In older files they do not."""
 
     @classmethod
     def fit(cls, task: Task) -> "ShotMixture":
@@ -99,35 +157,97 @@ class ShotMixture:
         shots, labels = task.shots[order], task.labels[order]
         random = np.random.default_rng(task.seed)
         rows = _rows_to_leave_out(labels, _rows_to_fit_on(shots), random)
-        scaled, evidence = ScaledClassModel.fit(shots, labels, rows)
-        classes = scaled.model.classes
-        complete = len(classes) == task.classifier.class_count
-        prior = np.array([*_PRIOR.values(), *(() if complete else _PRIOR_WITHOUT_SHOTS.values())])
-        prior[0] *= scaled.spreads[0]
-        tried: Iterable[tuple[Floats, Ints]] = []
-        if not complete:
+        mixture, left_out = cls.unweighted(shots, labels, rows)
+        classes = mixture.scaled.model.classes
+        if len(classes) < task.classifier.class_count:
             tried = _with_hidden_classes(shots, labels, random)
-        elif len(rows):
-            tried = [(np.stack([*scaled.terms(shots[rows], evidence)]), labels[rows])]
-        if not (trials := [(terms[..., classes], answers) for terms, answers in tried]):
-            return cls(scaled, prior)
-        terms = np.concatenate([terms for terms, _ in trials], 1, dtype=np.float32)
+        else:
+            tried = iter([(left_out, labels[rows])] if len(rows) else [])
+        trials = [(np.stack([*t], dtype=np.float32)[..., classes], y) for t, y in tried]
+        if not trials:
+            return mixture
+        terms = np.concatenate([terms for terms, _ in trials], 1)
         answers = np.searchsorted(classes, np.concatenate([answers for _, answers in trials]))
         # A shot that is left out in several rounds still counts once against the prior.
-        stiffness = np.full(len(prior), max(1.0, len(answers) / len(labels)))
-        return cls(scaled, fit_weights(terms, answers, prior, stiffness))
+        stiffness = max(1.0, len(answers) / len(labels))
+
+        def fitted(prior: Floats) -> Floats:
+            return fit_weights(terms[: len(prior)], answers, prior, np.full(len(prior), stiffness))
+
+        with_inner = None if (prior := mixture.weights_with_inner) is None else fitted(prior)
+        return replace(mixture, weights=fitted(mixture.weights), weights_with_inner=with_inner)
+
+    @classmethod
+    def unweighted(
+        cls, shots: Images, labels: Ints, rows: Ints
+    ) -> tuple["ShotMixture", Iterator[Floats]]:
+        """With the priors for weights. Also the terms of the shots at `rows`, each left out."""
+        scaled, evidence = ScaledClassModel.fit(shots, labels, rows)
+        complete = len(scaled.model.classes) == shots.classifier.class_count
+
+        def weights(*priors: dict[str, float]) -> Floats:
+            values = np.array([v for p in priors[:: 2 if complete else 1] for v in p.values()])
+            return np.r_[values[0] * scaled.spreads[0], values[1:]]
+
+        plain, terms = weights(_PRIOR, _PRIOR_WITHOUT_SHOTS), scaled.terms(shots[rows], evidence)
+        defers = shots.has_logits and not complete
+        if not shots.has_view(INNER):
+            return cls(scaled, plain, defers=defers), terms
+        inner, evidence = InnerModel.fit(shots, labels, rows)
+        both = weights(
+            _PRIOR_BESIDE_INNER, _PRIOR_WITHOUT_SHOTS, _INNER_PRIOR, _INNER_PRIOR_WITHOUT_SHOTS
+        )
+        return cls(scaled, plain, inner, both, defers), chain(
+            terms, inner.terms(shots[rows], evidence)
+        )
+
+    def terms(self, images: Images, left_out: Ints | None = None) -> Iterator[Floats]:
+        """One N x C matrix for each weight."""
+
+        def evidence(model: ClassModel, x: Floats) -> Evidence:
+            if left_out is not None:
+                return model.left_out(x, left_out)
+            return model.evidence(x, len(model.classes) < images.classifier.class_count)
+
+        yield from self.scaled.terms(images, evidence(self.scaled.model, images.unit))
+        if self.inner and images.has_view(INNER):
+            yield from self.inner.terms(
+                images, evidence(self.inner.model, self.inner.space(images))
+            )
 
     def logits(self, images: Images, left_out: Ints | None = None) -> Floats:
         """If the images are shots, `left_out` has their rows, and each is scored without itself."""
-        model, shape = self.scaled.model, (len(images), images.classifier.class_count)
+        shape, weights = (len(images), images.classifier.class_count), self.weights
+        if self.weights_with_inner is not None and images.has_view(INNER):
+            weights = self.weights_with_inner
         total, blocks = np.zeros(shape), row_blocks(*shape)
         for rows in blocks:
             part = images[rows] if len(blocks) > 1 else images
-            x = part.unit
-            evidence = model.evidence(x) if left_out is None else model.left_out(x, left_out[rows])
-            for weight, term in zip(self.weights, self.scaled.terms(part, evidence), strict=True):
+            terms = self.terms(part, None if left_out is None else left_out[rows])
+            for weight, term in zip(weights, terms, strict=True):
                 total[rows] += weight * term
+            if self.defers:
+                total[rows] = deferring(total[rows], part.logits, self.has_shots(shape[1]))
         return total
+
+    def has_shots(self, class_count: int) -> Flags:
+        return np.isin(np.arange(class_count), self.scaled.model.classes)
+
+
+def deferring(
+    ours: Floats, models: Floats, has_shots: Flags, shares: tuple[float, float] = _MODELS_SHARES
+) -> Floats:
+    """Move our logits of the classes without shots towards the model's.
+
+    The shots cannot tell such a class from a look-alike that has some. So the odds of all those
+    classes together are only ever raised, and the choice among them is mostly the model's.
+    """
+    own, theirs = (logsumexp(z[:, ~has_shots]) - logsumexp(z[:, has_shots]) for z in (ours, models))
+    odds = own + shares[0] * np.maximum(theirs - own, 0)
+    among = log_softmax((ours + shares[1] * (models - ours))[:, ~has_shots])
+    logits = ours.copy()
+    logits[:, ~has_shots] = among + (odds + logsumexp(ours[:, has_shots]))[:, None]
+    return logits
 
 
 def _rows_to_fit_on(shots: Images) -> int:
@@ -140,7 +260,7 @@ def _rows_to_leave_out(labels: Ints, most: int, random: np.random.Generator) -> 
 
 def _with_hidden_classes(
     shots: Images, labels: Ints, random: np.random.Generator
-) -> Iterator[tuple[Floats, Ints]]:
+) -> Iterator[tuple[Iterator[Floats], Ints]]:
     """Refit with a third of the classes' shots hidden; judge hidden and left-out shots alike."""
     classes = np.unique(labels)
     for _ in range(3 if len(classes) < _FEW_CLASSES else 1):
@@ -149,12 +269,11 @@ def _with_hidden_classes(
             visible = ~np.isin(labels, hidden)
             known, unknown = rows[visible[rows]], rows[~visible[rows]]
             if len(known) and len(unknown):
-                scaled, evidence = ScaledClassModel.fit(
+                mixture, left_out = ShotMixture.unweighted(
                     shots[visible], labels[visible], visible.cumsum()[known] - 1
                 )
-                yield np.stack([*scaled.terms(shots[known], evidence)]), labels[known]
-                evidence = scaled.model.evidence(shots.unit[unknown])
-                yield np.stack([*scaled.terms(shots[unknown], evidence)]), labels[unknown]
+                yield left_out, labels[known]
+                yield mixture.terms(shots[unknown]), labels[unknown]
 
 
 _NEWTON_STEPS = 20

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misd.arrays import Floats, softmax, unit
+from misd.arrays import Floats, log_softmax, logsumexp, softmax, unit
 from misd.classifier import Images
 from misd.learning.class_evidence import whitener
 from misd.learning.shot_mixture import ShotMixture
@@ -71,7 +71,15 @@ class StreamMixture:
         learnt = white @ self.slopes + _SETTINGS.vote * near.vote(
             self.soft_labels, _SETTINGS.vote_floor
         )
-        return _FINAL_MIXTURE * self.mixture.logits(images) + learnt + self.offsets
+        first = self.mixture.logits(images)
+        logits = _FINAL_MIXTURE * first + learnt + self.offsets
+        if self.mixture.defers:
+            # Soft labels drift towards the classes with shots, so they only choose among those.
+            has_shots = self.mixture.has_shots(logits.shape[1])
+            total = logsumexp(first[:, has_shots])[:, None]
+            first[:, has_shots] = total + log_softmax(logits[:, has_shots])
+            return first
+        return logits
 
 
 def _evenness(p: Floats) -> float:

@@ -9,10 +9,12 @@ from typing import Self
 from misd.classifier import Images
 from misd.learning.shot_mixture import ShotMixture
 from misd.method import Method, Roles, Scores, Task
+from misd.views import INNER_IF_PRESENT
 
 
 class SecondOpinion(Method):
     title = "Second opinion"
+    sees = ("labels", INNER_IF_PRESENT)
     shared_fit = Roles("second-opinion", "shot-classifier")
 
     def fit(self, task: Task) -> Self:

@@ -10,11 +10,12 @@ from misd.classifier import Images
 from misd.learning.shot_mixture import ShotMixture
 from misd.learning.stream_mixture import StreamMixture
 from misd.method import Method, Roles, Scores, Task
+from misd.views import INNER_IF_PRESENT
 
 
 class SecondOpinionStream(Method):
     title = "Second opinion with the stream"
-    sees = ("labels", "unlabelled")
+    sees = ("labels", "unlabelled", INNER_IF_PRESENT)
     shared_fit = Roles("second-opinion-stream", "shot-classifier-stream")
 
     def fit(self, task: Task) -> Self:

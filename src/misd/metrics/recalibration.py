@@ -39,8 +39,10 @@ class Recalibration:
         return sigmoid(self.log_odds(score))
 
 
-def fit_recalibration(score: ArrayLike, correct: ArrayLike) -> Recalibration:
-    """Fit on rows that the method did not train on."""
+def fit_recalibration(
+    score: ArrayLike, correct: ArrayLike, counts: Floats | None = None
+) -> Recalibration:
+    """Fit on rows that the method did not train on. `counts` says how much each one counts."""
     from scipy.optimize import minimize
 
     score, correct = scored(score, correct)
@@ -48,6 +50,7 @@ def fit_recalibration(score: ArrayLike, correct: ArrayLike) -> Recalibration:
         raise MisdError("recalibration needs finite scores")
     order = np.lexsort((correct, score))
     score, correct = score[order], correct[order]
+    each = np.ones(len(score)) if counts is None else counts[order] / counts.mean()
     low, centre, high = np.percentile(score, [25, 50, 75])
     spread = float(high - low or score.std() or 1)
     right, wrong = int(correct.sum()), int((~correct).sum())
@@ -63,8 +66,8 @@ def fit_recalibration(score: ArrayLike, correct: ArrayLike) -> Recalibration:
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         z = pieces @ weights
-        value = (np.logaddexp(0, z) - target * z).sum() + weights @ penalty @ weights / 2
-        return value, pieces.T @ (sigmoid(z) - target) + penalty @ weights
+        value = (each * (np.logaddexp(0, z) - target * z)).sum() + weights @ penalty @ weights / 2
+        return value, pieces.T @ (each * (sigmoid(z) - target)) + penalty @ weights
 
     bounds = [(None, None)] + [(_LEAST_SLOPE, None)] * (len(knots) + 1)
     start = np.r_[0, np.ones(len(knots) + 1)]

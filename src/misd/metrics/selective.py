@@ -1,13 +1,15 @@
 """Risk against coverage, and three ways to choose where to cut. Accepted means score >= value."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cache
 from math import ceil, inf, log, log1p, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr
+from scipy.special import betainc, betaln
 
-from misd.arrays import Floats
+from misd.arrays import Floats, Ints
 from misd.errors import MisdError, warn
 from misd.metrics.ranking import TieGroups, tie_groups
 
@@ -51,9 +53,27 @@ def risk_coverage(score: ArrayLike, correct: ArrayLike) -> RiskCoverage:
     return RiskCoverage(groups.score, accepted / accepted[-1], groups.wrong_accepted / accepted)
 
 
+def evidence_for_target(wrong: ArrayLike, accepted: ArrayLike, target: float) -> Floats:
+    """The log of an e-value against an error rate of `target` or more (Robbins, 1970).
+
+    It is the likelihood ratio to that rate, averaged over all lower rates. If the true rate is no
+    lower, the chance that it ever reaches 1 / delta as rows are added is at most delta.
+    """
+    errors = np.asarray(wrong, float)
+    right = np.asarray(accepted, float) - errors
+    below = np.maximum(betainc(errors + 1, right + 1, target), 1e-300)
+    averaged = betaln(errors + 1, right + 1) + np.log(below / target)
+    return np.asarray(averaged - errors * log(target) - right * log1p(-target))
+
+
+@cache
 def fewest_rows(target: float, delta: float) -> int:
     """How many accepted rows it takes to certify the target, if not one of them is wrong."""
-    return ceil(log(delta) / log1p(-target))
+    counts = range(1, ceil(100 * (1 - log(delta)) / target))
+    passes = bisect_left(
+        counts, -log(delta), key=lambda n: evidence_for_target(0, n, target).item()
+    )
+    return counts[passes]
 
 
 def threshold_for_risk(
@@ -63,26 +83,38 @@ def threshold_for_risk(
 
     The rows must be drawn like future ones and unused in fitting the score. This is Learn-then-Test
     (Angelopoulos et al., 2021): several walks go from strict to lenient, share delta, and each stop
-    at the first exact binomial test that fails. Where none passes, nothing is accepted.
+    at the first test that fails. The tests are anytime-valid, so you may add rows and try again.
+    Where none passes, nothing is accepted.
     """
     check_share("the target error rate", target)
     check_share("delta", delta)
     groups = tie_groups(score, correct)
+    passed = certified_groups(groups, target, delta)
+    return (
+        certified_cut(groups, passed[-1], target, delta)
+        if len(passed)
+        else _uncertified(groups, target, delta)
+    )
+
+
+def certified_groups(groups: TieGroups, target: float, delta: float) -> Ints:
+    """The groups down to which one may accept, in order. The guarantee covers them all at once."""
     total = int(groups.accepted[-1])
     starts = _walk_starts(total, target, delta)
     counts = np.union1d(starts, np.ceil(np.linspace(0, total, _STEPS + 1)[1:]))
     steps = np.searchsorted(groups.accepted, counts)
-    chance = bdtr(groups.wrong_accepted[steps], groups.accepted[steps].astype(int), target)
-    fails = np.r_[chance > delta / max(len(starts), 1), True]
-    firsts = np.searchsorted(counts, starts)
-    ends = [first + fails[first:].argmax() - 1 for first in firsts if not fails[first]]
-    if not ends:
-        return _uncertified(groups, target, delta)
+    evidence = evidence_for_target(groups.wrong_accepted[steps], groups.accepted[steps], target)
+    fails = np.r_[evidence < log(max(len(starts), 1) / delta), True]
+    walks = [steps[at : at + fails[at:].argmax()] for at in np.searchsorted(counts, starts)]
+    return np.unique(np.concatenate([steps[:0], *walks]))
+
+
+def certified_cut(groups: TieGroups, last: int, target: float, delta: float) -> Threshold:
     promise = (
         f"with {1 - delta:.0%} confidence, at most {100 * target:g}% of the accepted predictions "
-        f"are wrong, for images drawn like these {total} held-out rows"
+        f"are wrong, for images drawn like these {int(groups.accepted[-1])} held-out rows"
     )
-    return _cut(groups, steps[max(ends)], promise, guaranteed=True)
+    return _cut(groups, last, promise, guaranteed=True)
 
 
 def threshold_for_budget(score: ArrayLike, correct: ArrayLike, review_share: float) -> Threshold:
@@ -157,7 +189,7 @@ def _uncertified(groups: TieGroups, target: float, delta: float) -> Threshold:
         counts = np.array(starts, int)
         at = np.searchsorted(groups.accepted, np.maximum(counts * total / rows, evidence) - 1e-9)
         errors = np.ceil(groups.wrong_accepted[at] / groups.accepted[at] * counts)
-        if (bdtr(errors, counts, target) <= delta / max(len(starts), 1)).any():
+        if (evidence_for_target(errors, counts, target) >= log(max(len(starts), 1) / delta)).any():
             said += f"; about {rows} like them are needed, and at least {least} must be accepted"
             return Threshold(inf, 0.0, nan, False, said, rows)
     said += f"; at least {least} accepted rows are needed, but even the top scores err too often"

@@ -70,6 +70,11 @@ def read_archive(
     return arrays
 
 
+def keys_of(path: PathLike) -> set[str]:
+    with _opened(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()}
+
+
 def read_rows(path: PathLike, key: str, block: int) -> Iterator[NDArray[Any]]:
     """One matrix, a block of rows at a time, so that its size does not matter."""
     with _opened(path) as archive:

@@ -10,13 +10,16 @@ import numpy as np
 
 from misd.errors import MisdError
 
-_OWN_MODULES = ("misd.learning.", "misd.methods.", "misd.metrics.", "misd.classifier")
+_OWN_MODULES = (
+    *("misd.learning.", "misd.methods.", "misd.metrics.", "misd.classifier"),
+    *("misd.detector.rule", "misd.detector.novelty", "misd.detector.thresholds"),
+)
 _CONTAINERS = {"list": list, "tuple": tuple}
 # Stored files hold the names of classes and attributes, so a change to one needs an entry here.
 _RENAMED_CLASSES = {
     ("misd.learning.shot_mixture", "Panel"): ("misd.learning.shot_mixture", "ScaledClassModel"),
     ("misd.detector.novelty", "Strangers"): ("misd.detector.novelty", "UnknownClasses"),
-    ("misd.detector.prediction", "Candidates"): ("misd.detector.prediction", "PredictionSets"),
+    ("misd.detector.rule", "Candidates"): ("misd.detector.rule", "PredictionSets"),
 }
 _RENAMED_ATTRIBUTES = {("misd.learning.shot_mixture.ShotMixture", "panel"): "scaled"}
 

@@ -1,0 +1,73 @@
+"""Notice when the images are no longer like those that a detector was fitted on."""
+
+import threading
+from collections import deque
+
+import numpy as np
+
+from misd.arrays import Floats
+from misd.detector.novelty import Familiarity
+
+_TAILS, _FALSE_ALARMS = (0.01, 0.05, 0.2), 0.04
+_LEAST_EXCESS, _FEWEST_IMAGES, _MOST_IMAGES = 0.02, 10, 10_000
+WINDOW, _LOOK_EVERY = 500, 50
+_FALSE_ALARMS_A_LOOK = 0.004
+"""A service looks again and again, so each look is stricter."""
+
+
+class DriftMonitor:
+    """Counts the images beyond three quantiles of the usual novelty, in constant memory.
+
+    The quantiles come from few images, so in a like stream each count is beta-binomial.
+    """
+
+    def __init__(self, familiarity: Familiarity) -> None:
+        usual, self.known = familiarity.usual, familiarity.usual_count
+        ranks = np.unique(np.ceil(np.multiply(_TAILS, len(usual))).astype(int))
+        self.cuts, self.shares = usual[ranks - 1], ranks / (len(usual) + 1)
+        self.counts, self.total = np.zeros(len(ranks), int), 0
+
+    def add(self, novelty: Floats) -> None:
+        self.counts += (novelty[:, None] > self.cuts).sum(0)
+        self.total += len(novelty)
+
+    def alarm(self, level: float = _FALSE_ALARMS) -> str | None:
+        excess = self.counts / max(self.total, 1) >= self.shares + _LEAST_EXCESS
+        if self.total < _FEWEST_IMAGES or not excess.any():
+            return None
+        from scipy.stats import betabinom
+
+        beyond, within = (self.known + 1) * self.shares, (self.known + 1) * (1 - self.shares)
+        total = min(self.total, _MOST_IMAGES)  # the tail is summed term by term
+        chance = betabinom.sf(self.counts * total // self.total - 1, total, beyond, within)
+        chance[~excess] = 1
+        if chance[tail := chance.argmin()] > level / len(chance):
+            return None
+        return (
+            f"drift: these {self.total:,} images are unlike those that the detector was fitted on "
+            f"({self.counts[tail] / self.total:.0%} are as novel as its most novel "
+            f"{self.shares[tail]:.0%}), so its error rate may not hold; label a random sample, "
+            "and run misd evaluate"
+        )
+
+
+class RecentImages:
+    """The novelty of the latest images, over any number of calls and threads."""
+
+    _adding = threading.Lock()  # of the class, so that a detector can still be copied
+
+    def __init__(self) -> None:
+        self.novelty, self.since_look = deque[float](maxlen=WINDOW), 0
+        self.alarm: str | None = None
+
+    def add(self, familiarity: Familiarity, novelty: Floats) -> str | None:
+        """The alarm, if these images have set it off."""
+        with self._adding:
+            self.novelty.extend(novelty[-WINDOW:].tolist())
+            self.since_look += len(novelty)
+            if self.since_look < _LOOK_EVERY:
+                return None
+            monitor, before = DriftMonitor(familiarity), self.alarm
+            monitor.add(np.array(self.novelty))
+            self.alarm, self.since_look = monitor.alarm(_FALSE_ALARMS_A_LOOK), 0
+            return None if before else self.alarm

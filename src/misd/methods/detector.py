@@ -1,0 +1,30 @@
+"""What `misd fit` makes of the shots by default, so that the benchmark shows what users get.
+
+It counts near-copies as one image, leaves out labels that are likely wrong, and predicts with
+`second-opinion` or `shot-classifier`, whichever cross-validates better. s is its calibrated
+confidence, which falls for images that are unlike the shots.
+"""
+
+from typing import Self
+
+from misd.classifier import Images
+from misd.detector.calibration import calibrate
+from misd.detector.labels import LabelledSet, check_labels
+from misd.detector.thresholds import Goal
+from misd.method import Method, Scores, Task
+from misd.methods.second_opinion import SecondOpinion
+
+
+class DefaultDetector(Method):
+    title = "The detector"
+    sees = SecondOpinion.sees
+
+    def fit(self, task: Task) -> Self:
+        rows = LabelledSet.plain(task.shots, task.labels).in_order_of_content().without_copies()[0]
+        name = "second-opinion" if task.shots.has_logits else "shot-classifier"
+        self.rule = calibrate(name, task, Goal(), False, rows, check_labels(rows, task))
+        return self
+
+    def score(self, images: Images) -> Scores:
+        decided = self.rule.apply(images)
+        return Scores(decided.confidence, decided.output.prediction, decided.confidence)

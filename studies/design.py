@@ -1,0 +1,162 @@
+"""The designs that were tried for our method, on pool images only: the table of docs/methods.md.
+
+Each is fitted on shots from 70% of the pool, and judged on the rest of it. No test image is scored.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+from misd import Classifier, Embeddings, Images, Task, ranking_metrics
+from misd.arrays import Flags, Floats, log_odds, log_softmax, unit
+from misd.data.sampling import seen_class_mask
+from misd.detector.novelty import Familiarity, Novelty
+from misd.learning import shot_mixture
+from misd.learning.inner_space import InnerSpace
+from misd.learning.shot_mixture import ShotMixture, deferring
+from misd.learning.stream_mixture import StreamMixture
+from misd.methods.linear_probe import LinearProbe
+from misd.methods.proker import Proker
+from studies.common import DATASETS, Record, in_hindsight, load, run, with_ranks
+
+Logits = Callable[[Images], Floats]
+Design = Callable[[Task], Logits]
+Change = Callable[[Images], Images]
+
+
+def mixture(task: Task) -> Logits:
+    return ShotMixture.fit(task).logits
+
+
+def with_stream(task: Task) -> Logits:
+    return StreamMixture.fit(task).logits
+
+
+def with_prior(gaussian: float, task: Task) -> Logits:
+    with patch.dict(shot_mixture._INNER_PRIOR, gaussian=gaussian):
+        return mixture(task)
+
+
+def with_kernel_ridge(task: Task) -> Logits:
+    ours, theirs = mixture(task), on(both_vectors, lambda task: Proker().fit(task).logits, task)
+    return lambda images: 0.7 * ours(images) + 0.3 * theirs(images)
+
+
+def final_vector(task: Task) -> Change:
+    return lambda images: images.with_views(())
+
+
+def inner_vector(task: Task) -> Change:
+    space = InnerSpace.fit(task.shots)
+    return lambda images: _in_place_of(images, space(images))
+
+
+def both_vectors(task: Task) -> Change:
+    space, centre = InnerSpace.fit(task.shots), task.shots.unit.mean(0)
+    return lambda images: _in_place_of(images, np.c_[unit(images.unit - centre), space(images)])
+
+
+def _in_place_of(images: Images, features: Floats) -> Images:
+    return Classifier.without_text(images.classifier.class_count).see(
+        features, logits=images.logits
+    )
+
+
+def on(vectors: Callable[[Task], Change], design: Design, task: Task) -> Logits:
+    change = vectors(task)
+    logits = design(replace(task, shots=change(task.shots), unlabelled=change(task.unlabelled)))
+    return lambda images: logits(change(images))
+
+
+CLASSIFIERS: dict[str, Design] = {
+    "the final vector alone": partial(on, final_vector, mixture),
+    "**a second class model on the inner vector**": mixture,
+    "the same with half its prior weight": partial(with_prior, 0.55),
+    "the same with twice its prior weight": partial(with_prior, 2.2),
+    "the same mixed with kernel ridge regression": with_kernel_ridge,
+    "one class model on both vectors": partial(on, both_vectors, mixture),
+    "logistic regression on both vectors": partial(
+        on, both_vectors, lambda task: LinearProbe().fit(task).logits
+    ),
+    "with unlabelled images, the final vector alone": partial(on, final_vector, with_stream),
+    "**with unlabelled images, the inner vector for the shots only**": with_stream,
+    "with unlabelled images, both vectors throughout": partial(on, both_vectors, with_stream),
+}
+NOVELTY = {"**final**": final_vector, "inner": inner_vector, "both": both_vectors}
+MODELS_SHARES = {"none": (0, 0), "half": (0.5, 0.5), "**0.7 and 0.8**": (0.7, 0.8), "all": (1, 1)}
+
+
+def task_of(data: Embeddings, shots: Flags, seed: int) -> Task:
+    return Task(data.train[shots], data.train_labels[shots], data.train[~shots], seed)
+
+
+def classifiers(data: Embeddings, task: Task, shots: int) -> Iterator[Record]:
+    for name, design in CLASSIFIERS.items():
+        if shots == 4 or "unlabelled" not in name:
+            logits = design(task)(data.test)
+            share = in_hindsight(
+                log_odds(logits, best := logits.argmax(1)), best == data.test_labels
+            )
+            yield {"design": name, "measure": f"accepted, {shots} shots", "value": share}
+
+
+def novelty(data: Embeddings, task: Task) -> Iterator[Record]:
+    """Foreign images come from the other datasets' pools."""
+    others = [
+        load(name).train[:: len(load(name).train) // 100]
+        for name in DATASETS
+        if name != data.dataset
+    ]
+    sets = [data.test, *(replace(images, classifier=data.classifier) for images in others)]
+    logits = np.concatenate([*map(mixture(task), sets)])
+    best, log_p = logits.argmax(1), log_softmax(logits).max(1)
+    is_known = np.arange(len(best)) < len(data.test)
+    scores = {"none": log_odds(logits, best)}
+    for name, vectors in NOVELTY.items():
+        change, held_out = vectors(task), np.arange(len(task.labels)) % 5 == 0
+        model = Novelty.fit(change(task.shots[~held_out]), task.labels[~held_out])
+        usual = Familiarity.fit(
+            model.signs(change(task.shots[held_out])), 1, np.zeros(logits.shape[1], bool), None
+        )
+        signs = np.concatenate([model.signs(change(images)) for images in sets])
+        scores[name] = log_p + usual.log_discount(signs, best)
+    for name, score in scores.items():
+        about = {"design": f"novelty from the vector: {name}"}
+        share = in_hindsight(score[is_known], best[is_known] == data.test_labels)
+        yield about | {"measure": "accepted, 16 shots", "value": share}
+        yield about | {"measure": "OOD-AUROC", "value": ranking_metrics(score, is_known)["auroc"]}
+
+
+def without_shots(data: Embeddings, task: Task, seen: Flags) -> Iterator[Record]:
+    test, unseen = data.test, ~seen[data.test_labels]
+    ours = replace(ShotMixture.fit(task), defers=False).logits(test)
+    correct, plain = test.prediction == data.test_labels, log_odds(test.logits, test.prediction)
+    for name, shares in MODELS_SHARES.items():
+        score = log_odds(deferring(ours, test.logits, seen, shares), test.prediction)
+        for measure, rows in (("classes without shots", unseen), ("all classes", unseen | True)):
+            own, theirs = (ranking_metrics(s[rows], correct[rows])["auroc"] for s in (score, plain))
+            design = f"the model's share in classes without shots: {name}"
+            yield {
+                "design": design,
+                "measure": f"AUROC over plain, {measure}",
+                "value": own - theirs,
+            }
+
+
+def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
+    data, ranks = with_ranks(name, seed, without_test=True)
+    for shots in (4, 16):
+        yield from classifiers(data, task_of(data, ranks < shots, seed), shots)
+    yield from novelty(data, task_of(data, ranks < 16, seed))
+    seen = seen_class_mask(len(data.class_names), seed)
+    yield from without_shots(
+        data, task_of(data, (ranks < 16) & seen[data.train_labels], seed), seen
+    )
+
+
+if __name__ == "__main__":
+    run(measure, argparse.ArgumentParser(description=__doc__), "design.csv", seeds=2)
