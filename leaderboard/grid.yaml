@@ -2,17 +2,16 @@
 
 # Shipped files, ready-made cells of the catalog, or the paths of other .npz files.
 embeddings:
-  - clip-b32-dtd-coop
-  - clip-b32-flowers102-coop
+  - clip-b32-dtd-part
+  - clip-b32-flowers102
+  - clip-b32-eurosat
+  - clip-b32-resisc45-part
+  - clip-b32-mnist
+  - clip-b32-cub-crops
   - clip-b32-caltech101-coop
   - clip-b32-whurs19
   - clip-l14-whurs19
   - clip-rn50-whurs19
-  - siglip-b16-dtd-part
-  - siglip-b16-eurosat
-  - siglip-b16-mnist
-  - siglip-b16-flowers102
-  - siglip-b16-cub-crops
 
 shots: [4, 8, 16, 32, 64]
 main_shots: 16
@@ -67,6 +66,12 @@ methods:
   icpe-pooled: {use: icpe, settings: {pooled: true}, title: 'ICPE, pooled covariance (our variant)', group: peer, shots: [4]}
   linear-probe: {group: peer, shots: [4]}
   linear-probe-classifier: {group: peer, shots: [4]}
+  linear-probe-inner: {group: peer, shots: [4]}
+  linear-probe-inner-classifier: {group: peer, shots: [4]}
+  gda: {group: peer, shots: [4]}
+  gda-classifier: {group: peer, shots: [4]}
+  proker: {group: peer, shots: [4]}
+  proker-classifier: {group: peer, shots: [4]}
   tip-adapter: {group: peer, shots: [4]}
   tip-adapter-classifier: {group: peer, shots: [4]}
   nearest-neighbours: {group: peer, shots: [4]}
@@ -74,5 +79,6 @@ methods:
   second-opinion: {group: ours}
   label-free: {group: ours, shots: main}
   shot-classifier: {group: ours, shots: [4]}
+  detector: {group: ours, shots: [4]}
   second-opinion-stream: {group: ours}
   shot-classifier-stream: {group: ours}

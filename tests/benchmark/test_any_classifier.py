@@ -55,7 +55,7 @@ def features_only(logits_only):
 
 @pytest.mark.parametrize("name", PEERS)
 def test_a_method_runs_or_is_not_applicable(with_both, logits_only, features_only, name):
-    answers = "-classifier" in name
+    answers = "-classifier" in name or name == "detector"
     for data, applies in (
         (with_both, name not in NEED_THE_TEXTS_LOGITS),
         (logits_only, name not in NEED_TEXT),

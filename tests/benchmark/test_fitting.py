@@ -12,7 +12,7 @@ from misd.data.sampling import draw_ranks, seen_classes
 from misd.kit.conformance import MadeUpText, made_up_view
 from misd.kit.registry import built_in_methods
 from misd.runtime import parallel
-from misd.views import AUGMENTED, PATCHES
+from misd.views import AUGMENTED, INNER, PATCHES
 from tests.support.made_up import made_up_embeddings
 
 BROKEN = """
@@ -32,7 +32,9 @@ def run_of(name, data, protocol="standard"):
 def test_test_labels_never_reach_a_score(embeddings, name, monkeypatch):
     monkeypatch.setattr(protocols, "_text_encoder", lambda data: MadeUpText(data.text_features))
     splits = embeddings.train_features, embeddings.test_features
-    views = {view: tuple(made_up_view(view, x) for x in splits) for view in (AUGMENTED, PATCHES)}
+    views = {
+        view: tuple(made_up_view(view, x) for x in splits) for view in (AUGMENTED, INNER, PATCHES)
+    }
     seconds = {
         f"{s}_second_features": getattr(embeddings, f"{s}_features") for s in ("train", "test")
     }

@@ -40,6 +40,11 @@ def test_help_imports_no_heavy_library():
         ("fit made-up.npz --out d --suspects s.txt", "kind of output"),
         ("fit made-up.npz --out d.csv --suspects d.csv", "also the --out"),
         ("fit made-up.npz --out d --unknown-share 20", "between 0 and 1"),
+        ("fit made-up.npz --out d --class-target 1%", "such as cat=1%"),
+        ("fit made-up.npz --out d --class-target 7=1%", "class to set a target for"),
+        ("fit made-up.npz --out d --class-target 1=5", "between 0 and 1"),
+        ("fit made-up.npz --out d --class-target 1=1% --review-budget 5%", "not both"),
+        ("fit made-up.npz --out d --operating-points p.html", "kind of output"),
         ("evaluate made-up.npz made-up.npz", "not a detector"),
         ("pick made-up.npz --out first.csv", "must end in .html"),
         ("metrics absent.csv", "no such file"),
@@ -91,7 +96,7 @@ def predictions(misd, tiny_siglip, folders, tmp_path):
     fit = misd(
         "fit", folders, "--backbone", tiny_siglip, "--review-budget", "30%", "--out", tmp_path / "d"
     )
-    assert "plain zero-shot confidence" in fit.stdout
+    assert "The review budget is 30%" in fit.stdout
     (folders / "cut.jpg").write_bytes(b"\xff\xd8")
     outputs = [
         part for kind in ("csv", "jsonl", "html") for part in ("--out", tmp_path / f"p.{kind}")

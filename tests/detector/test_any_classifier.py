@@ -37,7 +37,7 @@ def test_a_networks_answers_are_kept_and_ranked_better(misd, network, tmp_path):
     said = misd("fit", file, "--keep-predictions", "--out", tmp_path / "d").stdout
     misd("predict", tmp_path / "d", file, "--out", tmp_path / "p.csv")
     table, own = pd.read_csv(tmp_path / "p.csv"), network.test_logits.argmax(1)
-    assert "the network's confidence" in said
+    assert "Predictions come from your network" in said
     assert table["prediction"].tolist() == table["zero_shot"].tolist() == own.tolist()
     plain = roc_auc_score(own == network.test_labels, softmax(network.test_logits).max(1))
     assert roc_auc_score(own == network.test_labels, table["confidence"]) > plain + 0.02

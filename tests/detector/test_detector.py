@@ -11,9 +11,7 @@ from PIL import Image
 from sklearn.base import clone
 
 from misd import Detector, MisdError, MisdWarning
-from misd.detector.prediction import Goal
 from misd.detector.summary import describe_fit
-from misd.detector.thresholds import estimated
 from tests.support import models
 from tests.support.made_up import colour_folders, made_up_embeddings
 
@@ -33,25 +31,8 @@ def test_it_predicts_with_the_shots_where_they_are_better_and_says_so(embeddings
     best, audit = (Detector(keep_predictions=k).fit(embeddings) for k in (False, True))
     assert assessed(best, embeddings)[0].mean() > assessed(audit, embeddings)[0].mean() + 0.1
     assert all(row.prediction == row.zero_shot for row in assessed(audit, embeddings)[2])
-    assert "predicts with the shots" in describe_fit(best.fitted_)
-    assert "keeps the model's zero-shot predictions, as asked" in describe_fit(audit.fitted_)
-
-
-def test_enough_images_give_a_guarantee_that_holds():
-    data = made_up_embeddings(pool=400, test=1000, noise=1.7)
-    detector = Detector(target_error=0.05).fit(data)
-    correct, accepted, _ = assessed(detector, data)
-    assert detector.threshold_.guaranteed
-    assert accepted.mean() > 0.3
-    assert 1 - correct[accepted].mean() <= 0.05 < 1 - correct.mean()
-
-
-@pytest.mark.parametrize("shots", [1, 2, 8])
-def test_few_images_give_a_usable_detector_without_a_guarantee(shots):
-    data = made_up_embeddings(pool=shots, noise=1)
-    detector = Detector().fit(data)
-    assert "No guarantee" in describe_fit(detector.fitted_)
-    assert assessed(detector, data)[1].any()
+    assert "Predictions come from your labelled images" in describe_fit(best.fitted_)
+    assert "as asked, not from your labelled images" in describe_fit(audit.fitted_)
 
 
 def test_a_review_budget_is_about_met():
@@ -185,12 +166,6 @@ def test_a_pandas_column_with_gaps_and_a_cut_picture(tiny_siglip, folders):
     assert (list(detector.classes_), detector.summary_.unlabelled) == ([0, 1, 2], 1)
     cut = Image.open(io.BytesIO(paths[0].read_bytes()[:200]))
     assert "damaged" in next(detector.assess([cut])).error
-
-
-def test_an_estimated_threshold_rises_above_overconfident_mistakes():
-    confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
-    assert estimated(confidence, correct, Goal(0.05), "test").risk <= 0.05
-    assert estimated(confidence, correct[::-1], Goal(0.05), "test").coverage == 0
 
 
 def test_threads_share_one_detector_that_writes_no_cache(fitted, folders, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""The detector on real embeddings made messy. studies/messy_data.py measures the same in full."""
+"""The detector on real embeddings made messy."""
 
 import warnings
 from dataclasses import replace
@@ -9,7 +9,8 @@ from scipy.stats import binomtest
 
 from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.data.sampling import ranks_within_class, with_wrong_labels
-from misd.detector.summary import describe_fit
+from misd.data.table import ImageRow, ImageTable
+from misd.detector.summary import describe_details, describe_fit
 from misd.metrics.ranking import ranking_metrics
 from misd.metrics.scorecard import auroc_of, share_of
 from tests.support.made_up import made_up_embeddings
@@ -66,6 +67,20 @@ def test_drift_is_warned_of_and_a_like_stream_is_not(detector, eurosat, shipped)
         detector.predict(np.r_[known, shipped("cub-crops").test_features[: len(known) // 9]])
 
 
+def test_drift_is_seen_across_calls_with_one_image_each(eurosat, shipped):
+    service, known = fit(eurosat), np.random.default_rng(0).permutation(eurosat.test_features)
+    with warnings.catch_warnings(action="error"):
+        for row in range(300):
+            service.predict(known[[row]])
+    assert service.drift_ is None
+    with pytest.warns(MisdWarning, match="drift") as said:
+        [service.predict(row[None]) for row in shipped("cub-crops").test_features[:150]]
+    assert [str(each.message)[:5] for each in said] == ["drift"]
+    assert service.drift_.startswith("drift")
+    service.predict(known[:500])
+    assert service.drift_ is None
+
+
 def test_a_stated_share_of_unknown_classes_is_allowed_for(shipped):
     unstated, stated = [], []
     for seed in range(2):
@@ -100,11 +115,19 @@ def test_wrong_labels_do_little_harm(shipped):
     assert errors < 0.05
 
 
+def as_audit(data, labels, groups=None):
+    rows = [
+        ImageRow(str(at), str(label), group=groups and groups[at], audit=True, features=features)
+        for at, (features, label) in enumerate(zip(data.test_features, labels, strict=True))
+    ]
+    return Detector().fit_sources(data, ImageTable("audit", rows))
+
+
 def test_a_guarantee_takes_the_held_out_labels_as_they_are():
-    data = made_up_embeddings(pool=300, noise=0.5)
-    noisy = fit(replace(data, train_labels=with_wrong_labels(data.train_labels, 5, 0)))
-    assert fit(data).threshold_.guaranteed
-    assert noisy.summary_.suspects > 100
+    data = made_up_embeddings(test=100, noise=0.5)
+    noisy = as_audit(data, with_wrong_labels(data.test_labels, 5, 0))
+    assert as_audit(data, data.test_labels).threshold_.guaranteed
+    assert noisy.summary_.suspects > 30
     assert not noisy.threshold_.guaranteed
 
 
@@ -124,11 +147,11 @@ def test_near_copies_count_as_one_image(detector, eurosat, spread):
 
 
 def test_groups_are_the_unit_of_a_guarantee():
-    data = made_up_embeddings(pool=200, noise=1)
-    grouped = fit(replace(data, train_groups=np.arange(1000) // 20))
-    assert fit(data).threshold_.guaranteed
+    data = made_up_embeddings(test=100, noise=1)
+    grouped = as_audit(data, data.test_labels, [f"video {at // 10}" for at in range(500)])
+    assert as_audit(data, data.test_labels).threshold_.guaranteed
     assert not grouped.threshold_.guaranteed
-    assert "50 group(s) of images are too few" in grouped.threshold_.explanation
+    assert "50 audit rows are too few" in grouped.threshold_.explanation
 
 
 def test_unlabelled_images_help_few_labels(shipped):
@@ -168,7 +191,7 @@ def test_intervals_against_scipy_and_resampling():
 
 
 def test_fit_names_the_classes_that_are_mistaken(detector):
-    card, said = detector.scorecard_, describe_fit(detector.fitted_)
+    card, said = detector.scorecard_, describe_details(detector.fitted_)
     label, prediction, count = card.confusions[0]
     assert f"  {label} for {prediction}: {count}" in said
     assert card.total() == detector.summary_.cross_validated

@@ -43,7 +43,7 @@ def test_a_later_source_overrides_adds_classes_and_embeds_only_the_new(
     assert "4 classes, 40 labelled and 0 unlabelled images" in said
     assert "overridden by a later source: 1." in said
     assert "renamed.png: red is now green" in said
-    assert "labelled images: 36 -> 40" in said
+    assert "labelled images 36 -> 40" in said
     assert "classes added: yellow" in said
     assert "green is now red" in misd("fit", corrections, folders, *command).stdout
 
@@ -107,13 +107,13 @@ def test_only_audit_rows_certify(misd, tmp_path):
         return misd("fit", file, corrections, "--out", tmp_path / "d").stdout
 
     chosen, few = refit(range(0, 999, 3), False), refit(range(0, 999, 50), True)
-    assert "Cross-validated on 70 " in chosen
+    assert "Chosen rows, which only train: 333" in chosen
     for said in (chosen, few):
-        assert "No guarantee" in said
+        assert "no guarantee" in said
         assert "more audit rows" in said
     needed = Detector.load(tmp_path / "d").summary_.audit_needed
-    many = refit(np.linspace(0, 999, 20 + 2 * needed, dtype=int), True)
-    assert "Guarantee: with 90% confidence" in many
+    many = refit(np.linspace(0, 999, 20 + needed, dtype=int), True)
+    assert "guaranteed with 90% confidence" in many
 
 
 def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
@@ -130,13 +130,13 @@ def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
         accepted = detector.confidence(data.test_features) >= detector.threshold_.value
         return said, accepted.mean(), detector.summary_.audit_needed
 
-    said, usual, needed = refit(200)
-    assert "No guarantee: the audit could give one now" in said
-    said, safe, _ = refit(200, "--guarantee-cost", "100%")
-    assert "Guarantee: with 90% confidence" in said
+    said, usual, needed = refit(300)
+    assert "The audit could give one now" in said
+    said, safe, _ = refit(300, "--guarantee-cost", "100%")
+    assert "guaranteed with 90% confidence" in said
     assert safe < 0.9 * usual
-    said, later, _ = refit(200 + 2 * needed)
-    assert "Guarantee: with 90% confidence" in said
+    said, later, _ = refit(300 + needed)
+    assert "guaranteed with 90% confidence" in said
     assert later > 0.9 * usual
     assert "guarantee's cost" in refusal("fit", file, "--guarantee-cost", "2", "--out", "d")
 
@@ -155,7 +155,7 @@ def test_suspects_as_a_table_that_fit_reads_back(misd, refusal, tmp_path):
     mended = table(tmp_path / "c.csv", ranked[["path", "suggested"]][:3].to_numpy(), "path,label")
     said = misd("fit", file, mended, "--out", tmp_path / "d").stdout
     assert "100 labelled" in said
-    assert "It suspects 0" in said
+    assert "It suspects" not in said
     table(mended, [(f"{file}#200", 1)], "path,label")
     assert "200 test rows" in refusal("fit", file, mended, "--out", "d")
     assert "also an input" in refusal("fit", file, mended, "--suspects", mended, "--out", "d")
@@ -164,7 +164,7 @@ def test_suspects_as_a_table_that_fit_reads_back(misd, refusal, tmp_path):
 def test_evaluate_agrees_with_the_predictions(misd, embeddings, tmp_path):
     labels = np.where(np.arange(200) % 5, embeddings.test_labels, -1)
     replace(embeddings, test_labels=labels).save(file := tmp_path / "e.npz")
-    misd("fit", file, "--target-error", "1%", "--out", tmp_path / "d")
+    misd("fit", file, "--target-error", "3%", "--out", tmp_path / "d")
     misd("predict", tmp_path / "d", file, "--out", tmp_path / "p.csv")
     rows = pd.read_csv(tmp_path / "p.csv")
     found = json.loads(misd("evaluate", tmp_path / "d", file, "--json").stdout)
@@ -178,7 +178,11 @@ def test_evaluate_agrees_with_the_predictions(misd, embeddings, tmp_path):
         ]
     )
     assert (found["verdict"], found["by_class"][0]["label"]) == ("missed", "(none)")
-    assert "It misses its target of 1% errors" in misd("evaluate", tmp_path / "d", file).stdout
+    done = misd("evaluate", tmp_path / "d", file)
+    assert (done.returncode, done.stdout[:33]) == (3, "It misses its target of 3% errors")
+    assert f"] of {rows['accept'].sum()} accepted" in done.stdout
+    assert "] of 160 of known classes" in done.stdout
+    assert misd("evaluate", tmp_path / "d", file, "--target-error", "40%").returncode == 0
 
 
 def test_evaluate_takes_new_audit_rows_only(misd, embeddings, embeddings_file, tmp_path):
@@ -188,7 +192,10 @@ def test_evaluate_takes_new_audit_rows_only(misd, embeddings, embeddings_file, t
     rows += [(f"{embeddings_file}#train#0", 0, True), (f"{embeddings_file}#100", "yak", True)]
     done = misd("evaluate", tmp_path / "d", table(tmp_path / "c.csv", rows), "--json")
     assert json.loads(done.stdout)["images"] == 31
-    for caveat in ("audit rows count", "was fitted on", "'yak'"):
+    assert json.loads(done.stdout)["unknown_classes"] == {"yak": 1}
+    said = misd("evaluate", tmp_path / "d", tmp_path / "c.csv").stdout
+    assert "lacks these classes, so their images count as wrong: yak (1)" in said
+    for caveat in ("audit rows count", "was fitted on"):
         assert caveat in done.stderr
 
 

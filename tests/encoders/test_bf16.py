@@ -20,10 +20,6 @@ def tiny_timm(folder):
     return models.tiny_open_clip(folder, image_size=160, **options)
 
 
-def tiny_resnet(folder):
-    return models.tiny_open_clip(folder, image_size=32, layers=[1, 1, 1, 1], width=8)
-
-
 def cosines_to_fp32(embedder, folder):
     low, full = (
         unit(each.images(noise_images(3), 3, "noise"))
@@ -47,7 +43,7 @@ def test_products_are_in_bf16_and_the_sum_between_blocks_in_fp32(build, tmp_path
 
 
 def test_a_tower_of_another_design_goes_to_bf16_whole(tmp_path):
-    embedder = Embedder(str(tiny_resnet(tmp_path)), precision="bf16")
+    embedder = Embedder(str(models.tiny_resnet(tmp_path)), precision="bf16")
     assert cosines_to_fp32(embedder, tmp_path).min() > 0.999
     assert embedder.encoder.image_dtype == torch.bfloat16
 

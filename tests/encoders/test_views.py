@@ -127,7 +127,7 @@ def test_without_the_view_a_row_reads_not_run(embeddings):
 def test_the_commands_make_what_the_methods_ask_for(misd, folders, tiny_siglip, tmp_path):
     file, methods = tmp_path / "views.npz", ["--methods", "tta-agreement,sct"]
     assert not misd("embed", folders, "--backbone", tiny_siglip, *methods, "--out", file).returncode
-    assert set(Embeddings.load(file).views) == {"augmented", "patches"}
+    assert set(Embeddings.load(file).views) == {"augmented", "inner", "patches"}
     misd(
         "benchmark",
         file,
@@ -155,6 +155,7 @@ def test_the_inner_view_is_open_clips_own_intermediates_from_the_same_pass(image
     assert data.test_features == pytest.approx(found["image_features"].numpy(), abs=1e-4)
 
 
-def test_a_model_without_inner_blocks_says_so_and_still_embeds(images, tiny_siglip):
+def test_a_model_without_inner_blocks_says_so_and_still_embeds(images, tmp_path):
+    resnet = models.tiny_resnet(tmp_path / "model")
     with pytest.warns(MisdWarning, match="gives no view 'inner'"):
-        assert embed(images, embedder_of(tiny_siglip), views=["inner"]).views == {}
+        assert embed(images, embedder_of(resnet), views=["inner"]).views == {}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,7 +17,7 @@ from misd.kit.registry import make_method
 from misd.learning.grid_search import choose_by_logits
 from tests.support.made_up import made_up_embeddings, task_of
 
-RIVALS = ["linear-probe", "tip-adapter", "nearest-neighbours"]
+RIVALS = ["linear-probe", "tip-adapter", "nearest-neighbours", "gda", "proker"]
 
 
 def probabilities(name, task, images, **settings):
@@ -64,6 +65,27 @@ def test_the_neighbours_vote_as_scikit_learns_do(embeddings):
     assert found == pytest.approx(expected, abs=1 / 21)  # the one vote that is spread
 
 
+def test_gda_is_its_formula(embeddings):
+    task, test = task_of(embeddings), embeddings.test
+    x, n = task.shots.unit, len(task.labels)
+    means = np.array([x[task.labels == label].mean(0) for label in range(5)])
+    pooled = np.cov((x - means[task.labels]).T)
+    precision = 24 * np.linalg.pinv((n - 1) * pooled + pooled.trace() * np.eye(24))
+    evidence = test.unit @ precision @ means.T - np.diag(means @ precision @ means.T) / 2
+    found = probabilities("gda", task, test, alphas=[0.3])
+    assert found == pytest.approx(softmax(test.logits + 0.3 * evidence, 1), abs=1e-6)
+
+
+def test_proker_is_scikit_learns_kernel_ridge_on_the_residual(embeddings):
+    task, test = task_of(embeddings), embeddings.test
+    residual = np.eye(5)[task.labels] - task.shots.logits / 20
+    ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.5 / 2).fit(task.shots.unit, residual)
+    scores = test.logits / 20 + 0.1 * ridge.predict(test.unit)  # the source does not undo lambda
+    method = make_method("proker", {"betas": [1.5], "lams": [0.1]}).fit(task)
+    expected = softmax(method.regression.factor * scores, 1)
+    assert softmax(method.logits(test), 1) == pytest.approx(expected, abs=1e-3)
+
+
 @pytest.mark.parametrize("name", RIVALS)
 def test_the_auditor_keeps_the_answers_and_the_classifier_betters_them(embeddings, name):
     task, test = task_of(embeddings), embeddings.test
@@ -73,7 +95,7 @@ def test_the_auditor_keeps_the_answers_and_the_classifier_betters_them(embedding
     right = [(scores.prediction == embeddings.test_labels).mean() for scores in (kept, own)]
     assert right[1] > right[0] + 0.05
     said = describe_fit(Detector(method=name).fit(embeddings).fitted_)
-    assert (f"Fitted {name} on" in said, "predicts with the shots" in said) == (True, True)
+    assert (f"Fitted {name} on" in said, "come from your labelled" in said) == (True, True)
 
 
 @pytest.mark.parametrize("name", RIVALS)

@@ -91,6 +91,17 @@ def test_the_stream_helps_at_four_shots_even_where_classes_are_uneven(shipped, p
     assert taught > plain - 0.01 + 0.03 * (protocol == "standard")
 
 
+@pytest.mark.parametrize("method", ["second-opinion", "second-opinion-stream"])
+def test_classes_without_shots_are_ranked_about_as_plain_confidence_ranks_them(shipped, method):
+    table = run_benchmark(
+        shipped("eurosat"), methods=["zero-shot", method], seeds=2, protocol="open-vocabulary"
+    )
+    auroc = table.pivot_table("auroc", "method", "subset")
+    lead = auroc.loc[method] - auroc.loc["zero-shot"]
+    assert lead["unseen"] > -0.02
+    assert lead["all"] > 0.05
+
+
 def test_without_a_stream_it_is_the_second_opinion(embeddings):
     plain, taught = (
         make_method(name).fit(task_of(embeddings)).score(embeddings.test).score

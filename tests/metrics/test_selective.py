@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import quad
 from scipy.stats import binom
 
 from misd import (
@@ -16,7 +17,8 @@ from misd import (
     threshold_for_risk,
 )
 from misd.arrays import log_odds
-from misd.metrics.selective import fewest_rows
+from misd.metrics.ranking import tie_groups
+from misd.metrics.selective import certified_groups, evidence_for_target, fewest_rows
 
 SCORE, CORRECT = np.array([5.0, 4, 3, 3, 1]), np.array([1, 1, 0, 1, 0], bool)
 
@@ -59,47 +61,65 @@ def test_the_cost_threshold_is_the_cheapest_of_all(rows, error_cost, review_cost
     assert cost(cut.value) == min(map(cost, range(10)))
 
 
-def test_45_flawless_rows_certify_5_percent_and_44_do_not():
-    assert 0.95**45 < 0.1 < 0.95**44
-    assert fewest_rows(0.05, 0.1) == 45
-    enough = threshold_for_risk(np.arange(45), np.ones(45), 0.05)
+@pytest.mark.parametrize(("wrong", "accepted"), [(0, 71), (3, 200), (40, 300)])
+def test_the_evidence_is_the_likelihood_ratio_averaged_over_lower_rates(wrong, accepted):
+    ratio = quad(
+        lambda p: binom.pmf(wrong, accepted, p) / binom.pmf(wrong, accepted, 0.05), 0, 0.05
+    )
+    assert evidence_for_target(wrong, accepted, 0.05) == pytest.approx(np.log(ratio[0] / 0.05))
+    assert evidence_for_target(50_000, 100_000, 0.05) < 0
+
+
+def test_71_flawless_rows_certify_5_percent_and_70_do_not():
+    assert fewest_rows(0.05, 0.1) == 71
+    enough = threshold_for_risk(np.arange(71), np.ones(71), 0.05)
     assert (enough.guaranteed, enough.coverage, enough.value) == (True, 1, -np.inf)
     assert "with 90% confidence, at most 5% of" in enough.explanation
     short = threshold_for_risk(np.arange(30), np.ones(30), 0.05)
     assert (short.guaranteed, short.coverage, short.value) == (False, 0, np.inf)
-    assert 45 <= short.rows_needed <= 50
+    assert 71 <= short.rows_needed <= 80
     assert (
         f"30 held-out rows cannot certify an error rate of 5%; about {short.rows_needed}"
         in short.explanation
     )
-    assert not threshold_for_risk(np.arange(44), np.ones(44), 0.05).guaranteed
+    assert not threshold_for_risk(np.arange(70), np.ones(70), 0.05).guaranteed
 
 
-def test_a_walk_ends_at_the_last_binomial_test_that_passes():
-    # 1,000 rows allow three walks, from 67, 201 and 603 rows. The first two meet early errors.
-    correct = np.arange(1000) < 700
+def test_a_walk_ends_at_the_last_test_that_passes():
+    # 1,000 rows allow four walks, which share delta. The first two meet early errors.
+    correct = np.arange(1000) < 900
     correct[:8] = False
-    passes = [
-        n for n in range(610, 1001, 10) if binom.cdf((~correct[:n]).sum(), n, 0.05) <= 0.1 / 3
-    ]
+    counts = np.arange(850, 1001, 10)
+    evidence = evidence_for_target([(~correct[:n]).sum() for n in counts], counts, 0.05)
+    last = counts[evidence >= np.log(4 / 0.1)][-1]
     cut = threshold_for_risk(-np.arange(1000), correct, 0.05)
-    assert cut.coverage == passes[-1] / 1000
-    assert cut.risk == pytest.approx(1 - correct[: passes[-1]].mean())
-    assert cut.value == np.nextafter(-passes[-1], 0)
+    assert cut.coverage == last / 1000
+    assert cut.risk == pytest.approx(1 - correct[:last].mean())
+    assert cut.value == np.nextafter(-last, 0)
+
+
+@pytest.mark.parametrize("true_errors", [0.051, 0.06])
+def test_the_guarantee_survives_twenty_looks_at_a_growing_sample(true_errors):
+    random, fooled = np.random.default_rng(0), 0
+    for _ in range(300):
+        score, correct = random.random(2000), random.random(2000) >= true_errors
+        looks = (tie_groups(score[:n], correct[:n]) for n in range(100, 2001, 100))
+        fooled += any(len(certified_groups(groups, 0.05, 0.1)) for groups in looks)
+    assert fooled <= 0.1 * 300
 
 
 def test_the_rows_that_it_asks_for_would_certify():
     correct = np.arange(1, 101) % 33 > 0
     needed = threshold_for_risk(np.zeros(100), correct, 0.05).rows_needed
     more = np.resize(correct, needed)
-    assert 200 < needed < 3000
+    assert 200 < needed < 4000
     assert threshold_for_risk(np.zeros(needed), more, 0.05).guaranteed
 
 
 def test_a_hopeless_score_is_told_so():
     cut = threshold_for_risk(np.arange(400), np.arange(400) % 2, 0.05)
     assert (cut.guaranteed, cut.coverage, cut.value, cut.rows_needed) == (False, 0, np.inf, None)
-    assert "at least 45 accepted rows are needed, but even the top" in cut.explanation
+    assert "at least 71 accepted rows are needed, but even the top" in cut.explanation
 
 
 def failure_rate(score, correct, target, rows):
@@ -123,7 +143,7 @@ def test_the_guarantee_holds_where_every_threshold_just_misses():
 def test_the_guarantee_holds_over_resamples_of_real_scores(shipped, target):
     data = shipped("flowers102")
     score = log_odds(data.test.logits, data.test.prediction)
-    failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 1000)
+    failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 2000)
     assert failures <= 0.1
     assert coverage > 0.2  # accepting nothing would keep the guarantee too
 
@@ -170,13 +190,7 @@ def test_each_threshold_says_what_it_is():
 
 
 def test_the_rows_needed_follow_from_the_flawless_top():
-    # Two walks start at 59 and 177 rows. A flawless quarter holds the first once there are 236.
     needed = threshold_for_risk(-np.arange(80), np.arange(80) < 20, 0.05).rows_needed
-    assert 236 <= needed <= 260
-
-
-def test_the_rows_needed_allow_for_the_walks_sharing_delta():
-    needed = threshold_for_risk(np.zeros(100), np.arange(100) >= 3, 0.05).rows_needed
-    # Three walks, the longest from 603 rows, are the first to pass with 3% of errors.
-    assert binom.cdf(6, 177, 0.05) > 0.1 / 2 > 0.1 / 3 > binom.cdf(19, 603, 0.05)
-    assert 603 <= needed <= 665
+    for rows, suffice in ((needed, True), (int(0.85 * needed), False)):
+        flawless = np.arange(rows) < rows / 4
+        assert threshold_for_risk(-np.arange(rows), flawless, 0.05).guaranteed == suffice

@@ -66,6 +66,10 @@ def tiny_open_clip(folder, seed=0, **vision):
     return folder
 
 
+def tiny_resnet(folder):
+    return tiny_open_clip(folder, image_size=32, layers=[1, 1, 1, 1], width=8)
+
+
 def tiny_clip(folder):
     import torch
     import transformers

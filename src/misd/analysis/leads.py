@@ -34,7 +34,7 @@ _MESSY_SITUATIONS = [
 _WITH_STREAM = {arm.method: f"{arm.method}-stream" for arm in (_AUDITOR, _CLASSIFIER)}
 _ALWAYS_SHOWN = ("linear-probe", "linear-probe-classifier")
 # Our own, and a control that games the unseen subset.
-_NO_RIVALS = (*_WITH_STREAM, *_WITH_STREAM.values(), "label-free", "distrust-seen")
+_NO_RIVALS = (*_WITH_STREAM, *_WITH_STREAM.values(), "detector", "label-free", "distrust-seen")
 
 
 def leads_table(
@@ -69,6 +69,11 @@ def _against_rivals(
     situations: Sequence[tuple[Arm, str]],
 ) -> pd.DataFrame:
     others = [each for each in methods if each not in _NO_RIVALS]
+    if "detector" in methods:  # it is the classifier as users get it
+        situations = [
+            (arm._replace(method="detector") if arm.method == _CLASSIFIER.method else arm, metric)
+            for arm, metric in situations
+        ]
     rows = (row for case in situations for row in _rows(bootstrap, others, among, *case))
     return pd.DataFrame(rows).drop_duplicates()
 

@@ -39,7 +39,9 @@ def from_other_cells(data: Embeddings, cells: Iterable[Embeddings]) -> Images | 
             shared = [k for k, name in enumerate(other.class_names) if _plain(name) in known]
             images = other.test[~np.isin(other.test_labels, shared)]
             sets.append(replace(images, classifier=data.classifier, own_logits=None))
-    return mixture(data, sets)
+    # A method must not tell the foreign images by a view that they lack.
+    complete = [images for images in sets if all(map(images.has_view, data.test.views or ()))]
+    return mixture(data, complete or sets)
 
 
 def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:

@@ -64,21 +64,21 @@ def describe_thresholds(fitted: FittedDetector) -> Iterator[str]:
             "--target-error or a --review-budget."
         )
     else:
-        yield (
-            f"The detector accepts about {threshold.coverage:.0%} of {things}, and sends "
-            f"{1 - threshold.coverage:.0%} to review."
-        )
+        share = round(100 * threshold.coverage)
+        yield f"The detector accepts about {share}% of {things}; {100 - share}% go to review."
         aim = f"The target is at most {_percent(goal.target_error)}."
         if goal.review_budget is not None:
             aim = f"The review budget is {_percent(goal.review_budget)}."
-        yield (
-            aim
-            if isnan(threshold.risk)
-            else f"About {threshold.risk:.1%} of the accepted are wrong. {aim}"
-        )
+        yield f"{_errors(threshold.risk)} {aim}".lstrip()
     if rule.class_thresholds:
         pairs = zip(goal.class_targets, rule.class_thresholds, strict=True)
         yield " ".join(_of_class(names[label], target, cut) for (label, target), (_, cut) in pairs)
+
+
+def _errors(risk: float) -> str:
+    if risk == 0:
+        return "It accepted no mistake among the labelled images, but expect a few on new ones."
+    return "" if isnan(risk) else f"About {risk:.1%} of the accepted are wrong."
 
 
 def _of_class(name: str, target: float, cut: Threshold) -> str:

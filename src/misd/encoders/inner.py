@@ -19,8 +19,7 @@ class InnerBlocks:
     """Listens to an image tower. Several threads may run the tower at once."""
 
     def __init__(self, tower: nn.Module) -> None:
-        blocks = blocks_of(tower)
-        if len(blocks) < 2:
+        if not (blocks := blocks_of(tower)):
             raise NotApplicable("only a vision transformer has inner blocks")
         self.width = next(
             m for m in blocks[0].children() if isinstance(m, nn.LayerNorm)

@@ -14,7 +14,7 @@ from misd.errors import MisdError, warn
 from misd.metrics.ranking import TieGroups, tie_groups
 
 NEXT_TO_NOTHING = 0.01
-_START_SPACING, _STEPS = 3, 100
+_START_SPACING, _STEPS = 2, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,9 @@ def evidence_for_target(wrong: ArrayLike, accepted: ArrayLike, target: float) ->
     """
     errors = np.asarray(wrong, float)
     right = np.asarray(accepted, float) - errors
-    below = np.maximum(betainc(errors + 1, right + 1, target), 1e-300)
-    averaged = betaln(errors + 1, right + 1) + np.log(below / target)
+    with np.errstate(divide="ignore"):  # far above the target, it underflows to no evidence
+        below = np.log(betainc(errors + 1, right + 1, target) / target)
+    averaged = betaln(errors + 1, right + 1) + below
     return np.asarray(averaged - errors * log(target) - right * log1p(-target))
 
 
@@ -154,7 +155,7 @@ def warn_if_unreachable(accepted: int, total: int, threshold: float) -> None:
 
 
 def _walk_starts(total: int, target: float, delta: float) -> list[int]:
-    """Accepted counts that grow threefold from the least that can pass. They ignore the labels."""
+    """Accepted counts that double from the least that can pass. They ignore the labels."""
     starts: list[int] = []
     while True:
         walks = len(starts) + 1

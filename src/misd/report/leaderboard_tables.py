@@ -49,7 +49,7 @@ _OUTCOMES_CAPTION = (
     "where the interval across datasets does."
 )
 _MESSY_METHODS = ["zero-shot", "lmn", "mcm", "knn-distance", "mahalanobis"]
-_MESSY_METHODS += ["linear-probe-classifier", "shot-classifier"]
+_MESSY_METHODS += ["linear-probe-classifier", "shot-classifier", "detector"]
 
 
 def auditing(results: Results) -> list[Table]:
@@ -177,19 +177,21 @@ def _situation(row: dict[str, Any]) -> str:
     return f"{METRIC_TITLES[row['metric']]} at {row['shots']} shots{where}"
 
 
-def leads(results: Results) -> list[Table]:
-    caption = (
-        "Ours is Second opinion, as a classifier for accuracy and the share accepted. Beside it "
+def _leads_caption(results: Results, measures: str) -> str:
+    answers = "and the detector" if "detector" in results.methods() else "as a classifier"
+    return (
+        f"Ours is Second opinion, {answers} for {measures}. Beside it "
         "stand the strongest rival in each situation and the linear probe."
     )
+
+
+def leads(results: Results) -> list[Table]:
+    caption = _leads_caption(results, "accuracy and the share accepted")
     return _leads(results, "leads", "Where our method leads, and where it does not", caption)
 
 
 def messy_leads(results: Results) -> list[Table]:
-    caption = (
-        "Ours is Second opinion, as a classifier for the share accepted and OOD-AUROC. Beside it "
-        "stand the strongest rival in each situation and the linear probe."
-    )
+    caption = _leads_caption(results, "the share accepted and OOD-AUROC")
     return _leads(results, "leads_messy", "Our method and its rivals on messy data", caption)
 
 

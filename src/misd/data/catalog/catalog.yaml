@@ -108,7 +108,6 @@ flowers102-coop:
   classes: flowers102
   sizes: {train: 1632, test: 2463}
   drop_copies_from: 0.995
-  confirmation: true
   ready_made:
     clip-b32:
       prompt: a photo of a {}, a type of flower.

@@ -1,0 +1,159 @@
+"""The default threshold, other operating points, and targets for single classes."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from misd import Detector, MisdError, MisdWarning
+from misd.detector.summary import describe_fit
+from misd.detector.thresholds import HeldOut, estimated
+from tests.support.made_up import made_up_embeddings
+from tests.support.project import ROOT
+
+
+def outcome(detector, data):
+    rows = pd.DataFrame(detector.assess(data))
+    return rows.assign(correct=rows["prediction"].astype(int) == data.test_labels)
+
+
+def with_shots(data, counts):
+    rows = np.concatenate(
+        [np.flatnonzero(data.train_labels == k)[:n] for k, n in enumerate(counts)]
+    )
+    return replace(
+        data, train_features=data.train_features[rows], train_labels=data.train_labels[rows]
+    )
+
+
+@pytest.mark.filterwarnings("ignore::misd.MisdWarning")
+@pytest.mark.parametrize(
+    "counts", [[4] * 6, [16] * 6, [16, 16], [8, 8, 8, 8, 0, 0], [60, 60, 4, 3, 2, 2]], ids=str
+)
+def test_over_many_draws_the_errors_stay_within_the_target(counts):
+    accepted = []
+    for seed in range(12):
+        data = with_shots(made_up_embeddings(len(counts), 60, 200, seed=seed), counts)
+        detector = Detector().fit(data)
+        assert not detector.threshold_.guaranteed
+        accepted.append(outcome(detector, data).query("accept"))
+    rows = pd.concat(accepted)
+    assert len(rows) > 0.1 * 12 * len(data.test_labels)
+    assert 1 - rows["correct"].mean() <= 0.05
+    assert rows["confidence"].min() >= 0.5
+
+
+@pytest.mark.parametrize("counts", [[1] * 5, [2, 2], [20, 0, 0]], ids=str)
+def test_too_few_labels_accept_nothing_and_say_how_many_more(counts):
+    data = with_shots(made_up_embeddings(len(counts), noise=1), counts)
+    detector = Detector().fit(data)
+    more = detector.threshold_.rows_needed
+    assert f"Label about {more} more images" in describe_fit(detector.fitted_)
+    with pytest.warns(MisdWarning, match=f"accepts nothing.*{more} more"):
+        assert not outcome(detector, data)["accept"].any()
+    assert outcome(detector.with_target(review_budget=0.3), data)["accept"].any()
+    enough = made_up_embeddings(len(counts), (sum(counts) + more) // len(counts), noise=1)
+    assert Detector().fit(enough).threshold_.coverage > 0
+
+
+def test_only_a_declared_random_sample_gives_a_guarantee():
+    data = made_up_embeddings(pool=200, test=1000, noise=1.7)
+    assert "guaranteed" not in describe_fit(Detector().fit(data).fitted_)
+    sample = data.test_features[::5], data.test_labels[::5]
+    detector = Detector().fit(data, calibration=sample)
+    rows = outcome(detector, data)
+    assert detector.threshold_.guaranteed
+    assert rows["accept"].mean() > 0.3
+    assert 1 - rows.query("accept")["correct"].mean() <= 0.05 < 1 - rows["correct"].mean()
+
+
+def held_out(confidence, correct):
+    weights = np.ones((1, len(correct)))
+    return HeldOut(confidence, confidence, 0 * correct, correct, weights, "test", len(correct))
+
+
+def test_an_estimate_rises_above_overconfident_mistakes():
+    confidence, correct = np.linspace(0.96, 0.999, 100), np.arange(100) >= 50
+    assert estimated(held_out(confidence, correct), 0.05).risk <= 0.05
+    assert estimated(held_out(confidence, correct[::-1]), 0.05).coverage == 0
+
+
+def test_of_thresholds_that_accept_about_the_same_it_takes_the_highest():
+    confidence = np.r_[0.55, 0.6, np.linspace(0.99, 0.999, 198)]
+    cut = estimated(held_out(confidence, np.ones(200, bool)), 0.05)
+    assert cut.value > 0.99
+    assert cut.coverage >= 0.98
+
+
+def test_fit_foretells_the_errors_that_unlisted_classes_would_bring():
+    whole = made_up_embeddings(20, 16, 50, noise=1.3)
+    known = whole.train_labels < 10
+    features, labels = whole.train_features[known], whole.train_labels[known]
+    detector = Detector().fit(features, labels)
+    unlisted = pd.DataFrame(detector.assess(whole.test_features[whole.test_labels >= 10][::7]))
+    assert detector.summary_.unlisted_accepted == pytest.approx(unlisted["accept"].mean(), abs=0.15)
+    assert "--unknown-share 10%" in describe_fit(detector.fitted_)
+
+
+def test_the_summary_is_a_dozen_lines_with_the_answer_first(misd, embeddings_file, tmp_path):
+    command = ["fit", embeddings_file, "--class-target", "1=2%", "--out", tmp_path / "d"]
+    misd(*command)
+    lines = misd(*command).stdout.splitlines()
+    assert len(lines) <= 12
+    assert lines[0].startswith("The detector accepts about")
+    assert "Errors by class" in misd(*command, "--details").stdout
+
+
+@pytest.mark.parametrize("aim", [("--target-error", "10%"), ("--review-budget", "15%")])
+def test_predict_takes_another_operating_point_as_a_refit_would(
+    misd, embeddings_file, tmp_path, aim
+):
+    def accepted(name, *flags):
+        misd("predict", tmp_path / name, embeddings_file, *flags, "--out", tmp_path / "p.csv")
+        return pd.read_csv(tmp_path / "p.csv")["accept"].tolist()
+
+    misd("fit", embeddings_file, "--out", tmp_path / "usual")
+    misd("fit", embeddings_file, *aim, "--out", tmp_path / "other")
+    assert accepted("usual", *aim) == accepted("other") != accepted("usual")
+
+
+def test_an_older_detector_says_that_it_has_no_other_operating_point():
+    detector = Detector.load(ROOT / "tests/formats/v1/second-opinion.misd")
+    with pytest.raises(MisdError, match="fit it again"):
+        detector.with_target(0.02)
+
+
+def test_the_operating_points_as_a_table_and_a_plot(misd, embeddings, embeddings_file, tmp_path):
+    files = [tmp_path / f"points.{kind}" for kind in ("csv", "png", "pdf")]
+    flags = [part for file in files for part in ("--operating-points", file)]
+    for _ in range(2):  # its own files may be replaced
+        assert misd("fit", embeddings_file, *flags, "--out", tmp_path / "d").returncode == 0
+    points, detector = pd.read_csv(files[0]).dropna(), Detector.load(tmp_path / "d")
+    assert points["reviewed"].is_monotonic_decreasing
+    assert (points["errors"] <= points["target_error"]).all()
+    for point in points.itertuples():
+        assert detector.with_target(point.target_error).threshold_.value == pytest.approx(
+            point.threshold
+        )
+    assert len(detector.operating_points_) == 6
+    assert Image.open(files[1]).width > 600
+
+
+def test_a_class_with_a_target_of_its_own(misd, tmp_path):
+    data = made_up_embeddings(3, 400, 2000, noise=2, class_names=["ant", "bee", "cat"])
+    data.save(file := tmp_path / "e.npz")
+    Detector(class_targets={"bee": 0.01}).fit(data).save(tmp_path / "d")
+    errors, truth = [], np.array(data.class_names)[data.test_labels]
+    for detector in (Detector().fit(data), Detector.load(tmp_path / "d")):
+        rows = pd.DataFrame(detector.assess(data)).assign(truth=truth).query("accept")
+        errors.append(
+            (rows["prediction"] != rows["truth"]).groupby(rows["prediction"] == "bee").mean()
+        )
+    assert errors[1][True] <= 0.012 < 0.02 < errors[0][True]
+    assert 0.02 < errors[1][False] <= 0.055
+    replace(data, test_labels=np.where(np.arange(6000) % 25, data.test_labels, 0)).save(file)
+    done = misd("evaluate", tmp_path / "d", file, "--json")
+    assert (done.returncode, json.loads(done.stdout)["class_verdicts"]) == (3, {"bee": "missed"})
