@@ -123,5 +123,5 @@ def plot(table: pd.DataFrame, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
-    table, given = run(measure, parser, "review_loop.csv", seeds=5)
+    table, given = run(measure, parser, "review_loop.csv", seeds=3)
     plot(table, given.out / "review_loop.png")

@@ -5,40 +5,31 @@ import pandas as pd
 
 from misd.analysis.published import published_numbers
 from studies.common import HERE
-
-_MESSY_ROWS = {
-    "**Clean**: accepted": "clean accepted",
-    "errors among them": "clean errors",
-    "candidates hold the label": "clean coverage",
-    "known images lost to `unfamiliar`": "clean cost",
-    "**Foreign images**: accepted": "clean foreign",
-    "of the hardest other dataset": "clean foreign_worst",
-    "**Drift**: warnings with 10% foreign": "clean alarms",
-    "warnings on clean streams": "clean false_alarms",
-    "**20% unknown classes**, stated: accepted": "unknown_classes accepted",
-    "in hindsight": "unknown_classes hindsight",
-    "errors": "unknown_classes errors",
-    "**10% wrong labels**: accepted": "wrong_labels accepted",
-    "errors ": "wrong_labels errors",
-    "wrong ones among the first k suspects": "wrong_labels found",
-    "the same for cleanlab, with logistic regression": "wrong_labels cleanlab_linear",
-    "for cleanlab, with our classifier": "wrong_labels cleanlab_ours",
-    "**5 copies of each image**: accepted": "near_copies accepted",
-    "errors  ": "near_copies errors",
-    "**4 shots**: accepted in hindsight": "few_labels hindsight_alone",
-    "with the rest of the pool unlabelled": "few_labels hindsight",
-    "**No labels**: confidence minus accuracy": "no_labels gap",
-    "**Another network**: AUROC of its confidence": "own_network auroc_own",
-    "of ours": "own_network auroc",
-}
+from studies.thresholds import CASES
 
 
-def messy_data() -> str:
-    runs = pd.read_csv(HERE / "results/messy_data.csv")
-    runs["row"] = runs["mess"] + " " + runs["figure"]
-    means = runs.pivot_table("value", "row", "dataset", sort=False)
-    rows = means.reindex(_MESSY_ROWS.values()).assign(mean=lambda table: table.mean(axis=1))
-    return _markdown(rows.set_axis(list(_MESSY_ROWS)), "not run")
+def thresholds() -> str:
+    runs, rows = pd.read_csv(HERE / "results/thresholds.csv").query("case != 'audit'"), []
+    for case, draws in sorted(runs.groupby("case"), key=lambda pair: CASES.index(str(pair[0]))):
+        means = draws.groupby("dataset")[["errors", "accepted", "hindsight"]].mean()
+        nothing = (draws["accepted"] == 0).groupby(draws["dataset"]).mean().mean()
+        columns = {
+            "errors": means["errors"].mean(),
+            "on the worst dataset": means["errors"].max(),
+            "accepted": means["accepted"].mean(),
+            "in hindsight": means["hindsight"].mean(),
+            "draws that accept nothing": nothing,
+        }
+        rows.append(pd.Series(columns, name=case))
+    return _markdown(pd.DataFrame(rows), "none")
+
+
+def design() -> str:
+    runs = pd.read_csv(HERE / "results/design.csv")
+    means = runs.pivot_table("value", "design", "measure", sort=False)
+    kinds = means.index.str.extract("^(.*): ", expand=False).fillna("")
+    parts = (part for _, part in means.groupby(kinds.to_numpy(), sort=False))
+    return "\n\n".join(_markdown(part.dropna(axis=1, how="all"), "") for part in parts)
 
 
 def review_loop() -> str:
@@ -108,4 +99,4 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 
 
 if __name__ == "__main__":
-    print(messy_data(), review_loop(), views(), single_draws(), sep="\n\n")
+    print(thresholds(), design(), review_loop(), views(), single_draws(), sep="\n\n")

@@ -1,4 +1,4 @@
-"""Whether the default threshold keeps its target, and how much it accepts: docs/own-images.md."""
+"""Whether the default threshold keeps its target, and how much it accepts: docs/thresholds.md."""
 
 import argparse
 from collections.abc import Iterator
@@ -14,7 +14,13 @@ from misd.methods.detector import DefaultDetector
 from misd.views import INNER
 from studies.common import Record, figures, run, with_pool, with_ranks
 
-_PAIRS_A_SEED, _MANY_CLASSES, _SEEDS_FOR_MANY = 4, 100, 5
+PAIR, SOME, UNEVEN = (
+    "two classes, 16 shots",
+    "8 shots for 62% of the classes",
+    "100 shots down to 2",
+)
+CASES = ["16 shots", "4 shots", "2 shots", PAIR, SOME, UNEVEN]
+_PAIRS_A_SEED, _MANY_CLASSES, _SEEDS_FOR_MANY, _SEEDS_FOR_AUDITS = 2, 100, 4, 8
 
 
 def judged(data: Embeddings, shots: Flags, seed: int) -> Record:
@@ -46,18 +52,18 @@ def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]
     classes, labels, random = len(data.class_names), data.train_labels, np.random.default_rng(seed)
     for _ in range(_PAIRS_A_SEED):
         pair = with_classes(data, random.permutation(classes) < 2)
-        yield {"case": "two classes, 16 shots"} | judged(pair, ranks < 16, seed)
+        yield {"case": PAIR} | judged(pair, ranks < 16, seed)
     if classes > _MANY_CLASSES and seed >= _SEEDS_FOR_MANY:  # these vary little, and take long
         return
     for shots in (2, 4, 16):
         yield {"case": f"{shots} shots"} | judged(data, ranks < shots, seed)
     some = seen_class_mask(classes, seed)[labels] & (ranks < 8)
-    yield {"case": "8 shots for 62% of the classes, none for the rest"} | judged(data, some, seed)
+    yield {"case": SOME} | judged(data, some, seed)
     sizes = random.permutation(
         np.geomspace(min(np.bincount(labels).max(), 100), 2, classes).round()
     )
-    yield {"case": "from 100 shots down to 2"} | judged(data, ranks < sizes[labels], seed)
-    if seed < _SEEDS_FOR_MANY:
+    yield {"case": UNEVEN} | judged(data, ranks < sizes[labels], seed)
+    if seed < _SEEDS_FOR_AUDITS:
         yield {"case": "audit"} | advice_suffices(data, ranks < 8, seed)
 
 

@@ -36,7 +36,8 @@ def desk(tmp_path, monkeypatch, tiny_siglip):
 
 
 @pytest.mark.parametrize(
-    "name", ["own-images", "calibration", "formats", "messy-data", "review", "method-kit"]
+    "name",
+    ["own-images", "calibration", "formats", "messy-data", "thresholds", "review", "method-kit"],
 )
 def test_examples_run(desk, misd, name):
     page = f"docs/{name}.md"
@@ -71,7 +72,8 @@ def test_the_web_service_answers_on_loopback(desk, misd, tmp_path):
 
 
 def test_the_studies_tables_are_those_of_their_results():
-    assert tables.messy_data() in (ROOT / "docs/messy-data.md").read_text("utf-8")
+    assert tables.thresholds() in (ROOT / "docs/thresholds.md").read_text("utf-8")
+    assert tables.design() in (ROOT / "docs/methods.md").read_text("utf-8")
     assert tables.review_loop() in (ROOT / "docs/review.md").read_text("utf-8")
     assert tables.views() in (ROOT / "docs/methods.md").read_text("utf-8")
     assert tables.single_draws() in (ROOT / "docs/replication.md").read_text("utf-8")
