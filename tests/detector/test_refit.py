@@ -107,7 +107,7 @@ def test_only_audit_rows_certify(misd, tmp_path):
         return misd("fit", file, corrections, "--out", tmp_path / "d").stdout
 
     chosen, few = refit(range(0, 999, 3), False), refit(range(0, 999, 50), True)
-    assert "Chosen rows, which only train: 333" in chosen
+    assert "Chosen rows, which are no random sample: 333" in chosen
     for said in (chosen, few):
         assert "no guarantee" in said
         assert "more audit rows" in said
@@ -130,12 +130,12 @@ def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
         accepted = detector.confidence(data.test_features) >= detector.threshold_.value
         return said, accepted.mean(), detector.summary_.audit_needed
 
-    said, usual, needed = refit(300)
+    said, usual, needed = refit(700)
     assert "The audit could give one now" in said
-    said, safe, _ = refit(300, "--guarantee-cost", "100%")
+    said, safe, _ = refit(700, "--guarantee-cost", "100%")
     assert "guaranteed with 90% confidence" in said
     assert safe < 0.9 * usual
-    said, later, _ = refit(300 + needed)
+    said, later, _ = refit(700 + needed)
     assert "guaranteed with 90% confidence" in said
     assert later > 0.9 * usual
     assert "guarantee's cost" in refusal("fit", file, "--guarantee-cost", "2", "--out", "d")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 from misd import Detector, MisdError, MisdWarning
+from misd.data.table import ImageRow, ImageTable
 from misd.detector.summary import describe_fit
 from misd.detector.thresholds import HeldOut, estimated
 from tests.support.made_up import made_up_embeddings
@@ -54,9 +56,58 @@ def test_too_few_labels_accept_nothing_and_say_how_many_more(counts):
     assert f"Label about {more} more images" in describe_fit(detector.fitted_)
     with pytest.warns(MisdWarning, match=f"accepts nothing.*{more} more"):
         assert not outcome(detector, data)["accept"].any()
-    assert outcome(detector.with_target(review_budget=0.3), data)["accept"].any()
+    if max(counts) > 1:
+        assert outcome(detector.with_target(review_budget=0.3), data)["accept"].any()
     enough = made_up_embeddings(len(counts), (sum(counts) + more) // len(counts), noise=1)
     assert Detector().fit(enough).threshold_.coverage > 0
+
+
+def test_one_image_a_class_predicts_with_it_and_cannot_set_a_budget():
+    data = made_up_embeddings(pool=1, noise=0.7)
+    with pytest.warns(MisdWarning, match="accepts nothing"):
+        rows = outcome(Detector().fit(data), data)
+    assert rows["correct"].mean() > (data.test.prediction == data.test_labels).mean()
+    assert (
+        np.mean([str(y) in c for y, c in zip(data.test_labels, rows["candidates"], strict=True)])
+        > 0.9
+    )
+    with pytest.raises(MisdError, match="second labelled image"):
+        Detector(review_budget=0.2).fit(data)
+
+
+def test_a_few_calibration_images_overrule_the_estimate_only_if_they_contradict_it():
+    data = made_up_embeddings(noise=1)
+    features, labels = data.test_features[::20], data.test_labels[::20]
+    alone = Detector().fit(data).threshold_
+    assert Detector().fit(data, calibration=(features, labels)).threshold_.value == alone.value
+    assert Detector().fit(data, calibration=(features, np.roll(labels, 3))).threshold_.coverage == 0
+
+
+def audit_of(data):
+    pairs = enumerate(zip(data.test_features, data.test_labels, strict=True))
+    return ImageTable(
+        "audit", [ImageRow(str(at), str(y), audit=True, features=x) for at, (x, y) in pairs]
+    )
+
+
+def test_a_sample_without_the_stated_unknown_classes_guarantees_nothing():
+    data = made_up_embeddings(test=100, noise=0.7)
+    detector, sample = Detector(unknown_share=0.3), (data.test_features, data.test_labels)
+    assert Detector().fit_sources(data, audit_of(data)).threshold_.guaranteed
+    for fit in (
+        partial(detector.fit_sources, data, audit_of(data)),
+        partial(detector.fit, data, calibration=sample),
+    ):
+        assert not fit().threshold_.guaranteed
+        assert "where 30% are expected" in describe_fit(detector.fitted_)
+
+
+def test_every_class_may_have_a_guaranteed_target(tmp_path):
+    data = made_up_embeddings(2, test=300, noise=1)
+    Detector(class_targets={0: 0.1, 1: 0.05}).fit_sources(data, audit_of(data)).save(tmp_path / "d")
+    detector = Detector.load(tmp_path / "d")
+    assert detector.class_targets == {"0": 0.1, "1": 0.05}
+    assert describe_fit(detector.fitted_).splitlines()[0].count("(guaranteed)") == 2
 
 
 def test_only_a_declared_random_sample_gives_a_guarantee():

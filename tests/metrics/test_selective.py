@@ -70,42 +70,42 @@ def test_the_evidence_is_the_likelihood_ratio_averaged_over_lower_rates(wrong, a
     assert evidence_for_target(50_000, 100_000, 0.05) < 0
 
 
-def test_71_flawless_rows_certify_5_percent_and_70_do_not():
-    assert fewest_rows(0.05, 0.1) == 71
-    enough = threshold_for_risk(np.arange(71), np.ones(71), 0.05)
+def test_the_fewest_flawless_rows_that_certify_5_percent():
+    assert fewest_rows(0.05, 0.1) == 110  # which is 95% of 115, where the last walk starts
+    enough = threshold_for_risk(np.arange(115), np.ones(115), 0.05)
     assert (enough.guaranteed, enough.coverage, enough.value) == (True, 1, -np.inf)
     assert "with 90% confidence, at most 5% of" in enough.explanation
     short = threshold_for_risk(np.arange(30), np.ones(30), 0.05)
     assert (short.guaranteed, short.coverage, short.value) == (False, 0, np.inf)
-    assert 71 <= short.rows_needed <= 80
+    assert 115 <= short.rows_needed <= 130
     assert (
         f"30 held-out rows cannot certify an error rate of 5%; about {short.rows_needed}"
         in short.explanation
     )
-    assert not threshold_for_risk(np.arange(70), np.ones(70), 0.05).guaranteed
+    assert not threshold_for_risk(np.arange(114), np.ones(114), 0.05).guaranteed
 
 
 def test_a_walk_ends_at_the_last_test_that_passes():
-    # 1,000 rows allow four walks, which share delta. The first two meet early errors.
-    correct = np.arange(1000) < 900
+    # Five walks share delta. The first ones meet early errors.
+    correct = np.arange(1000) < 800
     correct[:8] = False
-    counts = np.arange(850, 1001, 10)
+    counts = np.arange(700, 1001, 10)
     evidence = evidence_for_target([(~correct[:n]).sum() for n in counts], counts, 0.05)
-    last = counts[evidence >= np.log(4 / 0.1)][-1]
+    last = counts[evidence >= np.log(5 / 0.1)][-1]
     cut = threshold_for_risk(-np.arange(1000), correct, 0.05)
     assert cut.coverage == last / 1000
     assert cut.risk == pytest.approx(1 - correct[:last].mean())
     assert cut.value == np.nextafter(-last, 0)
 
 
-@pytest.mark.parametrize("true_errors", [0.051, 0.06])
-def test_the_guarantee_survives_twenty_looks_at_a_growing_sample(true_errors):
+@pytest.mark.parametrize("true_errors", [0.0505, 0.06])
+def test_the_guarantee_survives_forty_looks_at_a_growing_sample(true_errors):
     random, fooled = np.random.default_rng(0), 0
-    for _ in range(300):
+    for _ in range(200):
         score, correct = random.random(2000), random.random(2000) >= true_errors
-        looks = (tie_groups(score[:n], correct[:n]) for n in range(100, 2001, 100))
+        looks = (tie_groups(score[:n], correct[:n]) for n in range(50, 2001, 50))
         fooled += any(len(certified_groups(groups, 0.05, 0.1)) for groups in looks)
-    assert fooled <= 0.1 * 300
+    assert fooled <= 0.1 * 200
 
 
 def test_the_rows_that_it_asks_for_would_certify():
@@ -119,7 +119,7 @@ def test_the_rows_that_it_asks_for_would_certify():
 def test_a_hopeless_score_is_told_so():
     cut = threshold_for_risk(np.arange(400), np.arange(400) % 2, 0.05)
     assert (cut.guaranteed, cut.coverage, cut.value, cut.rows_needed) == (False, 0, np.inf, None)
-    assert "at least 71 accepted rows are needed, but even the top" in cut.explanation
+    assert "at least 110 accepted rows are needed, but even the top" in cut.explanation
 
 
 def failure_rate(score, correct, target, rows):

@@ -15,7 +15,7 @@ from misd.errors import MisdError
 from misd.runtime.messages import progress, say
 
 if TYPE_CHECKING:
-    from misd.detector.prediction import Block
+    from misd.detector.prediction import Block, FittedDetector
 
 TARGET_MISSED = 3
 """The exit status of `evaluate`. 1 and 2 mean that it could not run."""
@@ -224,6 +224,10 @@ def predict(
         class_names=options.class_names(classes),
         weights=weights,
     ).at(*_aim(target_error, review_budget))
+    if target_error or review_budget:
+        from misd.detector.summary import describe_operating_point
+
+        print(describe_operating_point(fitted))
     embedded = [path for path in images if options.is_embeddings(path)]
     files = list(dict.fromkeys(find_images(*(path for path in images if path not in embedded))))
     if not files and not embedded:
@@ -232,21 +236,30 @@ def predict(
     if files:
         embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
         streams.append(fitted.on_images(fitted.model.encoder(embedder), files))
-    blocks = _announced(fitted.watched(chain(*streams)), None if embedded else len(files))
+    blocks = _announced(fitted, chain(*streams), None if embedded else len(files))
     tally = write_predictions(out, fitted, blocks, page_size)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
 
 
-def _announced(blocks: Iterator["Block"], total: int | None) -> Iterator["Block"]:
-    """Show the progress, and name the first unreadable images."""
-    unreadable = 0
+def _announced(
+    fitted: "FittedDetector", blocks: Iterator["Block"], total: int | None
+) -> Iterator["Block"]:
+    """Show the progress, name the first unreadable images, and say which threshold applies."""
+    unreadable, without_inner = 0, 0
     with progress(total, "predicting", "images") as bar:
-        for block in blocks:
+        for block in fitted.watched(blocks):
             for row in block if block.decisions is None else ():
                 if (unreadable := unreadable + 1) <= _UNREADABLE_NAMED:
                     say(f"warning: {row.path}: {row.error}")
             yield block
             bar.update(len(block))
+            if block.decisions and block.decisions.rule is fitted.rule.without_inner:
+                without_inner += len(block)
+    if without_inner:
+        print(
+            f"{without_inner:,} embeddings lack the view inner, and were judged by the threshold "
+            "for those. Embed the images again, and more are likely to be accepted."
+        )
 
 
 def evaluate(

@@ -7,7 +7,7 @@ probability left to its predictions is close to their accuracy.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import inf, nan
+from math import inf, log, nan
 
 import numpy as np
 
@@ -38,7 +38,7 @@ from misd.metrics.recalibration import fit_recalibration
 from misd.metrics.selective import Threshold
 from misd.runtime.hardware import reuse_freed_memory
 
-FEWEST_AUDIT_ROWS, _AUDIT_ALONE_FROM = 30, 100
+_FEWEST_AUDIT_ROWS, AUDIT_ALONE_FROM = 30, 100
 _FEWEST_OF_EACH_OUTCOME, _FEWEST_FOR_NOVELTY = 5, 6
 _FEWEST_UNLABELLED, _FEWEST_A_CLASS, _ENOUGH_UNLABELLED, _MOST_UNLABELLED = 30, 3, 3000, 6000
 _NOT_CHOSEN_YET = Threshold(inf, 0.0, nan, False, "")
@@ -130,12 +130,12 @@ def _rows_that_count(rows: LabelledSet, output: MethodOutput) -> tuple[Flags, bo
     audit, known = rows.roles == Role.AUDIT, rows.labels >= 0
     # A folder of images of no class does not tell how frequent they are. An audit does.
     plain = known & (rows.roles == Role.PLAIN)
-    fair = audit if audit.sum() >= _AUDIT_ALONE_FROM else audit | plain
-    is_fair = bool(fair.sum() >= FEWEST_AUDIT_ROWS or plain.any() or not rows.has_chosen)
+    fair = audit if audit.sum() >= AUDIT_ALONE_FROM else audit | plain
+    is_fair = bool(fair.sum() >= _FEWEST_AUDIT_ROWS or plain.any() or not rows.has_chosen)
     if not is_fair and output.confidence is None:
         raise MisdError(
             "this method gives no probability, and chosen rows cannot calibrate it; it needs "
-            f"{FEWEST_AUDIT_ROWS} audit rows, or plain labelled images"
+            f"{_FEWEST_AUDIT_ROWS} audit rows, or plain labelled images"
         )
     return fair if is_fair and (fair & known).any() else known, is_fair
 
@@ -192,7 +192,9 @@ def _calibrated(
     return replace(
         rule,
         sets=replace(sets, is_conformal=sets.is_conformal and is_fair),
-        held_out=rule.decide(stream).held_out(correct, weights, basis, len(taught), worth=worth),
+        held_out=rule.decide(stream).held_out(
+            correct, weights, basis, int((taught.labels >= 0).sum()), worth=worth
+        ),
     )
 
 
@@ -248,7 +250,10 @@ def _calibrate_without_labels(
 ) -> DecisionRule:
     """Or with one label a class, which leaves none to hold out."""
     task, classes = rows.as_shots(task), task.classifier.class_count
-    summary = Summary(0, 0, keeps_predictions=task.shots.has_logits)
+    roles, keeps = find_method(name).shared_fit, task.shots.has_logits
+    if roles and len(task.labels) and not keep_predictions:
+        name, keeps = roles.classifier, False
+    summary = Summary(0, 0, keeps_predictions=keeps)
     rule = DecisionRule(name, fitted(find_method(name), task), None, _NOT_CHOSEN_YET, summary)
     images = task.unlabelled if len(task.unlabelled) else task.shots
     images = sample_of(images, min(_MOST_UNLABELLED, most_rows(classes)))
@@ -263,6 +268,11 @@ def _calibrate_without_labels(
             familiarity=Familiarity.fit(outputs[0].signs, 1, np.zeros(classes, bool), None),
         )
     rules = [_evened_out(rule, each, len(task.labels), goal, keep_predictions) for each in outputs]
+    if not len(task.unlabelled):  # it has only seen itself answer for its own shots
+        sets = PredictionSets(
+            log((1 - goal.coverage) / classes), goal.coverage, False, keep_predictions
+        )
+        rules = [replace(r, sets=sets, held_out=r.held_out[:0]) for r in rules if r.held_out]
     return _as_one(rules).aiming_at(goal)
 
 

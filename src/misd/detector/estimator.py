@@ -4,7 +4,7 @@ import copy
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -188,6 +188,7 @@ class Detector(ClassifierMixin, BaseEstimator):
         """A copy at another operating point. Nothing is fitted again."""
         other = copy.copy(self)
         other.target_error, other.review_budget = target_error, review_budget
+        other.class_targets = self.class_targets if review_budget is None else None
         other._fitted = self.fitted_.at(target_error, review_budget)
         return other
 
@@ -283,6 +284,13 @@ class Detector(ClassifierMixin, BaseEstimator):
             precision=precision,
             cache=cache,
         )
+        if goal := fitted.rule.goal:
+            detector.set_params(**asdict(goal))
+            detector.class_targets = {
+                identity.classes[at]: t for at, t in goal.class_targets
+            } or None
+            if goal.review_budget is not None:
+                detector.target_error = detector.class_targets = None
         detector._fitted = fitted
         detector._backbone_of_file = None if backbone else identity.backbone
         return detector

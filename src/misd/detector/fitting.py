@@ -28,7 +28,7 @@ from misd.errors import MisdError, unknown
 from misd.kit.registry import find_method
 from misd.method import Task
 from misd.metrics.selective import check_share
-from misd.views import encoder_of, needs_model
+from misd.views import INNER, encoder_of, needs_model
 
 _FEWEST_UNLABELLED = 30
 _DEFAULT = ("auto", "detector")
@@ -55,7 +55,10 @@ class FitSettings:
             raise MisdError("give targets for classes or a review budget, not both")
         if self.method not in _DEFAULT and (more := needs_model(find_method(self.method).sees)):
             need = "a second encoder" if encoder_of(more[0]) else f"'{more[0]}'"
-            raise MisdError(f"{self.method} needs {need}, which only the benchmark supplies")
+            why = (
+                "a detector cannot count on" if more[0] == INNER else "only the benchmark supplies"
+            )
+            raise MisdError(f"{self.method} needs {need}, which {why}")
 
 
 def fit_detector(
@@ -78,7 +81,8 @@ def fit_detector(
     held_out = merge([model.embedded(table, embedder, to_fit=True) for table in calibration])
     if calibration and not held_out.labelled:
         raise MisdError("the calibration images need labels")
-    if not model.finds_inner_in([*merged.labelled, *merged.unlabelled, *held_out.labelled]):
+    every = [*merged.labelled, *merged.unlabelled, *held_out.labelled]
+    if not model.finds_inner_in(every):
         model = model.without_inner()
     given, paths = LabelledSet.of(model, merged, held_out)
     shots = given[given.roles != Role.CALIBRATION]
@@ -103,6 +107,8 @@ def fit_detector(
         no_class=int((shots.labels < 0).sum()),
         chosen=int((shots.roles == Role.CHOSEN).sum()),
         audit=int((shots.roles == Role.AUDIT).sum()),
+        calibration=len(given) - len(shots),
+        lost_inner=not model.inputs.inner_width and any(row.inner is not None for row in every),
         overridden=len(merged.overridden),
         near_copies=len(shots) - len(rows),
         suspects=int(check[stand_in].suspect.sum()),
@@ -129,7 +135,7 @@ def _by_number(targets: Mapping[str, float], model: Model) -> tuple[tuple[int, f
 def _unlisted_accepted(rule: DecisionRule, task: Task, taught: LabelledSet) -> float:
     """The share that it accepts of a class's images when it is fitted without that class."""
     classes = np.unique(taught.labels[taught.labels >= 0])
-    if rule.unknown_classes or len(classes) < 3 or not rule.threshold.coverage:
+    if rule.unknown_classes or len(classes) < 3 or not any(cut.coverage for cut in rule.thresholds):
         return np.nan
     [output, *_], _ = rehearsal.on_hidden_classes(rule.name, task, taught, unlisted=True)
     return float(rule.decide(output).accept.mean())

@@ -7,9 +7,11 @@ from math import ceil
 
 import numpy as np
 
-from misd.arrays import Flags
+from misd.arrays import Flags, Ints
+from misd.data.classes import NO_CLASS
 from misd.data.sampling import validation_rows
 from misd.detector import rehearsal
+from misd.detector.calibration import AUDIT_ALONE_FROM
 from misd.detector.labels import LabelCheck, LabelledSet, Role, check_labels
 from misd.detector.rule import DecisionRule
 from misd.detector.thresholds import (
@@ -23,6 +25,7 @@ from misd.detector.thresholds import (
 )
 from misd.errors import MisdError, warn
 from misd.method import Task
+from misd.metrics.scorecard import share_of
 from misd.metrics.selective import fewest_rows
 
 _SHOTS_TO_KEEP = 12
@@ -46,7 +49,7 @@ def certify_on_audit(
         # The held-out labels stay as given, and play no part in finding the wrong ones.
         rule = fit(rest, check_labels(rest, task))
         rule = _judged_on(rule, rows[held_out], goal, task.seed, "held-out", rows.has_chosen)
-        if rule.threshold.guaranteed:
+        if any(cut.guaranteed for cut in rule.thresholds):
             return rule
         why = rule.threshold.explanation.partition("No guarantee: ")[2]
     rule = fit(rows, check)
@@ -57,12 +60,37 @@ def certify_on_audit(
 def certify_on_calibration_set(
     rule: DecisionRule, given: LabelledSet, goal: Goal, seed: int
 ) -> DecisionRule:
-    """On the calibration rows among `given`. If they certify nothing, they give the estimate."""
+    """On the calibration rows among `given`. Failing that, they may give the estimate."""
     rows = _apart_from_fit(given)
-    if goal.unknown_share and (rows.labels >= 0).all():
-        why = "none of the calibration images is of an unknown class, though some are expected"
-        return replace(rule, threshold=unguaranteed(rule.threshold, why))
-    return _judged_on(rule, rows, goal, seed, "calibration")
+    if not (why := _lacks_unknown_classes(rows.labels, goal)):
+        judged = _judged_on(rule, rows, goal, seed, "calibration")
+        if any(cut.guaranteed for cut in judged.thresholds) or not _outweighs(rule, rows, goal):
+            return judged
+        why = f"{len(rows)} calibration images are too few to set the threshold"
+    return replace(rule, threshold=unguaranteed(rule.threshold, why))
+
+
+def _lacks_unknown_classes(labels: Ints, goal: Goal) -> str:
+    """Why the sample cannot be of a stream with the stated share of them, if it cannot."""
+    unknown = int((labels < 0).sum())
+    if not goal.unknown_share or (
+        unknown and share_of(unknown, len(labels)).high >= goal.unknown_share
+    ):
+        return ""
+    return (
+        f"{unknown} of the {len(labels)} images of the random sample are of no known class, where "
+        f"{100 * goal.unknown_share:g}% are expected; label such images {NO_CLASS}"
+    )
+
+
+def _outweighs(rule: DecisionRule, sample: LabelledSet, goal: Goal) -> bool:
+    """Whether cross-validation tells more than so small a sample, and is not contradicted by it."""
+    checked = rule.held_out if rule.held_out and rule.held_out.correct is not None else ()
+    if len(sample) >= min(AUDIT_ALONE_FROM, len(checked)):
+        return False
+    decided = rule.apply(sample.images)
+    wrong = (decided.output.prediction != sample.labels)[decided.accept]
+    return goal.review_budget is not None or bool(wrong.sum() <= goal.target_error * len(wrong))
 
 
 def _judged_on(
@@ -96,6 +124,8 @@ def _rows_to_hold_out(rows: LabelledSet, goal: Goal, seed: int) -> tuple[Flags, 
     if not audit.any():
         none = "no labelled image is known to be drawn at random from those to come"
         return audit, none if len(rows) else "there are no labels to check it against"
+    if why := _lacks_unknown_classes(rows.labels[audit], goal):
+        return audit, why
     group = np.unique(rows.groups, return_inverse=True)[1]
     share = max(len(rows) - _rows_to_train_on(rows), len(rows) / 2) / audit.sum()
     held_out = audit & validation_rows(group.max() + 1, seed, share)[group]

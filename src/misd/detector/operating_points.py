@@ -48,7 +48,8 @@ def plot_operating_points(rule: DecisionRule, path: Path) -> None:
     from matplotlib.ticker import PercentFormatter
 
     rows, points = rule.held_out, operating_points(rule)
-    assert rows is not None
+    if not rows:
+        raise MisdError("there is nothing to plot until some class has a second labelled image")
     order = np.argsort(-rows.confidence, kind="stable")
     wrong = 1 - rows.confidence if rows.correct is None else ~rows.correct
     accepted, errors = ((rows.weights[0] * each)[order].cumsum() for each in (1, wrong))

@@ -187,10 +187,10 @@ class FittedDetector:
         # A long stream is judged as a whole, and not by its worst stretch.
         if alarm := (monitor and monitor.alarm()) or (tally.images < _LONG_STREAM and lately):
             warn(alarm)
-        if threshold.value == np.inf and threshold.rows_needed and not tally.accepted:
-            warn(threshold.explanation.replace("It accepts", "this detector accepts", 1))
-        else:
+        if threshold.value < np.inf:
             warn_if_unreachable(tally.accepted, tally.images - tally.unreadable, threshold.value)
+        elif threshold.rows_needed and not tally.accepted:
+            warn(threshold.explanation.replace("It accepts", "this detector accepts", 1))
 
     def try_out(self) -> None:
         """Shapes that do not fit show now, and not in the middle of a run."""

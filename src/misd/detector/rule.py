@@ -140,6 +140,9 @@ class Summary:
     """Without labels: if the classes are about equally frequent."""
     hopeful_accuracy: float = nan
     """Without labels: if they are as uneven as the predictions."""
+    calibration: int = 0
+    lost_inner: bool = False
+    """Whether the view `inner` went unused because only some images had it."""
     unlisted_accepted: float = nan
     """The share that it would accept of images whose class it does not know."""
 
@@ -205,6 +208,10 @@ class DecisionRule:
     """For the predictions of each class that has a target of its own."""
     without_inner: "DecisionRule | None" = None
     """The same method, calibrated for images that lack the view `inner`."""
+
+    @property
+    def thresholds(self) -> list[Threshold]:
+        return [self.threshold, *(threshold for _, threshold in self.class_thresholds)]
 
     def suited_to(self, images: Images) -> "DecisionRule":
         return self.without_inner if self.without_inner and not images.has_view(INNER) else self

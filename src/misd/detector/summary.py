@@ -1,7 +1,10 @@
 """What a fit or an evaluation found, in words."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import inf, isnan
+
+import numpy as np
 
 from misd.data.classes import NO_CLASS
 from misd.detector.evaluation import Evaluation, TargetCheck
@@ -24,7 +27,11 @@ _VERDICTS = {
 def describe_fit(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]] = ()) -> str:
     """The answer first, in a dozen lines at most."""
     rule, classes = fitted.rule, fitted.model.identity.labels
-    answer = [*describe_thresholds(fitted), *_how_sure(rule), *_with_unlisted_classes(rule)]
+    answer = [
+        *_what_it_accepts(fitted),
+        *_how_sure(rule),
+        *_with_unlisted_classes(rule, len(classes)),
+    ]
     basis = [_what_predicts(fitted), *_confusions(rule, classes), _heading(fitted)]
     basis += _input(fitted, overridden)
     return "\n".join([*answer, "", *basis])
@@ -50,20 +57,24 @@ def describe_details(
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def describe_thresholds(fitted: FittedDetector) -> Iterator[str]:
+def _what_it_accepts(fitted: FittedDetector) -> Iterator[str]:
     rule, names = fitted.rule, fitted.model.identity.labels
-    threshold, goal = rule.threshold, rule.goal or Goal()
-    things = "its other predictions" if rule.class_thresholds else "the images"
-    if goal.review_budget is None and threshold.rows_needed and threshold.value == inf:
+    threshold, goal, rows = rule.threshold, rule.goal or Goal(), rule.held_out
+    has_others = len(rule.class_thresholds) < len(names)
+    things = (
+        "its predictions of the classes without a target" if rule.class_thresholds else "the images"
+    )
+    if has_others and threshold.rows_needed and threshold.value == inf:
         yield (
             f"The detector accepts none of {things} yet: the labels cannot show a threshold that "
             f"keeps errors within {_percent(goal.target_error)}."
         )
-        yield (
-            f"Label about {threshold.rows_needed} more images and fit again, or set a higher "
-            "--target-error or a --review-budget."
-        )
-    else:
+        thin = _thin_classes(fitted)
+        first = f", first of {_some(thin)}" if 0 < len(thin) < len(names) else ""
+        is_checked = rows is not None and rows.correct is not None
+        otherwise = ", or set a higher --target-error or a --review-budget" if is_checked else ""
+        yield f"Label about {threshold.rows_needed} more images{first}, and fit again{otherwise}."
+    elif has_others:
         share = round(100 * threshold.coverage)
         yield f"The detector accepts about {share}% of {things}; {100 - share}% go to review."
         aim = f"The target is at most {_percent(goal.target_error)}."
@@ -73,6 +84,15 @@ def describe_thresholds(fitted: FittedDetector) -> Iterator[str]:
     if rule.class_thresholds:
         pairs = zip(goal.class_targets, rule.class_thresholds, strict=True)
         yield " ".join(_of_class(names[label], target, cut) for (label, target), (_, cut) in pairs)
+
+
+def _thin_classes(fitted: FittedDetector) -> list[str]:
+    """Those with fewer than two labelled images, if any has a label."""
+    known, names = fitted.remembered, fitted.model.identity.labels
+    if not known or not (known.labels >= 0).any():
+        return []
+    counts = np.bincount(known.labels[known.labels >= 0], minlength=len(names))
+    return [name for name, count in zip(names, counts, strict=True) if count < 2]
 
 
 def _errors(risk: float) -> str:
@@ -105,7 +125,7 @@ def _how_sure(rule: DecisionRule) -> Iterator[str]:
         how = "from your random sample of" if rows.is_random_sample else "by cross-validation on"
         yield f"This is an estimate {how} {rows.labels:,} labelled images, and no guarantee."
     why = threshold.explanation.partition("No guarantee: ")[2]
-    if why and (summary.audit or rows.is_random_sample):
+    if why and (summary.audit or summary.calibration):
         yield _sentence(why)
     if needed := summary.audit_needed:
         cheap = " that accepts nearly as many" if summary.chosen and goal.guarantee_cost < 1 else ""
@@ -113,6 +133,10 @@ def _how_sure(rule: DecisionRule) -> Iterator[str]:
             f"A guarantee{cheap} would need about {needed:,} more audit rows: labelled images "
             "drawn at random from those to come."
         )
+
+
+def describe_operating_point(fitted: FittedDetector) -> str:
+    return "\n".join([*_what_it_accepts(fitted), *islice(_how_sure(fitted.rule), 1)])
 
 
 def _without_labels(summary: Summary) -> str:
@@ -128,7 +152,7 @@ def _without_labels(summary: Summary) -> str:
     )
 
 
-def _with_unlisted_classes(rule: DecisionRule) -> Iterator[str]:
+def _with_unlisted_classes(rule: DecisionRule, classes: int) -> Iterator[str]:
     threshold, share = rule.threshold, rule.summary.unlisted_accepted
     if rule.goal and rule.goal.unknown_share:
         yield f"It allows for {_percent(rule.goal.unknown_share)} of images from unlisted classes."
@@ -137,9 +161,12 @@ def _with_unlisted_classes(rule: DecisionRule) -> Iterator[str]:
         unlisted = _UNLISTED_SHARE * (1 if isnan(share) else share)
         errors = (known * threshold.risk + unlisted) / (known + unlisted)
         about = "up to" if isnan(share) else "about"
+        way_out = "To allow for that, add --unknown-share 10%."
+        if classes < 3:
+            way_out = "--unknown-share can allow for that once there are three classes."
         yield (
             f"If a tenth of the images were of unlisted classes, {about} {errors:.0%} of the "
-            "accepted would be wrong. To allow for that, add --unknown-share 10%."
+            f"accepted would be wrong. {way_out}"
         )
 
 
@@ -186,9 +213,16 @@ def _input(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]]) -
     if added := fitted.model.inputs.added:
         new = [f"{name}{did_you_mean(name, classes[:-added])}" for name in classes[-added:]]
         notes.append(f"New classes from a later source: {_some(new)}.")
+    if 0 < len(thin := _thin_classes(fitted)) < len(classes):
+        notes.append(f"Classes with fewer than two labelled images: {_some(thin)}.")
+    if summary.lost_inner:
+        notes.append(
+            "Some embeddings lack the view inner, so it is not used. Embed those images again, "
+            "and the detector is likely to accept more."
+        )
     counts = {
         "Audit rows, which are a random sample": summary.audit,
-        "Chosen rows, which only train": summary.chosen,
+        "Chosen rows, which are no random sample": summary.chosen,
         "Images of no known class": summary.no_class,
         "Near-copies, which count as one with another image": summary.near_copies,
         "Labels overridden by a later source": summary.overridden,
@@ -311,9 +345,11 @@ def describe_evaluation(evaluation: Evaluation) -> str:
 
 def _verdict(check: TargetCheck, has_own: bool) -> str:
     which = f" on predictions of {check.label or 'the other classes'}" if has_own else ""
+    if not check.accepted:
+        return f"It accepted nothing, so there are no errors to count{which}."
     verdict = _VERDICTS[check.verdict].format(_percent(check.target), which)
     errors = f" Errors: {_with_interval(check.errors)} of {check.accepted:,} accepted."
-    return verdict + errors if has_own and check.accepted else verdict
+    return verdict + errors if has_own else verdict
 
 
 def _share(name: str, estimate: Estimate, total: int, of: str = "images") -> str:

@@ -75,7 +75,7 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.confidence)
 
-    def __getitem__(self, rows: Flags | Ints) -> "HeldOut":
+    def __getitem__(self, rows: Flags | Ints | slice) -> "HeldOut":
         return replace(
             self,
             confidence=self.confidence[rows],
@@ -98,6 +98,11 @@ def choose_thresholds(
     rows: HeldOut, goal: Goal
 ) -> tuple[Threshold, tuple[tuple[int, Threshold], ...]]:
     """One for the predictions of each class with a target of its own, and one for the others."""
+    if goal.review_budget is not None and not len(rows):
+        raise MisdError(
+            "a review budget needs images that the fit has not learnt from; give some class a "
+            "second labelled image, or add unlabelled ones"
+        )
     if goal.review_budget is not None:
         return _for_budget(rows, goal.review_budget), ()
     own = tuple(

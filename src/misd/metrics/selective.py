@@ -14,7 +14,9 @@ from misd.errors import MisdError, warn
 from misd.metrics.ranking import TieGroups, tie_groups
 
 NEXT_TO_NOTHING = 0.01
-_START_SPACING, _STEPS = 2, 100
+_WALK_STARTS = np.array([5, 20, 45, 70, 95])
+"""The percent accepted. Fixed shares test nearly the same thresholds as a sample grows. Fixed
+counts would test new ones at every look."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ def fewest_rows(target: float, delta: float) -> int:
     """How many accepted rows it takes to certify the target, if not one of them is wrong."""
     counts = range(1, ceil(100 * (1 - log(delta)) / target))
     passes = bisect_left(
-        counts, -log(delta), key=lambda n: evidence_for_target(0, n, target).item()
+        counts, _enough_evidence(delta), key=lambda n: evidence_for_target(0, n, target).item()
     )
     return counts[passes]
 
@@ -100,14 +102,11 @@ def threshold_for_risk(
 
 def certified_groups(groups: TieGroups, target: float, delta: float) -> Ints:
     """The groups down to which one may accept, in order. The guarantee covers them all at once."""
-    total = int(groups.accepted[-1])
-    starts = _walk_starts(total, target, delta)
-    counts = np.union1d(starts, np.ceil(np.linspace(0, total, _STEPS + 1)[1:]))
-    steps = np.searchsorted(groups.accepted, counts)
+    steps = np.searchsorted(groups.accepted, np.ceil(np.arange(1, 101) * groups.accepted[-1] / 100))
     evidence = evidence_for_target(groups.wrong_accepted[steps], groups.accepted[steps], target)
-    fails = np.r_[evidence < log(max(len(starts), 1) / delta), True]
-    walks = [steps[at : at + fails[at:].argmax()] for at in np.searchsorted(counts, starts)]
-    return np.unique(np.concatenate([steps[:0], *walks]))
+    fails = np.r_[evidence < _enough_evidence(delta), True]
+    walks = [steps[at : at + fails[at:].argmax()] for at in _WALK_STARTS - 1]
+    return np.unique(np.concatenate(walks))
 
 
 def certified_cut(groups: TieGroups, last: int, target: float, delta: float) -> Threshold:
@@ -154,15 +153,8 @@ def warn_if_unreachable(accepted: int, total: int, threshold: float) -> None:
         )
 
 
-def _walk_starts(total: int, target: float, delta: float) -> list[int]:
-    """Accepted counts that double from the least that can pass. They ignore the labels."""
-    starts: list[int] = []
-    while True:
-        walks = len(starts) + 1
-        longer = [fewest_rows(target, delta / walks) * _START_SPACING**k for k in range(walks)]
-        if longer[-1] > total:
-            return starts
-        starts = longer
+def _enough_evidence(delta: float) -> float:
+    return log(len(_WALK_STARTS) / delta)
 
 
 def _cut(groups: TieGroups, last: int, explanation: str, guaranteed: bool = False) -> Threshold:
@@ -184,13 +176,11 @@ def _uncertified(groups: TieGroups, target: float, delta: float) -> Threshold:
     total, least = int(groups.accepted[-1]), fewest_rows(target, delta)
     said = f"{total} held-out rows cannot certify an error rate of {100 * target:g}%"
     evidence = min(total, 1 / target)  # fewer rows than this are flawless by luck alone
+    at = np.searchsorted(groups.accepted, np.maximum(_WALK_STARTS * total / 100, evidence) - 1e-9)
     for factor in np.geomspace(1.1, 1000, 72):
-        rows = ceil(total * factor)
-        starts = _walk_starts(rows, target, delta)
-        counts = np.array(starts, int)
-        at = np.searchsorted(groups.accepted, np.maximum(counts * total / rows, evidence) - 1e-9)
+        counts = np.ceil(_WALK_STARTS * (rows := ceil(total * factor)) / 100)
         errors = np.ceil(groups.wrong_accepted[at] / groups.accepted[at] * counts)
-        if (evidence_for_target(errors, counts, target) >= log(max(len(starts), 1) / delta)).any():
+        if (evidence_for_target(errors, counts, target) >= _enough_evidence(delta)).any():
             said += f"; about {rows} like them are needed, and at least {least} must be accepted"
             return Threshold(inf, 0.0, nan, False, said, rows)
     said += f"; at least {least} accepted rows are needed, but even the top scores err too often"
