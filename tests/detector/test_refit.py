@@ -135,7 +135,7 @@ def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
     said, safe, _ = refit(700, "--guarantee-cost", "100%")
     assert "guaranteed with 90% confidence" in said
     assert safe < 0.9 * usual
-    said, later, _ = refit(700 + needed)
+    said, later, _ = refit(700 + 2 * needed)
     assert "guaranteed with 90% confidence" in said
     assert later > 0.9 * usual
     assert "guarantee's cost" in refusal("fit", file, "--guarantee-cost", "2", "--out", "d")

@@ -82,7 +82,7 @@ def test_proker_is_scikit_learns_kernel_ridge_on_the_residual(embeddings):
     ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.5 / 2).fit(task.shots.unit, residual)
     scores = test.logits / 20 + 0.1 * ridge.predict(test.unit)  # the source does not undo lambda
     method = make_method("proker", {"betas": [1.5], "lams": [0.1]}).fit(task)
-    expected = softmax(method.regression.factor * scores, 1)
+    expected = softmax(method.factor * scores, 1)
     assert softmax(method.logits(test), 1) == pytest.approx(expected, abs=1e-3)
 
 

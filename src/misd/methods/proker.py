@@ -7,19 +7,20 @@ leave-one-out labels likeliest. Likelihood under cross-validation on the shots c
 lambda. A class without shots keeps its zero-shot probability.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
+from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize_scalar
 
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
 from misd.learning.few_shot import FewShot, over_all_classes, prior_logits
-from misd.learning.grid_search import choose_by_logits, likelihood_of_logits
+from misd.learning.grid_search import choose, likelihood_of_logits
 from misd.method import Roles, Task
 
 Values = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
@@ -36,50 +37,46 @@ class Proker(FewShot):
 
     def fit(self, task: Task) -> Self:
         grid = list(product(self.betas, self.lams))
-        beta, lam = choose_by_logits(task, grid, (1.5, 0.1), self._along_the_grid)
-        self.tuned_settings = {"beta": beta, "lam": lam}
-        [self.regression] = regressions(task, beta, [lam])
+        self.beta, lam = choose(task, grid, (1.5, 0.1), self._along_the_grid)
+        self.tuned_settings = {"beta": self.beta, "lam": lam}
+        self.shots = task.shots.unit.astype(np.float32)
+        self.classes, labels, residual = _residuals(task)
+        system = _system(kernel(self.shots, self.shots, self.beta), lam)
+        inverse = cho_solve(cho_factor(system), np.eye(len(system), dtype=np.float32))
+        self.weights = inverse @ residual
+        left_out = lam * (residual - self.weights / inverse.diagonal()[:, None])
+        left_out += cosines(task.shots)[:, self.classes]
+        judged = np.bincount(labels)[labels] > 1
+        self.factor = _best_factor(left_out[judged], labels[judged])
         return self
 
-    def _along_the_grid(self, task: Task, images: Images) -> Iterator[Floats]:
+    def _along_the_grid(self, task: Task, images: Images, labels: Ints) -> Iterator[list[float]]:
+        """Each setting is judged at its own best factor."""
+        shots, (classes, _, residual) = task.shots.unit.astype(np.float32), _residuals(task)
+        plain, answers = cosines(images)[:, classes], np.searchsorted(classes, labels)
         for beta in self.betas:
-            similarity = kernel(images.unit, task.shots.unit, beta)
-            yield from (
-                each.logits(images, similarity) for each in regressions(task, beta, self.lams)
-            )
+            among, towards = kernel(shots, shots, beta), kernel(images.unit, shots, beta)
+            for lam in self.lams:
+                scores = plain + towards @ cho_solve(cho_factor(_system(among, lam)), residual)
+                yield [likelihood_of_logits(_best_factor(scores, answers) * scores, answers)]
 
     def logits(self, images: Images) -> Floats:
-        fit = self.regression
-        return fit.logits(images, kernel(images.unit, fit.shots, fit.beta))
-
-
-@dataclass(frozen=True, eq=False)
-class Regression:
-    shots: Floats
-    beta: float
-    classes: Ints
-    weights: Floats
-    factor: float
-
-    def logits(self, images: Images, similarity: Floats) -> Floats:
-        scores = cosines(images)[:, self.classes] + similarity @ self.weights
+        learnt = kernel(images.unit, self.shots, self.beta) @ self.weights
+        scores = cosines(images)[:, self.classes] + learnt
         return over_all_classes(self.factor * scores, self.classes, images)
 
 
-def regressions(task: Task, beta: float, lams: Sequence[float]) -> Iterator[Regression]:
-    """One for each lambda, from one decomposition of the kernel."""
-    x, (classes, labels) = task.shots.unit, np.unique(task.labels, return_inverse=True)
+def _residuals(task: Task) -> tuple[Ints, Ints, Floats]:
+    """The classes with shots, each shot's place among them, and R."""
+    classes, labels = np.unique(task.labels, return_inverse=True)
     one_hot = labels[:, None] == np.arange(len(classes))
-    values, vectors = np.linalg.eigh(kernel(x, x, beta).astype(np.float32))
-    plain = cosines(task.shots)[:, classes]
-    residual = vectors.T @ (one_hot - plain).astype(np.float32)
-    judged = np.bincount(labels)[labels] > 1
-    for lam in lams:
-        inverse = 1 / (values.clip(0) / lam + 1)
-        weights = vectors @ (inverse[:, None] * residual)
-        left_out = plain + lam * (one_hot - plain - weights / (vectors**2 @ inverse)[:, None])
-        factor = _best_factor(left_out[judged], labels[judged])
-        yield Regression(x, beta, classes, weights, factor)
+    return classes, labels, (one_hot - cosines(task.shots)[:, classes]).astype(np.float32)
+
+
+def _system(similarity: Floats, lam: float) -> Floats:
+    system = similarity / np.float32(lam)
+    system.flat[:: len(system) + 1] += 1
+    return system
 
 
 def _best_factor(scores: Floats, labels: Ints) -> float:
@@ -94,7 +91,7 @@ def _best_factor(scores: Floats, labels: Ints) -> float:
 
 
 def kernel(a: Floats, b: Floats, beta: float) -> Floats:
-    return np.exp(-beta * (1 - a @ b.T))
+    return np.exp(-beta * (1 - a.astype(np.float32) @ b.T))
 
 
 def cosines(images: Images) -> Floats:
