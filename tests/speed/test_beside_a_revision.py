@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from misd import Embeddings
+from misd.data.sampling import ranks_within_class
+from studies.common import with_pool
 from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
 
@@ -20,6 +23,7 @@ COMMANDS = {
     "the same as JSON Lines": "predict d rows.npz --out out.jsonl",
     "the same as a review page": "predict d rows.npz --out out.html",
     "fit on 100 classes of 16": "fit large.npz --out out.misd",
+    "fit on 200 classes of 16, with the inner vector": "fit birds.npz --out out.misd",
     "fit on photographs": "fit photographs --backbone model --out out.misd",
     "embed photographs": "embed photographs --backbone model --out out.npz",
     "benchmark": "benchmark small.npz --seeds 2 --out out",
@@ -35,6 +39,8 @@ def desk(tmp_path_factory, photographs, tiny_siglip):
     subprocess.run(["tar", "x"], input=source, cwd=folder, check=True)
     (small := made_up_embeddings(10, width=128, test=1000, noise=4)).save(folder / "small.npz")
     made_up_embeddings(100, 16, 1, 512, noise=6).save(folder / "large.npz")
+    birds = Embeddings.load(ROOT / "embeddings/clip-b32-cub-crops.npz")
+    with_pool(birds, ranks_within_class(birds.train_labels, 0) < 16).save(folder / "birds.npz")
     features = np.resize(small.test_features.astype(np.float16), (500_000, 128))
     np.savez(folder / "rows.npz", test_features=features)
     scores = {

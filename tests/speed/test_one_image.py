@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,13 +14,19 @@ from misd.encoders.batches import usable_cores
 from misd.runtime import hardware
 
 
+def with_inner(data):
+    """The shipped SigLIP vectors lack it. Any of the right width takes as long."""
+    return replace(data, views={"inner": (data.train_features**2, data.test_features**2)})
+
+
 def test_one_image_at_a_time(benchmark, siglip, shipped, photographs, monkeypatch, tmp_path):
     """Turns spread the machine's slow spells. A turn's first image pays for the turn before it."""
     monkeypatch.setenv("MISD_CACHE", str(tmp_path))
     monkeypatch.delenv("MISD_JOBS")
-    Detector().fit(shipped("flowers102")).save(tmp_path / "d")
+    Detector().fit(with_inner(shipped("flowers102"))).save(tmp_path / "d")
     cached, uncached = (Detector.load(tmp_path / "d", cache=c).warm_up() for c in (True, False))
-    encoder = uncached._embedder.get().encoder = cached._embedder.get().encoder
+    uncached._embedder.get().encoder = cached._embedder.get().encoder
+    encoder = siglip.encoder  # with no inner vector
 
     @torch.inference_mode()
     def bare(file):
@@ -49,5 +56,5 @@ def test_one_image_at_a_time(benchmark, siglip, shipped, photographs, monkeypatc
     for name, spent in seconds.items():
         benchmark.extra_info[name] = ratio = float(np.median(spent / own))
         print(f"{name}: {ratio:.3f}x the encoder's time")
-        expected = cached.predict(np.array(results["encoder"]))
-        assert [row.prediction for row in results[name]] == expected.tolist()
+        expected = [row.zero_shot for row in cached.assess(np.array(results["encoder"]))]
+        assert [row.zero_shot for row in results[name]] == expected

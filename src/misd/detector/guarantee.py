@@ -30,6 +30,8 @@ from misd.metrics.selective import fewest_rows
 
 _SHOTS_TO_KEEP = 12
 """Per class, on average. Until the fit has so many, it trains on up to half of all the rows."""
+_LARGE_AUDIT, _MOST_HELD_OUT = 500, 0.8
+"""A larger audit gains more from training on a part of it than from certifying on all."""
 _MOST_AUDIT_ROWS, _SIMULATIONS, _SUCCESS = 20_000, 60, 0.9
 
 
@@ -127,7 +129,8 @@ def _rows_to_hold_out(rows: LabelledSet, goal: Goal, seed: int) -> tuple[Flags, 
     if why := _lacks_unknown_classes(rows.labels[audit], goal):
         return audit, why
     group = np.unique(rows.groups, return_inverse=True)[1]
-    share = max(len(rows) - _rows_to_train_on(rows), len(rows) / 2) / audit.sum()
+    spare = max(len(rows) - _rows_to_train_on(rows), len(rows) / 2)
+    share = min(spare / audit.sum(), max(_LARGE_AUDIT / audit.sum(), _MOST_HELD_OUT))
     held_out = audit & validation_rows(group.max() + 1, seed, share)[group]
     if len(np.unique(group[held_out])) < least:
         return held_out, (
@@ -156,7 +159,8 @@ def _audit_rows_needed(rule: DecisionRule, rows: LabelledSet, goal: Goal, seed: 
     # The fit keeps some audit rows to train on, as `_rows_to_hold_out` says.
     audited, wanted = int((rows.roles == Role.AUDIT).sum()), sizes[at]
     in_all = min(wanted + _rows_to_train_on(rows), 2 * wanted)
-    more = max(wanted - audited, in_all - len(rows), audited / 2)
+    audit = wanted if wanted <= _LARGE_AUDIT else wanted / _MOST_HELD_OUT
+    more = max(audit - audited, in_all - len(rows), audited / 2)
     return 10 * ceil(more / 10)
 
 
