@@ -10,8 +10,6 @@ embeddings:
   - clip-b32-cub-crops
   - clip-b32-caltech101-coop
   - clip-b32-whurs19
-  - clip-l14-whurs19
-  - clip-rn50-whurs19
 
 shots: [4, 8, 16, 32, 64]
 main_shots: 16

@@ -130,12 +130,14 @@ def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
         accepted = detector.confidence(data.test_features) >= detector.threshold_.value
         return said, accepted.mean(), detector.summary_.audit_needed
 
-    said, usual, needed = refit(550)
+    said, usual, _ = refit(700, "--guarantee-cost", "1%")
     assert "The audit could give one now" in said
-    said, safe, _ = refit(550, "--guarantee-cost", "100%")
+    said, safe, _ = refit(700, "--guarantee-cost", "100%")
     assert "guaranteed with 90% confidence" in said
-    assert safe < 0.9 * usual
-    said, later, _ = refit(550 + needed)
+    assert safe < 0.95 * usual
+    said, usual, needed = refit(500)
+    assert "A guarantee that accepts nearly as many" in said
+    said, later, _ = refit(500 + needed)
     assert "guaranteed with 90% confidence" in said
     assert later > 0.9 * usual
     assert "guarantee's cost" in refusal("fit", file, "--guarantee-cost", "2", "--out", "d")

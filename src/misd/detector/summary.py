@@ -133,6 +133,8 @@ def _how_sure(rule: DecisionRule) -> Iterator[str]:
             f"A guarantee{cheap} would need about {needed:,} more audit rows: labelled images "
             "drawn at random from those to come."
         )
+    elif goal.review_budget is None and rows.correct is not None and not summary.calibration:
+        yield "A guarantee would need more labels to train on, as well as a random sample to test."
 
 
 def describe_operating_point(fitted: FittedDetector) -> str:
