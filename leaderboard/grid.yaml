@@ -2,81 +2,78 @@
 
 # Shipped files, ready-made cells of the catalog, or the paths of other .npz files.
 embeddings:
-  - clip-b32-dtd-part
-  - clip-b32-flowers102
-  - clip-b32-eurosat
   - clip-b32-resisc45-part
   - clip-b32-mnist
+  - clip-b32-flowers102
   - clip-b32-cub-crops
-  - clip-b32-caltech101-coop
+  - clip-b32-eurosat
+  - clip-b32-dtd-part
   - clip-b32-whurs19
+  - clip-b32-caltech101-coop
+  - clip-l14-whurs19
+  - clip-rn50-whurs19
+  - siglip-b16-resisc45-part
+  - siglip-b16-mnist
+  - siglip-b16-eurosat
+  - siglip-b16-dtd-part
+  - siglip-b16-flowers102
+  - siglip-b16-cub-crops
 
-shots: [4, 8, 16, 32, 64]
+shots: [4, 16]
 main_shots: 16
 seeds: 5
 resamples: 1000
 
-# `my-idea: {}` runs that method at every shot count, and under every protocol at the main one.
+# `my-idea: {}` runs that method at both shot counts, and under every protocol at the main one.
 methods:
-  zero-shot:
-    group: paper
-    protocols: &with_templates
-      - standard
-      - open-vocabulary
-      - long-tail
-      - absent-classes
-      - unknown-classes
-      - foreign-images
-      - wrong-labels
-      - benchmark-templates
+  zero-shot: {group: paper}
   temperature: {group: paper}
-  feature-clipping: {group: paper, shots: main}
-  vilu:
-    group: paper
-    shots: main
-    protocols: &no_open_vocabulary
-      - standard
-      - long-tail
-      - absent-classes
-      - unknown-classes
-      - foreign-images
-      - wrong-labels
-  sct-loss: {group: paper, shots: main, protocols: *no_open_vocabulary}
-  lmn: {group: paper, protocols: *with_templates}
-  fpc-only: {group: variant, shots: main, protocols: *no_open_vocabulary}
-  lmn-as-described: {group: variant, shots: main, protocols: *no_open_vocabulary}
-  lmn-one-default: {use: lmn, settings: {per_dataset: false}, title: 'LMN, one default', group: variant, shots: main, protocols: *no_open_vocabulary}
-  distrust-seen: {group: variant, shots: main}
-  max-logit: {group: peer, shots: main}
-  energy: {group: peer, shots: main}
-  entropy: {group: peer, shots: main}
-  logit-margin: {group: peer, shots: main}
-  probability-margin: {group: peer, shots: main}
-  doctor: {group: peer, shots: main}
-  max-logit-pnorm: {group: peer, shots: main}
-  rel-u: {group: peer, shots: main}
-  mcm: {group: peer, shots: main}
-  knn-distance: {group: peer, shots: main}
-  mahalanobis: {group: peer, shots: main}
-  trustvlm: {group: peer, shots: [4]}
-  trustvlm-dinov2: {group: peer, shots: main}
-  icpe: {group: peer, shots: [4]}
-  icpe-pooled: {use: icpe, settings: {pooled: true}, title: 'ICPE, pooled covariance (our variant)', group: peer, shots: [4]}
-  linear-probe: {group: peer, shots: [4]}
-  linear-probe-classifier: {group: peer, shots: [4]}
-  linear-probe-inner: {group: peer, shots: [4]}
-  linear-probe-inner-classifier: {group: peer, shots: [4]}
-  gda: {group: peer, shots: [4]}
-  gda-classifier: {group: peer, shots: [4]}
-  proker: {group: peer, shots: [4]}
-  proker-classifier: {group: peer, shots: [4]}
-  tip-adapter: {group: peer, shots: [4]}
-  tip-adapter-classifier: {group: peer, shots: [4]}
-  nearest-neighbours: {group: peer, shots: [4]}
-  nearest-neighbours-classifier: {group: peer, shots: [4]}
+  feature-clipping: {group: paper}
+  vilu: {group: paper}
+  lmn-as-released: {group: paper}
+  sct-loss-as-released: {group: paper}
+  lmn: {group: variant, title: 'LMN, corrected'}
+  lmn-as-described: {group: variant}
+  lmn-one-default: {use: lmn, settings: {per_dataset: false}, title: 'LMN, one default', group: variant}
+  sct-loss: {group: variant}
+  fpc-only: {group: variant}
+  fpc-only-as-released: {group: variant}
+  distrust-seen: {group: variant}
+  max-logit: {group: peer}
+  energy: {group: peer}
+  entropy: {group: peer}
+  logit-margin: {group: peer}
+  probability-margin: {group: peer}
+  doctor: {group: peer}
+  max-logit-pnorm: {group: peer}
+  rel-u: {group: peer}
+  mcm: {group: peer}
+  dac: {group: peer}
+  knn-distance: {group: peer}
+  mahalanobis: {group: peer}
+  trustvlm: {group: peer}
+  trustvlm-dinov2: {group: peer}
+  tta-agreement: {group: peer}
+  sct: {group: peer}
+  sct-classifier: {group: peer}
+  icpe: {group: peer}
+  icpe-pooled: {use: icpe, settings: {pooled: true}, title: 'ICPE, pooled covariance (our variant)', group: peer}
+  stata: {group: peer}
+  linear-probe: {group: peer}
+  linear-probe-classifier: {group: peer}
+  linear-probe-inner: {group: peer}
+  linear-probe-inner-classifier: {group: peer}
+  gda: {group: peer}
+  gda-classifier: {group: peer}
+  proker: {group: peer}
+  proker-classifier: {group: peer}
+  tip-adapter: {group: peer}
+  tip-adapter-classifier: {group: peer}
+  nearest-neighbours: {group: peer}
+  nearest-neighbours-classifier: {group: peer}
+  label-free: {group: ours}
   second-opinion: {group: ours}
-  label-free: {group: ours, shots: main}
-  shot-classifier: {group: ours, shots: [4]}
-  detector: {group: ours, shots: [4]}
+  shot-classifier: {group: ours}
+  detector: {group: ours}
   second-opinion-stream: {group: ours}
   shot-classifier-stream: {group: ours}

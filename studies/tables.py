@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from misd.analysis.published import published_numbers
+from misd.metrics.names import METRIC_TITLES
 from studies.common import HERE
 from studies.thresholds import CASES
 
@@ -75,6 +76,18 @@ def single_draws() -> str:
     return "\n".join(lines)
 
 
+def rivals() -> str:
+    runs = pd.read_csv(HERE / "results/rivals.csv").groupby(["dataset", "method"]).mean()
+    lines = ["| Dataset | Method | Metric | Published | Ours | Gap |", "|:--|:--|:--|--:|--:|--:|"]
+    for row in pd.read_csv(HERE / "rivals_published.csv").itertuples():
+        own = [key for key in runs.index if key[0] == row.dataset and key[1].startswith(row.method)]
+        for key in own:
+            ours = runs.loc[key, row.metric]
+            cells = [f"{row.value:.3f}", f"{ours:.3f}", f"{ours - row.value:+z.3f}"]
+            lines.append(f"| {' | '.join([*key, METRIC_TITLES[row.metric], *cells])} |")
+    return "\n".join(lines)
+
+
 def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
     """To reach the most that random labels reach, as a share of the labels that those take."""
     needed = {}
@@ -99,4 +112,4 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 
 
 if __name__ == "__main__":
-    print(thresholds(), design(), review_loop(), views(), single_draws(), sep="\n\n")
+    print(thresholds(), design(), review_loop(), views(), single_draws(), rivals(), sep="\n\n")

@@ -85,6 +85,8 @@ class Scores:
     """N x C, where the method gives a distribution over classes. NLL needs it."""
     tau: Floats | None = None
     """The factor on each image's logits, where the method is such a rescaling."""
+    accept: Flags | None = None
+    """Which predictions it accepts, where the method sets a threshold of its own."""
 
     @classmethod
     def of_logits(
@@ -151,7 +153,7 @@ def checked_scores(method: Method, images: Images) -> Scores:
         raise NonFinite("it gave scores that are NaN or infinite")
     if scores.confidence is not None and not np.all(np.abs(scores.confidence - 0.5) <= 0.5):
         raise MisdError("it gave confidences outside 0 to 1")
-    return Scores(score, predictions(scores, images), scores.confidence, scores.logits, scores.tau)
+    return replace(scores, score=score, prediction=predictions(scores, images))
 
 
 def predictions(scores: Scores, images: Images) -> Ints:

@@ -22,4 +22,4 @@ def test_the_results_and_the_report_take_up_a_new_analysis(embeddings, tmp_path,
     request.addfinalizer(ANALYSES.pop)
     run_benchmark(embeddings, tmp_path, methods=["doctor"], seeds=1)
     assert pd.read_csv(tmp_path / "counts.csv")["n"].tolist() == [7]
-    assert "<b>Count.</b> 1 row." in (tmp_path / "report.md").read_text("utf-8")
+    assert "**Count.** 1 row." in (tmp_path / "report.md").read_text("utf-8")

@@ -7,13 +7,13 @@ from scipy.stats import ttest_1samp
 from misd.analysis.across_datasets import paired
 from misd.analysis.calibration import halves
 from misd.analysis.claims import claims_table
+from misd.analysis.head_to_head import head_to_head_table
 from misd.analysis.leaderboard import leaderboard_table
-from misd.analysis.leads import leads_table
 from misd.analysis.lmn_sweeps import midpoint_for
 from misd.analysis.published import how_test_set_differs, published_table
 from misd.analysis.verdicts import Check, verdict
 from misd.benchmark.resampling import Arm, Bootstrap
-from misd.benchmark.results import About, CellInfo
+from misd.benchmark.results import About, CellInfo, MethodInfo
 from misd.benchmark.runs import Outcome, Run
 from misd.data.classes import PLAIN_TEMPLATE
 from misd.metrics.bootstrap import interval
@@ -172,11 +172,14 @@ def test_the_interval_across_datasets_is_students_and_backbones_count_once():
     assert (found["d"], found["d_wins"], found["d_of"]) == (pytest.approx(0.55 / 3), 2, 3)
 
 
-def test_our_method_stands_beside_the_strongest_rival_even_where_it_loses():
-    strengths = {"second-opinion": 2, "linear-probe": 1, "icpe": 3, "lmn": 1.5}
+def test_the_users_method_stands_beside_the_strongest_other_even_where_it_loses():
+    strengths = {"mine": 2, "linear-probe": 1, "icpe": 3}
     runs = [run_with(method, separation) for method, separation in strengths.items()]
-    table = leads_table(Bootstrap(runs, 16, 50), list(strengths), [CELL])
-    assert table[["rival", "outcome"]].values.tolist() == [
-        ["icpe", "behind on these datasets"],
-        ["linear-probe", "ahead on these datasets"],
+    groups = ("added", "peer", "peer")
+    methods = [
+        MethodInfo(name=m, title=m, group=g, sees=[])
+        for m, g in zip(strengths, groups, strict=True)
     ]
+    table = head_to_head_table(Bootstrap(runs, 16, 50), methods, "standard").set_index("rival")
+    assert table["strongest"].to_dict() == {"linear-probe": False, "icpe": True}
+    assert table["lead_high"]["icpe"] < 0 < table["lead_low"]["linear-probe"]

@@ -1,8 +1,12 @@
 """`misd leaderboard` on a small grid of its own."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
+from misd.leaderboard import full_grid
+from misd.report.build import write_everything
 from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
 
@@ -25,28 +29,65 @@ def grid(tmp_path, monkeypatch):
         made_up_embeddings(seed=seed, dataset=name, backbone="tiny").save(f"{name}.npz")
     (tmp_path / "leaderboard").mkdir()
     (path := tmp_path / "leaderboard/grid.yaml").write_text(GRID)
-    return path
+    with unrendered_figures():
+        yield path
 
 
-@unrendered_figures()
-def test_it_runs_every_protocol_and_a_later_call_fits_only_what_changed(grid, misd, monkeypatch):
-    assert misd("leaderboard").returncode == 0
-    board = pd.read_csv("leaderboard/leaderboard.csv")
-    assert board.groupby("method")["protocol"].nunique().to_dict() == {"short": 1, "zero-shot": 7}
-    assert (grid.parent / "tables/messy_foreign_images.md").exists()
-    monkeypatch.setattr("misd.leaderboard.full_grid.write_folder", lambda *_: None)
-    grid.write_text(GRID.replace("epochs: 3", "epochs: 4"))
-    assert "32 of 36 runs are kept" in misd("leaderboard").stderr
+@pytest.fixture
+def fitted(grid, misd, monkeypatch):
+    """Runs the command as in a fresh clone, and gives the method of each fit."""
+    names, real = [], full_grid.fit_methods
+    spy = lambda work, *more: names.extend(w[1].name for w in work) or real(work, *more)  # noqa: E731
+    monkeypatch.setattr(full_grid, "fit_methods", spy)
+
+    def run(*options, page=False):
+        monkeypatch.setattr(full_grid, "write_everything", write_everything if page else print)
+        names.clear()
+        shutil.rmtree("leaderboard/kept_runs", ignore_errors=True)
+        assert misd("leaderboard", *options).returncode == 0
+        return sorted(names)
+
+    return run
 
 
-@unrendered_figures()
-def test_shot_counts_that_no_method_runs_do_not_stop_the_report(grid, misd):
-    grid.write_text(GRID.replace("{group: paper}", "{shots: main, protocols: [standard]}"))
-    assert misd("leaderboard").returncode == 0
-    assert not (grid.parent / "figures/shots.png").exists()
+def test_a_later_call_fits_only_what_is_new_or_has_changed(grid, fitted):
+    assert fitted("--methods", "zero-shot", page=True) == ["zero-shot"] * 2
+    assert "Not run yet on every dataset: short" in (grid.parent / "report.md").read_text("utf-8")
+    assert fitted() == ["short"] * 2
+    files = {path: path.read_bytes() for path in grid.parent.glob("*.csv")}
+    assert fitted() == []
+    assert fitted("--refit") == ["short"] * 2 + ["zero-shot"] * 2
+    assert {path: path.read_bytes() for path in files} == files
+    grid.write_text(GRID.replace("epochs: 3", "epochs: 4") + "  gda: {}\n")
+    assert fitted(page=True) == ["gda"] * 2 + ["short"] * 2
+    board = pd.read_csv("leaderboard/tables/auditing_tiny.csv", index_col="method")
+    runs = pd.read_csv("leaderboard/messy.csv").query("protocol == 'wrong-labels'")
+    means = runs.groupby("method")["auroc"].mean().to_dict()
+    assert board["Wrong labels"].dropna().to_dict() == pytest.approx(means, abs=1e-5)
+
+
+def test_a_change_to_shared_code_refits_the_methods_that_it_moves(grid, fitted, monkeypatch):
+    fitted()
+    monkeypatch.setattr("misd.leaderboard.rows.code_digest", lambda _: "edited")
+    monkeypatch.setattr("misd.methods.zero_shot.ZeroShot.score", lambda _, x: x.logits.min(1))
+    assert fitted() == ["zero-shot"] * 2
+
+
+def test_the_check_recomputes_the_rows_that_changed(grid, fitted, misd):
+    fitted("--methods", "short")
+    shutil.copytree("leaderboard", "earlier")
+    assert misd("leaderboard", "--check", "earlier").stdout == "No row has changed.\n"
+    fitted()
+    [line] = misd("leaderboard", "--check", "earlier").stdout.splitlines()
+    assert line.startswith("zero-shot on ")
+    runs = pd.read_csv("leaderboard/metrics.csv")
+    runs.loc[runs["method"] == "zero-shot", "auroc"] += 0.01
+    runs.to_csv("leaderboard/metrics.csv", index=False)
+    assert "is 0.010 off its rows" in misd("leaderboard", "--check", "earlier").stderr
 
 
 def test_a_mistake_is_named_before_any_fit(grid, refusal):
+    assert "did you mean 'short'" in refusal("leaderboard", "--methods", "shrot")
     grid.write_text(GRID.replace("b.npz", "siglip-b16-eurosta"))
     assert "did you mean 'siglip-b16-eurosat'" in refusal("leaderboard")
     assert "elsewhere/grid.yaml does not exist" in refusal("leaderboard", "elsewhere")

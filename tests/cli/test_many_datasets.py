@@ -96,9 +96,8 @@ def test_versus_gives_the_paired_differences_of_metrics_csv(files, tmp_path):
     assert all(row["low"] < row["difference"] < row["high"] for row in (*cells, mean))
     across = stats.ttest_1samp(differences, 0).confidence_interval()
     np.testing.assert_allclose([mean["across_low"], mean["across_high"]], across, atol=1e-4)
-    assert (
-        f"wins on {(differences > 0).sum()} of 3" in table.caption and "bootstrap" in table.caption
-    )
+    assert f"wins on {sum(row['low'] > 0 for row in cells)} of 3" in table.caption
+    assert "bootstrap" in table.caption
 
     shutil.rmtree(out / "kept_runs")
     table, student = compare_two(out, pair), stats.ttest_1samp(by_seed.loc["b"], 0)
@@ -115,14 +114,14 @@ def test_the_better_is_bold_and_ties_are_marked(files, tmp_path, misd, refusal):
     rows = [line.split(" & ") for line in tex.read_text().splitlines() if line.startswith("Mean")]
     assert [r"\textbf" in cell for cell in rows[0]] == [False, False, True, False]
     same = compare_two(out, ("mcm", "knn-distance"), "accuracy")
-    assert all(row[1].endswith("†") for row in same.rows) and "wins on 0 of 3" in same.caption
+    assert all(row[1].endswith("†") for row in same.rows) and "ties on 3" in same.caption
     assert "sct: not run" in refusal("versus", out, "sct", "mcm")
     assert "did you mean 'mcm'" in refusal("versus", out, "mcn", "sct")
 
 
 def test_versus_reads_the_committed_results():
     table = compare_two(ROOT / "leaderboard", ("linear-probe", "lmn"))
-    assert "wins on 9 of 9" in table.caption
+    assert table.data["difference"].min() > 0
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
 
 from misd import Detector
 from misd.arrays import log_odds
@@ -119,3 +120,24 @@ def test_a_setting_is_judged_on_shots_that_it_was_not_fitted_on(embeddings):
     single = replace(task, shots=task.shots[::16], labels=task.labels[::16])
     assert choose_by_logits(single, ["a", "b", "c"], "c", along) == "c"
     assert choose_by_logits(single, ["a", "b", "c"], "not in the grid", along) == "b"
+
+
+def test_stata_follows_its_equations_written_out(embeddings):
+    task = task_of(embeddings, sees=("unlabelled",))
+    method = make_method("stata").fit(task)
+    x, text = method.pool.astype(float), embeddings.classifier.unit_text
+    prior = z = softmax(20 * x @ text.T, 1)
+    similar = x @ x.T - 9 * np.eye(len(x))
+    graph = similar * (similar >= np.sort(similar)[:, [-3]])
+    means, anchor = text, (z[..., None] * (x[:, None] - text) ** 2).sum((0, 1)) / len(x)
+    variances = anchor
+    for _ in range(11):
+        density = -((x[:, None] - means) ** 2 / variances).sum(2) / 2
+        for _ in range(5):
+            z = softmax(np.log(prior) + density / 50 + (graph + graph.T) @ z / 6, 1)
+        counts = np.bincount(z.argmax(1), minlength=5)[:, None]
+        weight = counts / (counts + 1)
+        means = normalize(weight * normalize(z.T @ x) + (1 - weight) * text)
+        own = (z[..., None] * (x[:, None] - means) ** 2).sum(0) / z.sum(0)[:, None]
+        variances = weight * own + (1 - weight) * (anchor + (text - means) ** 2)
+    np.testing.assert_allclose(method.assignments, z, atol=1e-4)

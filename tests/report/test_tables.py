@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
 def test_cells_hold_the_mean_and_spread_and_mark_the_best(folder):
     runs = pd.read_csv(folder / "metrics.csv").query("method == 'second-opinion'")
     text = (folder / "tables/main.md").read_text(encoding="utf-8")
-    for metric in ("aupr_error", "fpr90_error"):
+    for metric in ("auroc", "fpr95_success"):
         assert f"Second opinion | **{runs[metric].mean():.3f} ± {runs[metric].std():.3f}†**" in text
     assert "gives all it has: as few as 5" in text
     assert "the second encoder was not run" in text
@@ -49,17 +49,19 @@ def test_each_task_ranks_its_own_methods(folder):
         pd.read_csv(folder / f"tables/{name}.csv")
         for name in ("leaderboard", "leaderboard_answering")
     )
-    assert auditing["method"].tolist() == ["second-opinion", "zero-shot"]
+    assert auditing.dropna(subset="mean_rank")["method"].tolist() == ["second-opinion", "zero-shot"]
     assert answering["method"].iloc[0] == "shot-classifier"
     runs = pd.read_csv(folder / "metrics.csv").groupby("method")["accuracy"].mean()
-    assert answering["accuracy"].tolist() == pytest.approx(runs[answering["method"]].tolist(), 1e-5)
+    assert answering["accuracy"].tolist() == pytest.approx(
+        runs[answering["method"]].tolist(), 1e-5, nan_ok=True
+    )
 
 
 def test_the_sentences_follow_the_results(folder):
     auroc = pd.read_csv(folder / "metrics.csv").groupby("method")["auroc"].mean()
     text = (folder / "report.md").read_text(encoding="utf-8")
-    assert f"- AUROC: Second opinion has the highest mean, {auroc['second-opinion']:.3f}." in text
-    assert "the LMN," not in text.partition("\n## ")[0]
+    assert f"Its AUROC is {auroc['second-opinion']:.3f} against {auroc['zero-shot']:.3f}" in text
+    assert "Add lmn to --methods" in text.partition("\n## ")[0]
 
 
 @unrendered_figures()

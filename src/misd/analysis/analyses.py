@@ -14,23 +14,22 @@ import pandas as pd
 from misd.analysis.calibration import (
     calibration_tables,
     diagram_methods,
+    histograms_table,
     risk_coverage_table,
     thresholds_table,
 )
 from misd.analysis.claims import claims_table
+from misd.analysis.head_to_head import head_to_head_table
 from misd.analysis.label_smoothing import smoothing_table, statements
 from misd.analysis.leaderboard import (
-    answering_methods,
     answering_table,
     intervals_table,
     leaderboard_table,
 )
-from misd.analysis.leads import leads_table, messy_leads_table, stream_leads_table
 from misd.analysis.lmn_sweeps import cost_table, tau_table
 from misd.analysis.published import OUR_METHOD, published_table
 from misd.arrays import Floats
 from misd.benchmark.evaluation import PROTOCOLS_OF_TABLE, metrics_table, timings_table
-from misd.benchmark.protocols import USUAL_PROTOCOLS
 from misd.benchmark.resampling import Bootstrap, Cell
 from misd.benchmark.results import About
 from misd.benchmark.runs import Run
@@ -40,7 +39,6 @@ from misd.runtime.parallel import run_all
 from misd.storage.files import write_csv
 
 EXPERIMENTS = ("prompt_tuning", "sensitivity", "midpoint", "label_smoothing")
-LEADS = {"leads": leads_table, "leads_messy": messy_leads_table, "leads_stream": stream_leads_table}
 Tables = dict[str, pd.DataFrame]
 """By the name of their file."""
 
@@ -65,22 +63,23 @@ class Study:
         return [method.name for method in self.about.methods]
 
     @property
-    def cell_sets(self) -> list[list[Cell]]:
-        """The cells of the leaderboard, then the confirmation cells."""
-        return [self.about.cells_where(confirmation) for confirmation in (False, True)]
+    def protocol(self) -> str:
+        return self.runs[0].protocol if self.about.kind != "paper" else "standard"
 
     @property
     def main_runs(self) -> list[Run]:
-        """Those with scores at the main shots, under the standard protocol.
+        """Those at the main shots and protocol, less a method's other seeds where one failed.
 
         In the paper's experiments, of the first backbone alone.
         """
-        first = self.about.cells[0].backbone
+        first, about = self.about.cells[0].backbone, self.about
+        runs = [r for r in self.runs if (r.shots, r.protocol) == (about.main_shots, self.protocol)]
+        unfinished = {(run.cell, run.method) for run in runs if not run.outcome}
         return [
             run
-            for run in self.runs
-            if run.outcome and run.shots == self.about.main_shots and run.protocol == "standard"
-            if run.backbone == first or self.about.kind != "paper"
+            for run in runs
+            if (run.cell, run.method) not in unfinished
+            if run.backbone == first or about.kind != "paper"
         ]
 
     @property
@@ -138,9 +137,14 @@ def _thresholds(study: Study) -> Sequence[pd.DataFrame]:
     return [thresholds_table(runs, study.targets, study.delta), risk_coverage_table(runs)]
 
 
-def _leaderboards(study: Study) -> Sequence[pd.DataFrame]:
-    boards = (leaderboard_table(study.bootstrap, study.methods, cells) for cells in study.cell_sets)
-    return [*boards, intervals_table(study.bootstrap, study.methods, USUAL_PROTOCOLS, ["auroc"])]
+def _rankings(study: Study) -> Sequence[pd.DataFrame]:
+    bootstrap, methods, protocol = study.bootstrap, study.methods, study.protocol
+    return [
+        leaderboard_table(bootstrap, methods, protocol),
+        answering_table(bootstrap, methods, protocol),
+        intervals_table(bootstrap, methods, [protocol], ["auroc"]),
+        head_to_head_table(bootstrap, study.about.methods, protocol),
+    ]
 
 
 def _paper_intervals(study: Study) -> Sequence[pd.DataFrame]:
@@ -151,15 +155,6 @@ def _paper_intervals(study: Study) -> Sequence[pd.DataFrame]:
         study.main_runs, study.about.main_shots, study.about.resamples, study.known_draws
     )
     return [intervals_table(bootstrap, methods, ["standard"], ["auroc", "fpr90_error"])]
-
-
-def _answering(study: Study) -> Sequence[pd.DataFrame]:
-    methods = answering_methods(study.bootstrap, study.about.methods)
-    return [answering_table(study.bootstrap, methods, cells) for cells in study.cell_sets]
-
-
-def _leads(table: Callable[..., pd.DataFrame], study: Study) -> Sequence[pd.DataFrame]:
-    return [table(study.bootstrap, study.methods, cells) for cells in study.cell_sets]
 
 
 def _verdicts(study: Study) -> Sequence[pd.DataFrame]:
@@ -202,22 +197,13 @@ ANALYSES = [
     Analysis(("calibration", "reliability", "per_class"), _calibration),
     Analysis(("thresholds", "risk_coverage"), _thresholds),
     Analysis(
-        ("leaderboard", "leaderboard_confirmation", "intervals"),
-        _leaderboards,
-        only_for="benchmark",
-        across_cells=True,
+        ("histograms",), lambda study: [histograms_table(study.main_runs)], only_for="benchmark"
     ),
     Analysis(
-        ("answering", "answering_confirmation"), _answering, only_for="benchmark", across_cells=True
-    ),
-    *(
-        Analysis(
-            (name, f"{name}_confirmation"),
-            partial(_leads, table),
-            only_for="benchmark",
-            across_cells=True,
-        )
-        for name, table in LEADS.items()
+        ("leaderboard", "answering", "intervals", "head_to_head"),
+        _rankings,
+        only_for="benchmark",
+        across_cells=True,
     ),
     Analysis(("claims", "published"), _verdicts, only_for="paper", across_cells=True),
     Analysis(("intervals",), _paper_intervals, only_for="paper"),

@@ -19,7 +19,7 @@ from misd.metrics.recalibration import fit_recalibration
 from misd.metrics.selective import risk_coverage, threshold_for_risk
 
 SPLIT_SEED = 0
-DIAGRAM_BINS = 10
+DIAGRAM_BINS, HISTOGRAM_BINS = 10, 20
 COVERAGES = np.arange(1, 21) / 20
 
 
@@ -31,7 +31,10 @@ def halves(run: Run) -> tuple[Outcome, Outcome]:
 
 
 def diagram_methods(about: About) -> list[str]:
-    return ["zero-shot", about.lmn, "second-opinion"]
+    if about.kind == "paper":
+        added = [method.name for method in about.methods if method.group == "added"]
+        return ["zero-shot", about.lmn, "second-opinion", *added]
+    return [method.name for method in about.methods]
 
 
 def calibration_tables(
@@ -66,7 +69,7 @@ def calibration_tables(
                 key | vars(diagram) | {"low": low, "high": high, "bins": DIAGRAM_BINS}
             )
             tables["reliability"] += bars.to_dict("records")
-            if version == "as is":
+            if version == "as is" or held_out.confidence is None:
                 names = class_names[run.cell]
                 classes = per_class(confidence, correct, held_out.prediction)
                 tables["per_class"] += [
@@ -109,3 +112,19 @@ def risk_coverage_table(runs: Iterable[Run]) -> pd.DataFrame:
         return pd.DataFrame()
     points = pd.DataFrame(rows).groupby(["dataset", "backbone", "method", "coverage"], sort=False)
     return points["risk"].agg(risk="mean", risk_std="std").round(6).reset_index()
+
+
+def histograms_table(runs: Iterable[Run]) -> pd.DataFrame:
+    """The right and the wrong predictions of seed 0, in equal bins of the score."""
+    parts = []
+    for run in runs:
+        if run.outcome and not run.seed and len(score := run.outcome.score):
+            # The end bins take the outliers, which would otherwise squeeze all others into one.
+            score, correct = score.clip(*np.quantile(score, [0.005, 0.995])), run.outcome.correct
+            low, span = score.min(), np.ptp(score) or 1.0
+            bins = np.minimum((score - low) / span * HISTOGRAM_BINS, HISTOGRAM_BINS - 1).astype(int)
+            edges = np.linspace(low, low + span, HISTOGRAM_BINS + 1)
+            right, wrong = (np.bincount(bins[r], None, HISTOGRAM_BINS) for r in (correct, ~correct))
+            columns = {"low": edges[:-1], "high": edges[1:], "right": right, "wrong": wrong}
+            parts.append(pd.DataFrame(run.key() | columns))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

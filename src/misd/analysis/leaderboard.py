@@ -13,28 +13,22 @@ import pandas as pd
 
 from misd.analysis.across_datasets import ByCell, paired, with_interval
 from misd.arrays import Floats
-from misd.benchmark.protocols import USUAL_PROTOCOLS
 from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
-from misd.benchmark.results import MethodInfo
 from misd.metrics.bootstrap import interval
 
 RIVALS = ("zero-shot", "lmn")
-_AUDITORS_TO_BEAT = ("zero-shot", "lmn", "second-opinion")
-_SMALL_GRID = 8
 
 
 def draws_by_method(
     bootstrap: Bootstrap,
     methods: Sequence[str],
     like: Arm,
-    among: Collection[Cell] | None = None,
     metric: str = "auroc",
 ) -> dict[str, ByCell]:
     """Of each method in the place of `like`'s, on the cells where it is defined."""
     found: dict[str, ByCell] = {}
     for arm in (like._replace(method=method) for method in methods):
-        cells = [cell for cell in bootstrap.cells(arm) if among is None or cell in among]
-        draws = {cell: bootstrap.draws(cell, arm, metric) for cell in cells}
+        draws = {cell: bootstrap.draws(cell, arm, metric) for cell in bootstrap.cells(arm)}
         found[arm.method] = {cell: each for cell, each in draws.items() if np.isfinite(each[0])}
     return {method: cells for method, cells in found.items() if cells}
 
@@ -59,39 +53,34 @@ def intervals_table(
         | {"metric": metric}
         | interval(draws)
         for protocol, metric in product(protocols, metrics)
-        for method, cells in draws_by_method(
-            bootstrap, methods, Arm("", protocol), None, metric
-        ).items()
+        for method, cells in draws_by_method(bootstrap, methods, Arm("", protocol), metric).items()
         for (backbone, dataset), draws in cells.items()
     )
 
 
 def leaderboard_table(
-    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell] | None = None
+    bootstrap: Bootstrap, methods: Sequence[str], protocol: str = "standard"
 ) -> pd.DataFrame:
     """A method is ranked if it ran on every dataset and keeps the classifier's predictions.
 
     One that changes them is judged on other errors, so its AUROC is not comparable.
     """
-    rows = []
-    for protocol in USUAL_PROTOCOLS:
-        draws = draws_by_method(bootstrap, methods, Arm("", protocol), among)
-        if not draws:
-            continue
-        keeps = {method: keeps_predictions(bootstrap, Arm(method, protocol)) for method in draws}
-        ranked = [method for method in on_every_cell(draws) if keeps[method]]
-        ranks = mean_ranks(draws, ranked)
-        order = sorted(draws, key=lambda m: (m not in ranked, -mean_by_dataset(draws[m])[0]))
-        rivals = {name: name for name in RIVALS if name in draws} | {"leader": order[0]}
-        for method in order:
-            row: dict[str, Any] = {"protocol": protocol, "method": method}
-            datasets = len({dataset for _, dataset in draws[method]})
-            row |= {"datasets": datasets, "keeps_predictions": keeps[method]}
-            row |= with_interval("auroc", draws[method]) | {"mean_rank": ranks.get(method)}
-            for name, rival in rivals.items():
-                row |= paired(f"over_{name.replace('-', '_')}", draws[method], draws[rival])
-            row["accuracy"] = _accuracy(bootstrap, Arm(method, protocol), draws[method])
-            rows.append(row)
+    if not (draws := draws_by_method(bootstrap, methods, Arm("", protocol))):
+        return pd.DataFrame()
+    keeps = {method: keeps_predictions(bootstrap, Arm(method, protocol)) for method in draws}
+    ranked = [method for method in on_every_cell(draws) if keeps[method]]
+    ranks, rows = mean_ranks(draws, ranked), []
+    order = sorted(draws, key=lambda m: (m not in ranked, -mean_by_dataset(draws[m])[0]))
+    rivals = {name: name for name in RIVALS if name in draws} | {"leader": order[0]}
+    for method in order:
+        row: dict[str, Any] = {"protocol": protocol, "method": method}
+        datasets = len({dataset for _, dataset in draws[method]})
+        row |= {"datasets": datasets, "keeps_predictions": keeps[method]}
+        row |= with_interval("auroc", draws[method]) | {"mean_rank": ranks.get(method)}
+        for name, rival in rivals.items():
+            row |= paired(f"over_{name.replace('-', '_')}", draws[method], draws[rival])
+        row["accuracy"] = _accuracy(bootstrap, Arm(method, protocol), draws[method])
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
@@ -108,36 +97,19 @@ def keeps_predictions(bootstrap: Bootstrap, arm: Arm) -> bool:
     return all(run.keeps_predictions for run in runs)
 
 
-def answering_methods(bootstrap: Bootstrap, methods: Sequence[MethodInfo]) -> list[str]:
-    """All that give answers of their own, a few that keep the model's, and any that were added.
-
-    The other auditors are left out of a large grid, since resampling them is slow.
-    """
-    return [
-        each.name
-        for each in methods
-        if each.name in _AUDITORS_TO_BEAT
-        or each.group == "added"
-        or len(methods) <= _SMALL_GRID
-        or not keeps_predictions(bootstrap, Arm(each.name))
-    ]
-
-
-def answering_table(
-    bootstrap: Bootstrap, methods: Sequence[str], among: Collection[Cell]
-) -> pd.DataFrame:
-    for arm in map(Arm, methods):
-        for cell in set(bootstrap.cells(arm)) & set(among):
+def answering_table(bootstrap: Bootstrap, methods: Sequence[str], protocol: str) -> pd.DataFrame:
+    for arm in (Arm(method, protocol) for method in methods):
+        for cell in bootstrap.cells(arm):
             bootstrap.several(cell, arm, ["accepted", "accuracy"])  # in one pass
     accepted, accuracy = (
-        draws_by_method(bootstrap, methods, Arm(""), among, metric)
+        draws_by_method(bootstrap, methods, Arm("", protocol), metric)
         for metric in ("accepted", "accuracy")
     )
     ranked = on_every_cell(accepted)
     ranks = mean_ranks(accepted, ranked)
     return pd.DataFrame(
         {"method": method, "datasets": len({dataset for _, dataset in accepted[method]})}
-        | {"keeps_predictions": keeps_predictions(bootstrap, Arm(method))}
+        | {"keeps_predictions": keeps_predictions(bootstrap, Arm(method, protocol))}
         | with_interval("accuracy", accuracy[method])
         | with_interval("accepted", accepted[method])
         | {"mean_rank": ranks[method]}

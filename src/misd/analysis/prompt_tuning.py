@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from misd.analysis.published import LMN_AS_RELEASED
-from misd.benchmark.fitting import MethodSpec, announce, fit_seed
+from misd.benchmark.fitting import announce, fit_seed
 from misd.benchmark.runs import Run
+from misd.benchmark.specs import MethodSpec
 from misd.embeddings import Embeddings
 
 PLAIN_AND_LMN = [MethodSpec(name, name) for name in ("zero-shot", LMN_AS_RELEASED)]

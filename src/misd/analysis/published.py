@@ -1,13 +1,14 @@
 """Our numbers beside the published ones, which published.csv holds as data."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from math import isnan, nan
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from misd.benchmark.resampling import Arm, Bootstrap
-from misd.benchmark.results import CellInfo
+from misd.benchmark.resampling import Arm, Bootstrap, Cell
+from misd.benchmark.results import CellInfo, Results
 from misd.data.catalog import catalog, family_of
 from misd.data.classes import PLAIN_TEMPLATE
 from misd.learning.lmn_settings import RELEASED
@@ -37,6 +38,8 @@ _ARMS = {
 _COLUMNS = ["table", "backbone", "dataset", "method", "metric", "published"]
 _COLUMNS += ["our_dataset", "our_method", "test_set", "ours", "low", "high", "difference"]
 _COLUMNS += ["inside_interval", "verdict", "reason", "note"]
+Estimate = Callable[[Cell, Arm, str], dict[str, float] | None]
+"""A metric's value, low and high, or None where it was not run."""
 
 
 def published_numbers() -> pd.DataFrame:
@@ -51,8 +54,32 @@ def published_table(
 
     The methods in `changed` ran with other settings than their own.
     """
+
+    def estimate(cell: Cell, arm: Arm, metric: str) -> dict[str, float] | None:
+        return interval(bootstrap.draws(cell, arm, metric)) if bootstrap.runs(cell, arm) else None
+
+    return _table(estimate, cells, changed)
+
+
+def published_beside(results: Results) -> pd.DataFrame:
+    """The pipeline's own table. Other results get one from their means, with no intervals."""
+    if len(results["published"]):
+        return results["published"]
+    runs = pd.concat([results[name] for name in ("metrics", "open_vocabulary", "templates")])
+    runs = runs[(runs["shots"] == PAPER_SHOTS) & (runs["status"] == "ok")].drop_duplicates()
+    key = ["backbone", "dataset", "method", "protocol", "subset"]
+    means = runs.groupby(key).mean(numeric_only=True)
+
+    def estimate(cell: Cell, arm: Arm, metric: str) -> dict[str, float] | None:
+        value = means[metric].get((*cell, *arm[:3]))
+        return None if value is None else {"value": value, "low": nan, "high": nan}
+
+    return _table(estimate, results.about.cells, ())
+
+
+def _table(estimate: Estimate, cells: Sequence[CellInfo], changed: Collection[str]) -> pd.DataFrame:
     rows = [
-        number | _compared(number, bootstrap, cells, changed)
+        number | _compared(number, estimate, cells, changed)
         for number in published_numbers().to_dict("records")
     ]
     return pd.DataFrame(rows, columns=_COLUMNS)
@@ -76,7 +103,7 @@ def how_test_set_differs(cell: CellInfo) -> tuple[str, str]:
 
 def _compared(
     number: dict[str, Any],
-    bootstrap: Bootstrap,
+    estimate: Estimate,
     cells: Sequence[CellInfo],
     changed: Collection[str],
 ) -> dict[str, Any]:
@@ -84,7 +111,8 @@ def _compared(
     arm = Arm(OUR_METHOD[number["method"]], protocol, subset, PAPER_SHOTS)
     backbone, dataset = number["backbone"], number["dataset"]
     in_grid = [c for c in cells if c.backbone == backbone and family_of(c.dataset) == dataset]
-    ran = [cell for cell in in_grid if bootstrap.runs((backbone, cell.dataset), arm)]
+    found = ((cell, estimate((backbone, cell.dataset), arm, number["metric"])) for cell in in_grid)
+    ran = [(cell, ours) for cell, ours in found if ours]
     if not ran:
         absent = f"{arm.method} at {PAPER_SHOTS} shots" if in_grid else f"{backbone} on {dataset}"
         return {
@@ -92,9 +120,9 @@ def _compared(
             "verdict": "not run",
             "reason": f"this run lacks {absent}",
         }
-    cell = min(ran, key=lambda cell: cell.dataset != dataset)
-    ours = interval(bootstrap.draws((backbone, cell.dataset), arm, number["metric"]))
+    cell, ours = min(ran, key=lambda pair: pair[0].dataset != dataset)
     inside = ours["low"] - ROUNDING <= number["published"] <= ours["high"] + ROUNDING
+    verdict = "same setting" if isnan(ours["low"]) else "reproduced" if inside else "differs"
     differences = _differences(number, cell)
     if arm.method in changed:
         differences.append("other settings")
@@ -107,7 +135,7 @@ def _compared(
         "high": ours["high"],
         "difference": ours["value"] - number["published"],
         "inside_interval": inside,
-        "verdict": "near setting" if differences else "reproduced" if inside else "differs",
+        "verdict": "near setting" if differences else verdict,
         "reason": "; ".join(differences),
     }
 

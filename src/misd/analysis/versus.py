@@ -7,16 +7,27 @@ import numpy as np
 import pandas as pd
 
 from misd.analysis.across_datasets import across
+from misd.benchmark.evaluation import AT_THRESHOLD
 from misd.benchmark.resampling import Arm, Bootstrap, Cell, mean_by_dataset
 from misd.benchmark.results import Results
 from misd.benchmark.runs import Run
+from misd.benchmark.shifts import RESERVED_NAMES
 from misd.errors import MisdError, unknown, warn
 from misd.metrics.bootstrap import interval
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
 from misd.metrics.ranking import RANKING_METRICS
 
 _RESAMPLED = (*RANKING_METRICS, "accepted", "ood_auroc")
-_FOR_ANY_ANSWERS = ("accuracy", "aurc", "augrc", "accepted", "nll", "ood_auroc", "ood_fpr95")
+_FOR_ANY_ANSWERS: tuple[str, ...] = (
+    "accuracy",
+    "aurc",
+    "augrc",
+    "accepted",
+    "nll",
+    "ood_auroc",
+    "ood_fpr95",
+)
+_FOR_ANY_ANSWERS += tuple(AT_THRESHOLD)
 _AS_WRITTEN = 1e-5  # tables of runs have six digits
 
 
@@ -34,7 +45,7 @@ class Versus(NamedTuple):
     cells: pd.DataFrame
     """backbone, dataset, mine, rival, difference, low, high, and why a cell is `left_out`."""
     overall: dict[str, Any]
-    """The same five numbers, the interval across datasets, and `wins` `of` so many datasets."""
+    """The same five numbers, the interval across datasets, and `wins` and `ties` `of` all."""
     resamples_images: bool
     quoted_from: str
 
@@ -73,7 +84,9 @@ def versus(
     sign = -1 if question.metric in LOWER_IS_BETTER else 1
     overall = _interval(by_seed, mean_by_dataset(draws) if draws else None) | dict(each.mean())
     overall |= across(each["difference"].tolist())
-    overall |= {"wins": int((sign * each["difference"] > 0).sum()), "of": len(each)}
+    decided = found[(found["low"] > 0) | (found["high"] < 0) | found["low"].isna()]["dataset"]
+    clear = sign * each["difference"].where(each.index.isin(decided), 0)
+    overall |= {"wins": int((clear > 0).sum()), "ties": int((clear == 0).sum()), "of": len(each)}
     source = next(iter(runs["quoted_from"].dropna()), "") if "quoted_from" in runs else ""
     return Versus(question, found, overall, bool(draws), source)
 
@@ -131,7 +144,7 @@ def _resampled(
     scores: Callable[[Cell, str], Sequence[Run]],
 ) -> dict[Cell, np.ndarray]:
     """The differences' bootstrap draws, or none unless every cell's scores are the table's own."""
-    if question.metric not in _RESAMPLED:
+    if question.metric not in _RESAMPLED or question.subset not in RESERVED_NAMES:
         return {}
     draws, names = {}, {"mine": question.mine, "rival": question.rival}
     for cell in seeds:

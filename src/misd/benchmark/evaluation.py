@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from math import fsum, nan
+from math import fsum, inf, nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misd.benchmark.protocols import MESSY, PROTOCOLS, rules_of
 from misd.benchmark.runs import Outcome, Run
-from misd.metrics.bootstrap import accepted_share
+from misd.benchmark.shifts import RESERVED_NAMES
+from misd.metrics.bootstrap import ACCEPTED_AT, accepted_share
 from misd.metrics.calibration import ECE_BINS, ece
 from misd.metrics.ranking import RANKING_METRICS, auroc, fpr_success, tie_groups
 
 KEYS = ["dataset", "backbone", "method", "shots", "seed", "subset"]
-METRICS = [*RANKING_METRICS, "ece", "nll"]
+METRICS = [*RANKING_METRICS, "ece", "nll", "accepted"]
 DETAILS = ["protocol", "test_images", "fewest_shots", "parameters", "ece_bins", "status", "notes"]
-MESSY_METRICS = ["accepted", "ood_auroc", "ood_fpr95", "unknown_share"]
+MESSY_METRICS = ["ood_auroc", "ood_fpr95", "unknown_share"]
 """Further columns of the protocols of messy data."""
+AT_THRESHOLD = ["errors_at_threshold", "accepted_at_threshold"]
+"""Further columns where there are shifted test sets."""
 PROTOCOLS_OF_TABLE = {
     rules.table: tuple(name for name, other in PROTOCOLS.items() if other.table == rules.table)
     for rules in PROTOCOLS.values()
@@ -45,21 +49,47 @@ def measure(outcome: Outcome) -> dict[str, float]:
     return found
 
 
+def clean_threshold(clean: Outcome) -> float:
+    """The lowest score down to which at most 5% of the clean test images are wrong."""
+    groups = tie_groups(clean.score, clean.correct)
+    within = groups.wrong_accepted <= ACCEPTED_AT * groups.accepted + 1e-9
+    return float(groups.score[within].min(initial=inf))
+
+
+def _at_threshold(outcome: Outcome, threshold: float) -> dict[str, float]:
+    """A method that sets its own threshold is judged by that one."""
+    accept = outcome.score >= threshold if outcome.accept is None else outcome.accept
+    errors = 1 - outcome.correct[accept].mean() if accept.any() else nan
+    return dict(zip(AT_THRESHOLD, (errors, accept.mean()), strict=True))
+
+
+def _subsets(run: Run) -> dict[str, dict[str, Any]]:
+    if run.outcome is None:
+        unseen = ["unseen"] if rules_of(run.protocol).seen else []
+        return {name: {} for name in ("all", *unseen, *run.shifted)}
+    values: dict[str, dict[str, Any]] = {k: measure(v) for k, v in run.outcome.subsets().items()}
+    if run.shifted:
+        threshold = clean_threshold(run.outcome)
+        for name, each in ({"all": run.outcome} | run.shifted).items():
+            if isinstance(each, str):
+                values[name] = {"status": "not run", "notes": each}
+            else:
+                values[name] = measure(each) | _at_threshold(each, threshold)
+    return values
+
+
 def metrics_table(runs: Iterable[Run]) -> pd.DataFrame:
     """One row a run and subset. A run that gave no scores keeps its rows, with no values."""
     rows, tags = [], dict[str, object]()
     for run in runs:
         details = {name: getattr(run, name) for name in DETAILS if hasattr(run, name)}
-        values: dict[str, dict[str, float]] = {"all": {}}
-        if run.outcome is not None:
-            values = {name: measure(part) for name, part in run.outcome.subsets().items()}
-        elif rules_of(run.protocol).seen:
-            values["unseen"] = {}
         tags |= run.tags
         shared = run.key() | details | run.tags | {"ece_bins": ECE_BINS, "tuned": run.tuned}
-        rows += [shared | {"subset": name} | found for name, found in values.items()]
+        rows += [shared | {"subset": name} | found for name, found in _subsets(run).items()]
     is_messy = any(row["protocol"] in PROTOCOLS_OF_TABLE[MESSY] for row in rows)
-    more = MESSY_METRICS if is_messy else []
+    more = [*MESSY_METRICS] if is_messy else []
+    if any(row["subset"] not in RESERVED_NAMES for row in rows):
+        more += AT_THRESHOLD
     table = pd.DataFrame(rows, columns=[*KEYS, *METRICS, *tags, *DETAILS, *more, "tuned"])
     return table.astype({"test_images": "Int64", "parameters": "Int64"})
 
@@ -68,7 +98,7 @@ def timings_table(runs: Iterable[Run]) -> pd.DataFrame:
     rows = [
         run.key() | {"fit_seconds": round(run.fit_seconds, 3)}
         for run in runs
-        if run.fit_seconds is not None and run.protocol == "standard"
+        if run.fit_seconds is not None
     ]
     return pd.DataFrame(rows, columns=[*KEYS[:-1], "fit_seconds"])
 

@@ -4,37 +4,30 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from misd.arrays import Ints, logsumexp, pick
 from misd.benchmark.protocols import Draw, draw, rules_of
 from misd.benchmark.runs import Outcome, Run
+from misd.benchmark.shifts import Shift
+from misd.benchmark.specs import MethodSpec
 from misd.classifier import Images
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdWarning, NotRun, warn
-from misd.kit.fitting import as_text, fitted
-from misd.kit.registry import configured, find_method
+from misd.kit.fitting import as_text, fitted, fitted_copy
 from misd.kit.tracebacks import FAULTS, in_words, own_traceback
-from misd.method import Method, NotApplicable, Scores, checked_scores, predictions
+from misd.method import Method, NotApplicable, Scores, Task, checked_scores, predictions
 from misd.tensors import one_thread, seeded
 from misd.views import required_views
 
 _LOGITS_A_BLOCK = 4_000_000
 
 
-@dataclass(frozen=True)
-class MethodSpec:
-    """A method under the name that results give it."""
-
-    name: str
-    use: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    debug: bool = False
-    """A failure is raised where it happens, and not noted in the run."""
+Fits = dict[object, tuple[Run, Method | None]]
 
 
 def fit_seed(
@@ -44,22 +37,30 @@ def fit_seed(
     seed: int,
     schedule: Sequence[tuple[str, int]],
     foreign: Images | None = None,
+    shifts: Sequence[Shift] = (),
+    twins: Fits | None = None,
 ) -> list[Run]:
-    """One run for each (protocol, shots). Runs that would hand a fit the same task share it."""
-    kind = find_method(spec.use)
-    sees = _sees(kind, spec)
-    fits: dict[object, tuple[Run, Method | None]] = {}
+    """One run for each (protocol, shots). Runs that would hand a fit the same task share it.
+
+    `twins` passes the fits on between methods of one `fit_name`.
+    """
+    kind = spec.kind
+    sees, twins = spec.sees, {} if twins is None else twins
+    fits: Fits = {}
     runs = []
     for protocol, shots in schedule:
         rows = draw(embeddings, ranks, protocol, shots, seed)
         if (inputs := rows.inputs_of(sees)) not in fits:
-            fits[inputs] = _fit(spec, kind, sees, rows, blank_run(spec.name, rows, shots))
+            blank = blank_run(spec.name, rows, shots)
+            fits[inputs] = twins[inputs] = _fit(spec, kind, sees, rows, blank, twins.get(inputs))
         run, method = fits[inputs]
         run = replace(run, shots=shots, protocol=protocol, fewest_shots=rows.fewest_shots)
         if run.outcome is not None:
             run = replace(run, outcome=_under_protocol(run.outcome, rows))
         if method is not None and rules_of(protocol).foreign:
             run = _with_foreign(spec, run, method, foreign)
+        if protocol == "standard":
+            run = _with_shifts(spec, run, method, shifts)
         runs.append(run)
     return runs
 
@@ -71,30 +72,29 @@ def blank_run(name: str, rows: Draw, shots: int) -> Run:
     return replace(run, fewest_shots=rows.fewest_shots)
 
 
-def _sees(kind: type[Method], spec: MethodSpec) -> tuple[str, ...]:
-    """Settings may change what a method sees. If they are faulty, the fit will report it."""
-    try:
-        return configured(kind, spec.settings).sees
-    except FAULTS:
-        return kind.sees
-
-
 def _fit(
-    spec: MethodSpec, kind: type[Method], sees: tuple[str, ...], rows: Draw, run: Run
+    spec: MethodSpec,
+    kind: type[Method],
+    sees: tuple[str, ...],
+    rows: Draw,
+    run: Run,
+    twin: tuple[Run, Method | None] | None,
 ) -> tuple[Run, Method | None]:
     with warnings.catch_warnings(record=True) as caught, one_thread():
         warnings.simplefilter("always", MisdWarning)
         try:
-            task = rows.task(sees)
-            start = time.perf_counter()
-            method = fitted(kind, task, spec.settings)
-            seconds = time.perf_counter() - start
+            if twin and twin[1]:
+                method, seconds = copy(twin[1]), twin[0].fit_seconds
+                method.__class__ = kind
+            else:
+                method, seconds = _timed_fit(spec, kind, rows.task(sees))
             with seeded(rows.seed):
                 outcome = judge(partial(checked_scores, method), rows.data)
             parameters = None if (count := method.parameter_count()) is None else int(count)
         except FAULTS as error:  # one method's fault must not cost the other fits
             return _failed(spec, kind, run, error), None
     notes = "; ".join(sorted({str(w.message) for w in caught if w.category is MisdWarning}))
+    notes = notes or (twin[0].notes if twin and twin[1] else "")
     keeps = rows.data.test.has_logits and all(
         np.array_equal(images.prediction, outcome.prediction[block])
         for block, images in _blocks(rows.data.test)
@@ -102,6 +102,15 @@ def _fit(
     run = replace(run, outcome=outcome, notes=notes, keeps_predictions=keeps)
     tuned = as_text(method.tuned_settings)
     return replace(run, parameters=parameters, fit_seconds=seconds, tuned=tuned), method
+
+
+def _timed_fit(spec: MethodSpec, kind: type[Method], task: Task) -> tuple[Method, float | None]:
+    start = time.perf_counter()
+    if isinstance(spec.use, Method):
+        method = fitted_copy(spec.use, task)
+    else:
+        method = fitted(kind, task, spec.settings)
+    return method, time.perf_counter() - start
 
 
 def _failed(spec: MethodSpec, kind: type[Method], run: Run, error: BaseException) -> Run:
@@ -137,15 +146,34 @@ def _with_foreign(spec: MethodSpec, run: Run, method: Method, foreign: Images | 
     if absent := [view for view in required_views(method.sees) if not foreign.has_view(view)]:
         return _stopped(run, NotRun(f"the foreign images lack the view '{absent[0]}'"))
     try:
-        # Its warnings were noted with the fit.
-        quietly = warnings.catch_warnings(action="ignore", category=MisdWarning)
-        with quietly, one_thread(), seeded(run.seed):
-            more = _judge(partial(checked_scores, method), foreign, np.full(len(foreign), NO_CLASS))
+        more = _judge_more(method, run.seed, foreign, np.full(len(foreign), NO_CLASS))
         more = replace(more, row=more.row + run.test_size, unknown=np.ones(len(foreign), bool))
         outcome = Outcome.joined([run.outcome, more])
     except FAULTS as error:
         return _failed(spec, type(method), run, error)
     return replace(run, outcome=outcome, test_size=len(outcome.row))
+
+
+def _with_shifts(spec: MethodSpec, run: Run, method: Method | None, shifts: Sequence[Shift]) -> Run:
+    found: dict[str, Outcome | str] = dict.fromkeys((shift.name for shift in shifts), "")
+    if method is None:
+        return replace(run, shifted=found)
+    try:
+        for name, images, labels in shifts:
+            if absent := [v for v in required_views(method.sees) if not images.has_view(v)]:
+                found[name] = f"the shifted images lack the view '{absent[0]}'"
+            else:
+                found[name] = _judge_more(method, run.seed, images, labels)
+    except FAULTS as error:
+        return replace(_failed(spec, type(method), run, error), shifted=dict.fromkeys(found, ""))
+    return replace(run, shifted=found)
+
+
+def _judge_more(method: Method, seed: int, images: Images, labels: Ints) -> Outcome:
+    # Its warnings were noted with the fit.
+    quietly = warnings.catch_warnings(action="ignore", category=MisdWarning)
+    with quietly, one_thread(), seeded(seed):
+        return _judge(partial(checked_scores, method), images, labels)
 
 
 def _blocks(images: Images) -> Iterator[tuple[Ints, Images]]:
@@ -171,9 +199,9 @@ def _judge(score: Callable[[Images], Scores], test: Images, test_labels: Ints) -
             nll = logsumexp(scores.logits) - pick(scores.logits, labels)
             nll = np.where(known, nll, np.nan).astype(np.float32)
         correct = known & (prediction == labels)
-        parts.append(
-            Outcome(rows, scores.score, prediction, correct, scores.confidence, nll, scores.tau)
-        )
+        outcome = Outcome(rows, scores.score, prediction, correct, scores.confidence, nll)
+        accept = None if scores.accept is None else scores.accept.astype(bool)
+        parts.append(replace(outcome, tau=scores.tau, accept=accept))
     return Outcome.joined(parts)
 
 

@@ -20,7 +20,7 @@ from misd.embeddings import (
     descriptions,
     pop_views,
 )
-from misd.errors import MisdError
+from misd.errors import MisdError, naming_errors
 from misd.storage.archive import read_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
@@ -63,19 +63,22 @@ def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
 
 def load_foreign(path: PathLike, data: Embeddings) -> Images:
     """The test rows of any embeddings file, as `data`'s classifier sees them. No label is read."""
-    arrays = from_bytes(read_archive(path, FORMAT_VERSION, mapped=(TRAIN_VIEW, TEST_VIEW)))
-    try:
-        return _checked(arrays, data)
-    except MisdError as error:
-        raise MisdError(f"{path}: {error}") from error
+    arrays = read_test_arrays(path)
+    with naming_errors(path):
+        return images_in(arrays, data)
 
 
-def _checked(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
+def read_test_arrays(path: PathLike) -> dict[str, np.ndarray]:
+    return from_bytes(read_archive(path, FORMAT_VERSION, mapped=(TRAIN_VIEW, TEST_VIEW)))
+
+
+def images_in(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
+    """The test rows among another file's arrays, if they are from the same model as `data`."""
     if "test_features" not in arrays:
-        raise MisdError("it lacks test_features, which hold the foreign images")
+        raise MisdError("it lacks test_features, which hold the images")
     backbone = descriptions(arrays).get("backbone", data.backbone)
     if len({backbone, data.backbone} - {Embeddings.backbone}) > 1:
-        raise MisdError(f"it is from {backbone}; embed the foreign images with {data.backbone}")
+        raise MisdError(f"it is from {backbone}; embed its images with {data.backbone}")
     features, logits = check_features("test_features", arrays["test_features"]), None
     if features.shape[1] != (width := data.test_features.shape[1]) or not len(features):
         raise MisdError(f"test_features has shape {features.shape}, not rows of width {width}")

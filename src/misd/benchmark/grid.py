@@ -14,9 +14,9 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 
-from misd.benchmark.fitting import MethodSpec
 from misd.benchmark.protocols import USUAL_PROTOCOLS, Protocol
 from misd.benchmark.results import MethodInfo
+from misd.benchmark.specs import MethodSpec
 from misd.errors import MisdError, one_line, unknown
 from misd.kit.registry import find_method, make_method
 

@@ -6,7 +6,7 @@ as they were.
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,11 +17,13 @@ import numpy as np
 from misd.benchmark import fitting
 from misd.benchmark.resampling import Cell
 from misd.benchmark.runs import FORMAT_VERSION, Run, load_runs, save_runs
+from misd.benchmark.shifts import Shift
+from misd.benchmark.specs import MethodSpec
 from misd.classifier import Images
 from misd.embeddings import Embeddings
 from misd.errors import MisdError
 from misd.kit.imports import reachable
-from misd.kit.registry import find_method, source_of
+from misd.kit.registry import source_of
 from misd.storage.archive import read_archive
 from misd.storage.checksums import sha256_of
 from misd.views import TEXT_ENCODER, views_in
@@ -47,12 +49,14 @@ class KeptRuns:
         self,
         out: Path,
         dataset: str,
-        spec: fitting.MethodSpec,
+        spec: MethodSpec,
         data: Embeddings,
         foreign: Images | None,
+        shifts: Sequence[Shift],
     ) -> None:
         self.file = partial(run_file, out, (data.backbone, dataset), spec.name)
-        self.inputs = _inputs_digest(spec, data, foreign)
+        code = code_digest(spec)
+        self.inputs = code and code + data_digest(data, foreign, shifts, spec.sees)
 
     def find(self, protocol: str, shots: int, seed: int) -> Run | None:
         if self.inputs is None:
@@ -70,19 +74,18 @@ class KeptRuns:
             save_runs(self.file(run.protocol, run.shots, run.seed), [run], **notes)
 
 
-def _inputs_digest(
-    spec: fitting.MethodSpec, data: Embeddings, foreign: Images | None
-) -> str | None:
-    """Of all that decides a run. A method from a notebook has no file, and is always refitted."""
-    kind = find_method(spec.use)
-    if not (source := source_of(kind)):
+def code_digest(spec: MethodSpec) -> str | None:
+    """Of its code and settings. A class or an object may not be what its file says, so has none."""
+    kind = spec.kind
+    if not isinstance(spec.use, str) or not (source := source_of(kind)):
         return None
     code = sorted(map(sha256_of, reachable(Path(fitting.__file__), source)))
-    inputs = [code, kind.__qualname__, spec.settings, _data_digest(data, foreign, kind.sees)]
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()
+    return hashlib.sha256(repr([code, kind.__qualname__, spec.settings]).encode()).hexdigest()
 
 
-def _data_digest(data: Embeddings, foreign: Images | None, sees: tuple[str, ...]) -> str:
+def data_digest(
+    data: Embeddings, foreign: Images | None, shifts: Sequence[Shift], sees: tuple[str, ...]
+) -> str:
     """Of what this method can reach, so that a view for another one costs it nothing."""
     whole = replace(data, views={}, train_second_features=None, test_second_features=None)
     arrays = whole.arrays()
@@ -92,7 +95,11 @@ def _data_digest(data: Embeddings, foreign: Images | None, sees: tuple[str, ...]
     _update(digest, arrays.values())
     if foreign is not None:
         _update(digest, [a for a in (foreign.features, foreign.own_logits) if a is not None])
-    for images in filter(None, (data.train, data.test, foreign)):
+    for name, images, labels in shifts:
+        _update(
+            digest, [a for a in (name, images.features, images.own_logits, labels) if a is not None]
+        )
+    for images in filter(None, (data.train, data.test, foreign, *(s.images for s in shifts))):
         for view in filter(images.has_view, views_in(sees)):
             starts = range(0, len(images), _ROWS_A_BLOCK)
             _update(digest, (images[at : at + _ROWS_A_BLOCK].view(view) for at in starts))

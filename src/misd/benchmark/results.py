@@ -10,14 +10,23 @@ from typing import IO, Any, Literal
 import pandas as pd
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from misd.data.catalog import is_confirmation
 from misd.embeddings import Embeddings
 from misd.errors import MisdError, one_line
 from misd.method import Method
 from misd.storage.files import write_json
 
 FORMAT_VERSION = 2
-_TEXT_COLUMNS = ("dataset", "backbone", "method", "class", "notes", "reason", "worst_dataset")
+_TEXT_COLUMNS = (
+    "dataset",
+    "backbone",
+    "method",
+    "rival",
+    "subset",
+    "class",
+    "notes",
+    "reason",
+    "worst_dataset",
+)
 
 
 class MethodInfo(BaseModel):
@@ -37,6 +46,11 @@ class MethodInfo(BaseModel):
         title = title or (vars(method).get("title") if own else None) or name
         return cls(name=name, title=title, group=group, sees=list(method.sees))
 
+    @property
+    def base(self) -> str:
+        """Its name without any settings in brackets."""
+        return self.name.partition("(")[0] if self.settings else self.name
+
 
 class CellInfo(BaseModel):
     backbone: str
@@ -46,6 +60,7 @@ class CellInfo(BaseModel):
     test_images: int
     provenance: dict[str, Any]
     confirmation: bool = False
+    """On the leaderboard, whether it stands apart as a dataset that our designs never saw."""
     answers: Literal["text", "logits", "none"] = "text"
     """Where the answers that are audited come from."""
 
@@ -59,7 +74,6 @@ class CellInfo(BaseModel):
             pool_images=len(embeddings.train_labels),
             test_images=len(embeddings.test_labels),
             provenance=embeddings.provenance,
-            confirmation=is_confirmation(embeddings.dataset),
             answers="logits" if own_logits else "text" if has_text else "none",
         )
 
@@ -69,14 +83,16 @@ class About(BaseModel):
 
     format_version: int = FORMAT_VERSION
     name: str = Field(validation_alias=AliasChoices("name", "profile"))  # `profile` in version 1
-    kind: Literal["benchmark", "paper"] = "benchmark"
-    """The pipeline's results repeat the paper, and get a report in the paper's order."""
+    kind: Literal["benchmark", "paper", "leaderboard"] = "benchmark"
+    """Which command wrote them. Each kind has its own report."""
     cells: list[CellInfo]
     methods: list[MethodInfo]
     shots: list[int]
     main_shots: int
     seeds: int
     resamples: int
+    all_shots: int | None = None
+    """The count among `shots` that stands for every labelled image."""
     prompt_tuning: dict[str, Any] = {}
     libraries: dict[str, str] = {}
 
@@ -85,12 +101,6 @@ class About(BaseModel):
         """The form of the LMN that stands for the paper's method."""
         released = any(method.name == "lmn-as-released" for method in self.methods)
         return "lmn-as-released" if released else "lmn"
-
-    def cells_where(self, confirmation: bool) -> list[tuple[str, str]]:
-        """The confirmation sets stand apart only where there are others."""
-        apart = not all(cell.confirmation for cell in self.cells)
-        wanted = (cell for cell in self.cells if (apart and cell.confirmation) == confirmation)
-        return [(cell.backbone, cell.dataset) for cell in wanted]
 
     def save(self, folder: Path) -> None:
         about = self.model_dump() | {"libraries": _installed_versions() | self.libraries}
@@ -142,6 +152,11 @@ class Results:
     @property
     def cells(self) -> list[tuple[str, str]]:
         return [(cell.backbone, cell.dataset) for cell in self.about.cells]
+
+    @property
+    def protocol(self) -> str:
+        """That of metrics.csv."""
+        return str(next(iter(self["metrics"].get("protocol", [])), "standard"))
 
     def methods(self, *groups: str) -> list[str]:
         return [m.name for m in self.about.methods if not groups or m.group in groups]

@@ -1,5 +1,6 @@
 """The one runner of the pipeline and of `misd benchmark`: every seed of every dataset is a job."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,9 +9,11 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from misd.arrays import Ints
-from misd.benchmark.fitting import MethodSpec, announce, fit_seed
+from misd.benchmark.fitting import Fits, announce, fit_seed
 from misd.benchmark.kept_runs import KeptRuns
 from misd.benchmark.runs import Run
+from misd.benchmark.shifts import Shift
+from misd.benchmark.specs import MethodSpec
 from misd.classifier import Images
 from misd.embeddings import Embeddings
 from misd.runtime.messages import progress, say
@@ -30,6 +33,7 @@ class Dataset:
     ranks: Ints
     """From `draw_ranks`: one row per seed."""
     foreign: Images | None = None
+    shifts: Sequence[Shift] = ()
 
 
 @dataclass(frozen=True)
@@ -50,25 +54,27 @@ def fit_methods(
     refit: bool = False,
 ) -> list[Run]:
     """The runs, in order. Each is kept in `keep_in` once it is done, and a later call uses it."""
-    runs: dict[tuple[int, int, str, int], Run | None] = {}
-    jobs, places = [], []
-    for index, (dataset, spec, schedule) in enumerate(work):
-        kept = keep_in and KeptRuns(keep_in, dataset.name, spec, dataset.data, dataset.foreign)
+    runs: dict[tuple[str, str, str, int, str, int], Run | None] = {}
+    stores, groups = {}, defaultdict(list)
+    for dataset, spec, schedule in work:
+        key, fit_name = (dataset.data.backbone, dataset.name, spec.name), spec.fit_name
+        more = (dataset.foreign, dataset.shifts)
+        kept = stores[key] = keep_in and KeptRuns(keep_in, dataset.name, spec, dataset.data, *more)
         for seed in range(len(dataset.ranks)):
             for step in schedule:
-                runs[index, seed, *step] = kept.find(*step, seed) if kept and not refit else None
-            if left := [step for step in schedule if not runs[index, seed, *step]]:
-                fit = partial(_fit_method, spec, left, dataset.foreign)
-                jobs.append(Job(fit, dataset, seed))
-                places.append((index, kept))
+                runs[*key, seed, *step] = kept.find(*step, seed) if kept and not refit else None
+            if left := [step for step in schedule if not runs[*key, seed, *step]]:
+                groups[dataset, fit_name, seed].append((spec, left))
     if done := sum(run is not None for run in runs.values()):
         say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them anew")
-    debug = any(spec.debug for _, spec, _ in work)
-    for place, of_seed in _finished(jobs, debug):
-        index, kept = places[place]
-        for run in of_seed:
-            runs[index, run.seed, run.protocol, run.shots] = run
-            if kept:
+    jobs = [
+        Job(partial(_fit_twins, twins, dataset.foreign, dataset.shifts), dataset, seed)
+        for (dataset, _, seed), twins in groups.items()
+    ]
+    for _, finished in _finished(jobs, any(spec.debug for _, spec, _ in work)):
+        for run in finished:
+            runs[*run.cell, run.method, run.seed, run.protocol, run.shots] = run
+            if kept := stores[*run.cell, run.method]:
                 kept.keep(run)
     announce(found := [run for run in runs.values() if run])
     return found
@@ -100,13 +106,19 @@ def _run_here(job: Job) -> list[Run]:
         return job()
 
 
-def _fit_method(
-    spec: MethodSpec,
-    schedule: Schedule,
+def _fit_twins(
+    twins: Sequence[tuple[MethodSpec, Schedule]],
     foreign: Images | None,
+    shifts: Sequence[Shift],
     data: Embeddings,
     ranks: Ints,
     seed: int,
 ) -> list[Run]:
-    # The slice is a copy, for the same reason as in `Job`.
-    return fit_seed(spec, data, ranks, seed, schedule, foreign and foreign[:])
+    # The slices are copies, for the same reason as in `Job`.
+    more = foreign and foreign[:], [shift._replace(images=shift.images[:]) for shift in shifts]
+    fits: Fits = {}
+    return [
+        run
+        for spec, schedule in twins
+        for run in fit_seed(spec, data, ranks, seed, schedule, *more, fits)
+    ]

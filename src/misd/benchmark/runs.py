@@ -11,7 +11,7 @@ from misd.arrays import Flags, Floats, Ints
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.files import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Outcome:
     unseen: Flags | None = None
     unknown: Flags | None = None
     """The images of no known class, under a protocol that is about them."""
+    accept: Flags | None = None
+    """Where the method sets a threshold of its own."""
 
     @classmethod
     def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":
@@ -69,6 +71,8 @@ class Run:
     """The settings that were chosen from its grid."""
     traceback: str = ""
     """Of a failure, in the method's own code."""
+    shifted: dict[str, Outcome | str] = field(default_factory=dict)
+    """For each shifted test set, the outcome or why there is none."""
 
     @property
     def cell(self) -> tuple[str, str]:
@@ -82,19 +86,32 @@ class Run:
 def save_runs(path: PathLike, runs: Iterable[Run], **notes: str) -> None:
     """An array that several runs share is stored once."""
     stored: dict[int, tuple[str, np.ndarray]] = {}
-    index = []
-    for run in runs:
-        arrays = run.outcome.arrays() if run.outcome else {}
-        names = {k: stored.setdefault(id(a), (f"a{len(stored)}", a))[0] for k, a in arrays.items()}
-        index.append({f.name: getattr(run, f.name) for f in fields(run)} | {"outcome": names})
+
+    def names(outcome: Outcome | str | None) -> dict[str, str] | str | None:
+        if not isinstance(outcome, Outcome):
+            return outcome
+        arrays = outcome.arrays().items()
+        return {key: stored.setdefault(id(a), (f"a{len(stored)}", a))[0] for key, a in arrays}
+
+    index = [
+        {f.name: getattr(run, f.name) for f in fields(run)}
+        | {"outcome": names(run.outcome), "shifted": {k: names(v) for k, v in run.shifted.items()}}
+        for run in runs
+    ]
     content = {"index": json.dumps(index), **notes, **dict(stored.values())}
     write_archive(path, content, FORMAT_VERSION)
 
 
 def load_runs(path: PathLike) -> list[Run]:
     arrays = read_archive(path, FORMAT_VERSION)
+
+    def outcome(names: dict[str, str] | str | None) -> Any:
+        if names and isinstance(names, dict):
+            return Outcome(**{key: arrays[name] for key, name in names.items()})
+        return names or None
+
     runs = []
     for entry in json.loads(arrays["index"].item()):
-        own = {key: arrays[name] for key, name in entry.pop("outcome").items()}
-        runs.append(Run(**entry, outcome=Outcome(**own) if own else None))
+        shifted = {name: outcome(each) for name, each in entry.get("shifted", {}).items()}
+        runs.append(Run(**entry | {"outcome": outcome(entry["outcome"]), "shifted": shifted}))
     return runs

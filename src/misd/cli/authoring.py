@@ -10,9 +10,11 @@ def methods() -> None:
     """List the installed methods, and what each gets to see."""
     from misd.kit.registry import find_method, installed_methods
 
-    for name in installed_methods():
-        method = find_method(name)
-        print(f"{name:<31}{method.title or name:<49}{', '.join(method.sees) or 'nothing'}")
+    kinds = {name: find_method(name) for name in installed_methods()}
+    titles = {name: kind.title or name for name, kind in kinds.items()}
+    first, second = (max(map(len, column)) + 2 for column in (titles, titles.values()))
+    for name, kind in kinds.items():
+        print(f"{name:<{first}}{titles[name]:<{second}}{', '.join(kind.sees) or 'nothing'}")
 
 
 def new_method(

@@ -1,7 +1,6 @@
-"""`misd embed`, `misd benchmark` and `misd metrics`."""
+"""`misd benchmark`, `misd versus` and `misd metrics`."""
 
 import json
-from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,116 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from misd.cli import options
+from misd.cli.embedding import Reader, views_asked_for
 from misd.errors import MisdError
-from misd.runtime.defaults import DEFAULT_BACKBONE, DEFAULT_METHODS
-from misd.views import INNER_IF_PRESENT, check_view_name, needs_model, views_in
+from misd.runtime.defaults import DEFAULT_METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from misd.classifier import Images
+    from misd.benchmark.shifts import Shifted
     from misd.embeddings import Embeddings
-
-
-def _embeddings(
-    source: str,
-    backbone: str | None,
-    weights: Path | None,
-    classes: str | None,
-    prompt: str | None,
-    label_column: str | None,
-    precision: str,
-    views: Sequence[str],
-) -> "Embeddings":
-    from misd.embeddings import Embeddings
-
-    if options.is_embeddings(source):
-        if weights or classes or prompt or label_column:
-            raise MisdError(
-                "embeddings fix the weights, labels, classes and prompt; embed the images again"
-            )
-        data = Embeddings.load(source)
-        if backbone and backbone != data.backbone:
-            raise MisdError(f"{source} is from {data.backbone}, not {backbone}; drop --backbone")
-        return data
-
-    from misd.data.classes import PLAIN_TEMPLATE, check_template
-    from misd.data.sources import read_source
-    from misd.data.splitting import as_dataset
-    from misd.encoders.embed import embed
-    from misd.encoders.embedder import Embedder
-
-    template = check_template(PLAIN_TEMPLATE if prompt is None else prompt)
-    images = as_dataset(read_source(source, label_column), options.class_names(classes))
-    embedder = Embedder(backbone or DEFAULT_BACKBONE, weights, options.precision_name(precision))
-    return embed(images, embedder, [template], views=[INNER_IF_PRESENT, *views])
-
-
-def _asked_for_by(methods: Sequence[str]) -> list[str]:
-    from misd.kit.registry import find_method
-
-    return needs_model([each for name in methods for each in find_method(name).sees])
-
-
-def _foreign_images(
-    source: Path, data: "Embeddings", weights: Path | None, precision: str, views: Sequence[str]
-) -> "Images":
-    import numpy as np
-
-    from misd.data.folders import find_images
-    from misd.data.sources import file_row
-    from misd.data.table import ImageTable
-    from misd.encoders.embed import with_features
-    from misd.encoders.embedder import Embedder
-    from misd.encoders.views import make_views
-
-    if not (rows := [file_row(path, None, "test") for path in find_images(source)]):
-        raise MisdError(f"--foreign {source} holds no images; name a folder that does")
-    embedder = Embedder(data.backbone, weights, options.precision_name(precision))
-    table = with_features(ImageTable(str(source), rows), embedder.with_inner())
-    features = np.array([row.features for row in table.rows])
-    made = make_views(views_in([INNER_IF_PRESENT, *views]), embedder, table, features.shape[1])
-    return data.classifier.see(features, views=made)
-
-
-def embed(
-    source: options.Source,
-    out: Annotated[Path, Option(help="The embeddings file, .npz.")],
-    classes: options.Classes = None,
-    prompt: options.Prompt = None,
-    backbone: options.Backbone = None,
-    weights: options.Weights = None,
-    precision: options.Precision = "auto",
-    scheduler: options.Scheduler = None,
-    jobs: options.Jobs = None,
-    methods: Annotated[
-        str, Option(metavar="LIST", show_default=False, help="Also make the views that these need.")
-    ] = "",
-    views: Annotated[
-        str,
-        Option(
-            metavar="LIST",
-            show_default=False,
-            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL. "
-            "The view inner is always made.",
-        ),
-    ] = "",
-    label_column: options.LabelColumn = None,
-) -> None:
-    """Embed labelled images. Without a test split, half of each class becomes one."""
-    for view in options.listed(views):
-        check_view_name(view)
-    wanted = options.listed(views) + _asked_for_by(options.listed(methods))
-    if wanted and options.is_embeddings(source):
-        raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
-    if not options.is_embeddings(out):
-        raise MisdError(f"--out {out} must end in .npz")
-    options.check_output(out, source, classes, weights, backbone)
-    options.choose_workers(jobs, scheduler)
-    data = _embeddings(source, backbone, weights, classes, prompt, label_column, precision, wanted)
-    data.save(out)
-    sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
-    print(f"Wrote {out}: {len(data.class_names)} classes, {sizes}.")
 
 
 def benchmark(
@@ -126,9 +24,10 @@ def benchmark(
         list[str],
         Argument(
             metavar="SOURCE...",
-            help="Embeddings files, class folders, CSV or xlsx tables of path and label, or hub "
-            "datasets. In a checkout, the word shipped names five SigLIP datasets, and "
-            "shipped:clip-b32 those of another backbone.",
+            help="Embeddings files, class folders, CSV or xlsx tables of path and label, hub "
+            "datasets, or datasets of the catalog, such as cifar10. In a checkout, the word "
+            "shipped names five SigLIP datasets, and shipped:clip-b32 those of another "
+            "backbone.",
         ),
     ],
     out: Annotated[Path, Option(help="A folder for metrics.csv and the report.")],
@@ -136,11 +35,12 @@ def benchmark(
         str | None,
         Option(
             metavar="LIST",
-            help="Names from misd methods, files, programs or import paths. Default: "
+            help="Names from misd methods, files, programs or import paths. Settings go in "
+            "brackets, as lmn(beta=0.3), and a list of values makes a sweep. Default: "
             f"{', '.join(DEFAULT_METHODS)}; three classifiers if the data have no text or logits.",
         ),
     ] = None,
-    shots: Annotated[str, Option(metavar="LIST", help="Labelled images a class.")] = "16",
+    shots: Annotated[str, Option(metavar="LIST", help="Labelled images per class, or all.")] = "16",
     seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
     report: Annotated[bool, Option(help="Also write tables, figures and the report.")] = True,
     classes: options.Classes = None,
@@ -166,6 +66,28 @@ def benchmark(
             "file. May be repeated. Implies --protocol foreign-images.",
         ),
     ] = None,
+    shifted: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OTHER",
+            help="Also test on this source, which has the same classes or some of them. May be "
+            "repeated.",
+        ),
+    ] = None,
+    corruptions: Annotated[
+        bool,
+        Option(
+            "--corruptions",
+            help="Also test on blurred, noisy, JPEG-compressed, low-contrast and pixelated copies "
+            "of the test images.",
+        ),
+    ] = False,
+    severities: Annotated[
+        str | None,
+        Option(
+            metavar="LIST", help="Of the corruptions, from 1 to 5 as in ImageNet-C. Default: 3."
+        ),
+    ] = None,
     refit: Annotated[
         bool, Option("--refit", help="Also fit the runs that --out holds from an earlier call.")
     ] = False,
@@ -176,14 +98,16 @@ def benchmark(
     label_column: options.LabelColumn = None,
 ) -> None:
     """Compare methods on one dataset or on several."""
+    from misd.benchmark.specs import split_entries
     from misd.cli.overwriting import refuse_to_replace_report
+    from misd.leaderboard import run
     from misd.leaderboard.datasets import expanded
-    from misd.leaderboard.run import check_folder, check_grid, check_protocol, run_benchmark
 
-    names = None if methods is None else options.listed(methods)
-    counts, foreign = options.whole_numbers("--shots", shots), foreign or []
-    check_grid(DEFAULT_METHODS if names is None else names, counts, seeds)
-    protocol = check_protocol(protocol, bool(foreign))
+    names = None if methods is None else split_entries(methods)
+    counts = [int(part) if part.isdecimal() else part for part in options.listed(shots)]
+    foreign, others, levels = foreign or [], shifted or [], _severities(corruptions, severities)
+    run.check_grid(DEFAULT_METHODS if names is None else names, counts, seeds)
+    protocol = run.check_protocol(protocol, bool(foreign), bool(others or levels))
     sources = expanded(source)
     files = [each for each in sources if options.is_embeddings(each)]
     for path in foreign:
@@ -191,32 +115,40 @@ def benchmark(
             raise MisdError(f"--foreign {path}: no such file or folder")
         if files and not options.is_embeddings(path):
             raise MisdError(f"{files[0]} holds embeddings, so --foreign must name an .npz file too")
+    if files and severities:
+        raise MisdError(f"{files[0]} holds embeddings, and --severities needs the images")
     options.check_output(out, folder=True)
-    check_folder(out)
+    run.check_folder(out)
     refuse_to_replace_report(out)
     options.choose_workers(jobs, scheduler)
-    views, data = _asked_for_by(names or ()), {}
+
+    views = views_asked_for(names or ())
+    reader = Reader(backbone, weights, classes, prompt, label_column, precision, views)
+    of_files = reader if files == sources else reader.for_files_among_images()
     # The files first, so that a fault in one shows before any image is embedded.
-    for each in sorted(sources, key=lambda each: each not in files):
-        for_images = each not in files or files == sources
-        settings = (weights, classes, prompt, label_column) if for_images else (None,) * 4
-        data[each] = _embeddings(
-            each, backbone if for_images else None, *settings, precision, views
-        )
-    table = run_benchmark(
-        {each: data[each] for each in sources},
+    loaded = {each: of_files.dataset(each) for each in files}
+    loaded |= {each: reader.dataset(each) for each in sources if each not in files}
+    images_of = dict(loaded.values())
+
+    def shifts_of(data: "Embeddings") -> list["Shifted"]:
+        found: list[Shifted] = [reader.shifted(other, data) for other in others]
+        if levels and (images := images_of[data]) is not None:
+            from misd.encoders.corruptions import corrupted_tables
+
+            return found + [reader.test_set(t, data) for t in corrupted_tables(images.test, levels)]
+        return [*found, *(run.shipped_corruptions(data) if levels else ())]
+
+    first = loaded[sources[0]][0]
+    table = run.run_benchmark(
+        {each: loaded[each][0] for each in sources},
         out,
         methods=names,
         shots=counts,
         seeds=seeds,
         protocol=protocol,
         report=report,
-        foreign=[
-            path
-            if options.is_embeddings(path)
-            else _foreign_images(path, data[sources[0]], weights, precision, views)
-            for path in foreign
-        ],
+        foreign=[p if options.is_embeddings(p) else reader.foreign(p, first) for p in foreign],
+        shifted=shifts_of if others or levels else (),
         refit=refit,
         debug=debug,
     )
@@ -226,12 +158,24 @@ def benchmark(
         raise MisdError(f"{', '.join(failed)} failed, as warned above; the other results are kept")
 
 
+def _severities(corruptions: bool, text: str | None) -> list[int]:
+    """None without corruptions. Naming any implies them."""
+    levels = [3] * corruptions if text is None else options.whole_numbers("--severities", text)
+    if text is not None and not (levels and {*levels} <= {1, 2, 3, 4, 5}):
+        raise MisdError(f"--severities is {text!r}; they run from 1 to 5")
+    return sorted({*levels})
+
+
 def _print_means(table: "pd.DataFrame") -> None:
     from misd.benchmark.evaluation import mean_over_datasets
 
-    shown = ["accuracy", "auroc", "fpr90_error", "aurc"]
-    shown += [*table.filter(["accepted", "ood_auroc"]).dropna(axis=1, how="all")]
-    means = mean_over_datasets(table, keys := ["method", "shots", "subset"], shown)
+    shown = ["accuracy", "auroc", "fpr90_error", "aurc", "accepted"]
+    shown += [*table.filter(["ood_auroc", "errors_at_threshold"]).dropna(axis=1, how="all")]
+    keys = ["method", "shots", "subset"]
+    # As in the report, a method is not judged on the seeds that it survived.
+    finished = (table["status"] == "ok").groupby([table[k] for k in (*keys, "dataset", "backbone")])
+    judged = table.assign(**table[shown].astype(float).where(finished.transform("all")))
+    means = mean_over_datasets(judged, keys, shown)
     if table["dataset"].nunique() > 1:
         ran = table["dataset"].where(table["status"] == "ok")
         means["datasets"] = table.assign(ran=ran).groupby(keys)["ran"].nunique()
@@ -254,7 +198,9 @@ def versus(
     protocol: Annotated[
         str | None, Option(metavar="NAME", help="Default: that of metrics.csv.")
     ] = None,
-    subset: Annotated[str, Option(metavar="NAME", help="all or unseen.")] = "all",
+    subset: Annotated[
+        str, Option(metavar="NAME", help="all, unseen, or a shifted test set.")
+    ] = "all",
 ) -> None:
     """Say whether one method beats another: paired differences, intervals and wins."""
     import textwrap

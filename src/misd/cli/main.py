@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from misd.cli import authoring, benchmarking, caching, detecting, replicating
+from misd.cli import authoring, benchmarking, caching, detecting, embedding, replicating
 from misd.runtime.messages import plain_messages, say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -16,7 +16,7 @@ for command in (
     detecting.predict,
     detecting.evaluate,
     detecting.pick,
-    benchmarking.embed,
+    embedding.embed,
     benchmarking.benchmark,
     benchmarking.versus,
     benchmarking.metrics,

@@ -24,8 +24,8 @@ Backbone = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help=f"{DEFAULT_BACKBONE} (the default), clip-b32, clip-l14, a hub repository, a folder, "
-        "or ARCHITECTURE:TAG of open_clip.",
+        help=f"{DEFAULT_BACKBONE} (the default), clip-b32, clip-b16, clip-l14, a hub repository, "
+        "a folder, or ARCHITECTURE:TAG of open_clip.",
     ),
 ]
 Weights = Annotated[Path | None, Option(help="A local copy of the model's weights.")]

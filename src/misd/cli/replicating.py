@@ -48,16 +48,22 @@ def compare(
     ] = False,
 ) -> None:
     """Hold results against the published numbers, and exit with 1 if any is too far off."""
+    from misd.analysis.published import PAPERS_TABLES, published_beside
     from misd.benchmark.results import Results
 
-    table = Results.load(results)["published"]
-    if table.empty:
-        raise MisdError(f"{results} has no published.csv; dvc repro writes one")
+    table = published_beside(Results.load(results))
     for column, wanted in (("metric", metric), ("method", method)):
         if wanted and wanted not in set(table[column]):
             raise unknown(column, wanted, table[column].unique())
         table = table[table[column] == wanted] if wanted else table
-    table = table[~table["verdict"].isin(["not run", *["near setting"] * exact])]
+    table = table[table["verdict"] != "not run"]
+    near = table["verdict"] == "near setting"
+    if exact and len(table) and not (~near & table["table"].isin(PAPERS_TABLES)).any():
+        reason = table.loc[near, "reason"].mode().tolist() or ["none of them is the paper's"]
+        raise MisdError(
+            f"no number of the paper was run in its exact setting ({reason[0]}); drop --exact"
+        )
+    table = table[~near] if exact else table
     if table.empty:
         raise MisdError(
             f"no published number has a counterpart in {results}; run clip-b32 at 16 shots"
@@ -75,6 +81,12 @@ def compare(
     ]
     shown = table.filter([*columns, "difference", "verdict", "within"])
     print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
+    of_paper = int(table["table"].isin(PAPERS_TABLES).sum())
+    print(
+        f"Compared {of_paper} numbers of the paper and {len(table) - of_paper} from other sources. "
+        f"{near.sum()} with another test set, prompt or settings are "
+        f"{'left out' if exact else 'among them'}."
+    )
     if beyond := int((~table["within"]).sum()):
         raise MisdError(f"{beyond} of {len(table)} numbers differ by more than {tolerance:g}")
     print(f"All {len(table)} numbers are within {tolerance:g}.")
@@ -84,22 +96,38 @@ def leaderboard(
     folder: Annotated[Path, Argument(help="It holds grid.yaml, and gets the results.")] = Path(
         "leaderboard"
     ),
+    methods: Annotated[
+        str, Option(metavar="LIST", show_default=False, help="Fit only these. Default: all.")
+    ] = "",
     refit: Annotated[
-        bool, Option("--refit", help="Also fit the runs that are kept from an earlier call.")
+        bool, Option("--refit", help="Also fit the rows that the folder already holds.")
     ] = False,
+    check: Annotated[
+        Path | None,
+        Option(
+            metavar="EARLIER",
+            help="Write nothing, but recompute a sample of the rows that differ from those in "
+            "this earlier copy of the folder.",
+        ),
+    ] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Run every method under every protocol, and write the leaderboard."""
+    """Fit the rows that the leaderboard lacks, and write its page."""
     if not find_spec("ruamel"):
         raise MisdError("this needs the pipeline: pip install 'misd-bench[pipeline]'")
     from misd.cli.overwriting import refuse_to_replace_report
-    from misd.leaderboard.full_grid import run_leaderboard
+    from misd.leaderboard.full_grid import Leaderboard
 
+    if check:
+        print("\n".join(Leaderboard(folder).check(check)) or "No row has changed.")
+        return
     refuse_to_replace_report(folder)
     options.choose_workers(jobs, scheduler)
-    run_leaderboard(folder, refit)
+    failed = Leaderboard(folder).run(options.listed(methods), refit)
     print(f"Wrote {folder / 'metrics.csv'} and {folder / 'report.html'}.")
+    if failed:
+        raise MisdError(f"{', '.join(failed)} failed, as warned above; the other rows are kept")
 
 
 def reembed(

@@ -15,13 +15,19 @@ Hashed = list[tuple[bytes, ImageRow]]
 
 def as_dataset(table: ImageTable, class_names: ClassNames | None = None) -> ImageTable:
     """Its labelled rows, with their classes and a name."""
-    classes = words_by_class(table.label_names, class_names)
-    labelled = [row for row in table.rows if row.label is not None]
+    return replace(labelled_part(table), classes=words_by_class(table.label_names, class_names))
+
+
+def labelled_part(table: ImageTable) -> ImageTable:
+    if not (labelled := [row for row in table.rows if row.label is not None]):
+        raise MisdError(
+            f"{table.name} has no labels; put each class's images in a folder of their own"
+        )
     if left_out := len(table) - len(labelled):
         warn(f"{left_out} image(s) of {table.name} have no label, and are left out")
     path = Path(table.name)
     name = path.stem if path.is_file() else path.resolve().name if path.is_dir() else table.name
-    return ImageTable(to_label(name), labelled, classes, OWN_IMAGES)
+    return ImageTable(to_label(name), labelled, origin=OWN_IMAGES)
 
 
 def only_readable(table: ImageTable) -> ImageTable:

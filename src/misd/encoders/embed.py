@@ -1,6 +1,7 @@
 """From an `ImageTable` to its images' features, its classes' text vectors, and `Embeddings`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from misd.data.catalog import catalog, classes_of
 from misd.data.classes import PLAIN_TEMPLATE, fill
 from misd.data.splitting import train_test_split
 from misd.data.table import ImageTable
-from misd.embeddings import Embeddings
+from misd.embeddings import TEST_VIEW, Embeddings
 from misd.encoders.embedder import Embedder
 from misd.encoders.text_encoder import how_to_load
 from misd.encoders.views import make_views
@@ -54,6 +55,30 @@ def embed(
     views: Sequence[str] = (),
 ) -> Embeddings:
     """A dataset as one model sees it. `views` are entries of methods' `sees`."""
+    return embed_split(images, embedder, templates, views)[0]
+
+
+def embed_test_set(
+    images: ImageTable, embedder: Embedder, views: Sequence[str] = ()
+) -> dict[str, np.ndarray]:
+    """More test images for embeddings that exist, as the arrays of an embeddings file."""
+    table = with_features(images, for_views(embedder, views))
+    features = np.array([row.features for row in table.rows])
+    made = make_views(views_in(views), embedder, table, features.shape[1])
+    arrays: dict[str, Any] = {
+        "test_features": features,
+        "test_labels": table.labels,
+        "dataset": images.name,
+    }
+    arrays |= {"class_names": [*table.classes], "backbone": embedder.backbone}
+    arrays |= {TEST_VIEW + name: view for name, view in made.items()}
+    return {name: np.asanyarray(value) for name, value in arrays.items()}
+
+
+def embed_split(
+    images: ImageTable, embedder: Embedder, templates: Sequence[str], views: Sequence[str]
+) -> tuple[Embeddings, ImageTable]:
+    """`embed`, and the table of the images that its rows are."""
     plain, embedder = embedder, for_views(embedder, views)
     words, text, benchmark_text, scale, bias = [*images.classes.values()], None, None, None, 0.0
     if embedder.weights.reads_text:
@@ -75,7 +100,7 @@ def embed(
     provenance = _provenance(embedder, table.origin, templates)
     if SECOND_ENCODER in made:
         provenance["second_encoder"] = encoder_of(SECOND_ENCODER)
-    return Embeddings(
+    data = Embeddings(
         features[:count],
         train.labels,
         features[count:],
@@ -93,6 +118,7 @@ def embed(
         views=pairs,
         provenance=provenance | (how_to_load(plain, table) if TEXT_ENCODER in views else {}),
     )
+    return data, table
 
 
 def _provenance(embedder: Embedder, origin: str, templates: Sequence[str]) -> dict[str, str]:

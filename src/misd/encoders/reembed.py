@@ -15,13 +15,17 @@ from misd.data.catalog.download import download
 from misd.data.sampling import draw_ranks
 from misd.data.table import ImageTable
 from misd.embeddings import TEST_VIEW, TRAIN_VIEW, Embeddings
-from misd.encoders.embed import embed
+from misd.encoders.corruptions import corrupted_tables
+from misd.encoders.embed import embed, embed_test_set
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.budget import Budget
 from misd.encoders.prompt_tuning.tune import TuningJob, tune_all
 from misd.encoders.weights import SECOND_ENCODERS
 from misd.errors import MisdError
 from misd.runtime.hardware import Precision
+from misd.views import INNER
+
+CORRUPTED_IMAGES, CORRUPTED_SEVERITY = 500, 3
 
 
 class Distance(NamedTuple):
@@ -58,6 +62,8 @@ def remake(
     }
     if out:
         shipped.save(shipped.cell_file(cell, out), new)
+        if shipped.corrupted_files(cell):
+            write_corrupted(cell, whole, embedder, out)
     for path, old_base in bases.items():
         settings = old_base.provenance["tuning"]
         kind, seed = settings["kind"], settings["seed"]
@@ -68,6 +74,12 @@ def remake(
         if out:
             base = replace(base, provenance=base.provenance | {"tuning": settings})
             shipped.save_tuned(shipped.tuned_file(cell, kind, seed, out), base, new)
+
+
+def write_corrupted(cell: str, whole: ImageTable, embedder: Embedder, out: Path) -> None:
+    for table in corrupted_tables(whole.test.sample(CORRUPTED_IMAGES), [CORRUPTED_SEVERITY]):
+        arrays = embed_test_set(table, embedder, [INNER])
+        shipped.save_rounded(out / "corrupted" / cell / f"{table.name}.npz", arrays)
 
 
 def _made_by(images: ImageTable, data: Embeddings) -> dict[str, Any]:

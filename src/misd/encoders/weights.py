@@ -29,6 +29,13 @@ BACKBONES = {
         "ViT-B-32-quickgelu",
         "openai",
     ),
+    "clip-b16": ModelSpec(
+        "open_clip",
+        "timm/vit_base_patch16_clip_224.openai",
+        "977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d",
+        "ViT-B-16-quickgelu",
+        "openai",
+    ),
     "clip-l14": ModelSpec(
         "open_clip",
         "timm/vit_large_patch14_clip_224.openai",

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from itertools import product
 from typing import Any
 
@@ -26,6 +27,14 @@ def fitted(kind: type[Method], task: Task, settings: Settings | None = None) -> 
     if chosen:
         method.tuned_settings = {key: _plain(value) for key, value in chosen.items()}
     return method
+
+
+def fitted_copy(method: Method, task: Task) -> Method:
+    """An object has all its settings already, so nothing is tuned."""
+    with seeded(task.seed):
+        copy = deepcopy(method)
+        copy.fit(task.restricted_to(copy.sees))
+    return copy
 
 
 def _fit(kind: type[Method], task: Task, settings: Settings) -> Method:

@@ -38,6 +38,9 @@ def _plugins() -> dict[str, str]:
 
 def short_name(name: str) -> str:
     """What results call a method that is given as `my_idea.py` or `package.my_idea:Class`."""
+    if ".py:" in name:
+        file, _, class_name = name.rpartition(":")
+        return f"{short_name(file)}:{class_name}"
     if name.endswith(".py") or _is_program(name):
         return Path(name).stem.replace("_", "-")
     return name.split(":")[0].split(".")[-1].replace("_", "-") if ":" in name else name
@@ -45,7 +48,8 @@ def short_name(name: str) -> str:
 
 def _is_program(name: str) -> bool:
     is_path = Path(name).name != name or Path(name).is_file()
-    return is_path and not name.endswith(".py") and name not in installed_methods()
+    is_python = name.endswith(".py") or ".py:" in name
+    return is_path and not is_python and name not in installed_methods()
 
 
 def source_of(kind: type[Method]) -> Path | None:
@@ -69,7 +73,8 @@ def find_method(name: str) -> type[Method]:
         target = plugins[name]
     else:
         raise unknown("method", name, installed_methods())
-    location, _, class_name = (target, "", "") if target.endswith(".py") else target.partition(":")
+    names_a_class = ":" in target and not target.endswith(".py")
+    location, _, class_name = target.rpartition(":") if names_a_class else (target, "", "")
     try:
         module = _import(location)
     except FAULTS as error:
@@ -84,7 +89,8 @@ def find_method(name: str) -> type[Method]:
     if len(found) != 1:
         raise MisdError(
             f"{target} must define one subclass of misd.Method with a score method, "
-            f"but has {len(found)}{_hint(location)}"
+            f"but has {len(found)}"
+            + (f"; name one, as {name}:{found[0].__name__}" if found else _hint(location))
         )
     return found[0]
 

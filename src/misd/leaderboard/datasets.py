@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from misd.data.catalog import shipped
+from misd.data.catalog import catalog, ready_made_cells, shipped
 from misd.data.folders import holds_images
 from misd.embeddings import Embeddings
 from misd.encoders.weights import BACKBONES
 from misd.errors import unknown
+from misd.storage.files import local_copy
 
 SHIPPED = "shipped"
 _PLAIN_SHIPPED = [
@@ -64,3 +65,19 @@ def distinct_names(datasets: Sequence[Embeddings], origins: Sequence[object]) ->
         else f"{data.dataset} ({origin if isinstance(origin, str) else place})"
         for place, (data, origin) in enumerate(zip(datasets, origins, strict=True), 1)
     ]
+
+
+def cell_embeddings(name: str) -> Embeddings:
+    """A shipped cell, a ready-made one of the catalog, or a file."""
+    if name.endswith(".npz"):
+        return Embeddings.load(name)
+    if name in ready_made_cells():
+        from misd.data.catalog.ready_made import ready_made  # it is slow to import
+
+        backbone, dataset = ready_made_cells()[name]
+        has_one_backbone = len(catalog()[dataset].ready_made) == 1
+        copy = local_copy(name) or (local_copy(dataset) if has_one_backbone else None)
+        return ready_made(backbone, dataset, copy)
+    if name not in shipped.cells():
+        raise unknown("embeddings", name, [*shipped.cells(), *ready_made_cells(), "FILE.npz"])
+    return Embeddings.load(shipped.cell_file(name))

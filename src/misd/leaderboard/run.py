@@ -1,30 +1,37 @@
 """The benchmark on any datasets, with no DVC project and no checkout."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from misd.analysis.analyses import Study, analyses_of, write_results
 from misd.benchmark.evaluation import metrics_table
-from misd.benchmark.fitting import MethodSpec
 from misd.benchmark.foreign import from_other_cells, load_foreign, mixture
 from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import About, CellInfo, MethodInfo, Results
 from misd.benchmark.runner import Dataset, fit_methods
 from misd.benchmark.runs import Run
+from misd.benchmark.scores_file import NAME as SCORES_FILE
+from misd.benchmark.scores_file import write_scores
+from misd.benchmark.shifts import Shift, Shifted, load_shift, with_distinct_names
+from misd.benchmark.specs import MethodLike, MethodSpec, specs_of
 from misd.classifier import Images
+from misd.data.catalog import shipped
 from misd.data.sampling import draw_ranks
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown
-from misd.kit.registry import find_method, short_name
+from misd.kit.registry import built_in_methods
 from misd.leaderboard.datasets import distinct_names, expanded
 from misd.runtime.defaults import DEFAULT_METHODS
 from misd.storage.files import PathLike
 
+ALL_SHOTS = "all"
 _RESAMPLES = 1000
 _WITHOUT_CLASSIFIER = (
     "nearest-neighbours-classifier",
@@ -39,12 +46,14 @@ def run_benchmark(
     embeddings: Data | Sequence[Data] | Mapping[str, Embeddings],
     out: PathLike | None = None,
     *,
-    methods: Sequence[str] | None = None,
-    shots: Sequence[int] = (16,),
+    methods: Sequence[MethodLike] | Mapping[str, MethodLike] | None = None,
+    shots: Sequence[int | str] = (16,),
     seeds: int = 5,
     report: bool = True,
     protocol: str = "standard",
     foreign: Sequence[Foreign] | Foreign = (),
+    shifted: Sequence[Shifted] | Shifted | Callable[[Embeddings], Sequence[Shifted]] = (),
+    corruptions: bool = False,
     refit: bool = False,
     debug: bool = False,
 ) -> pd.DataFrame:
@@ -55,29 +64,64 @@ def run_benchmark(
     `foreign-images`. The default `methods` audit the classifier's answers or, where the data have
     no classifier, give their own.
 
+    `methods` holds names, with any settings in brackets, subclasses of `Method`, or objects of
+    one. A mapping also gives their names. `shots` may hold "all". Each fit is also tested on the
+    embeddings in `shifted`, which may be a function of the dataset. With `corruptions`, it is
+    tested on the shipped corrupted copies of its dataset.
+
     `embeddings` may be several, "shipped" or "shipped:BACKBONE". A run that `out` holds from an
     earlier call is fitted again only with `refit`. `debug` fits all in this process, and raises a
     method's error.
     """
     files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
     specs = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)
-    protocol = check_protocol(protocol, bool(files))
+    protocol = check_protocol(protocol, bool(files), bool(shifted or corruptions))
     if out is not None:
         check_folder(Path(out))
     sources, loaded = _loaded(embeddings)
     if methods is None:
-        specs = check_grid(_default_methods(loaded), shots, seeds)
+        specs = specs_of(_default_methods(loaded))
     datasets = [
-        Dataset(name, data, draw_ranks(data, seeds), _foreign_for(data, loaded, files, protocol))
+        Dataset(
+            name,
+            data,
+            draw_ranks(data, seeds),
+            _foreign_for(data, loaded, files, protocol),
+            _shifts_for(data, shifted, corruptions),
+        )
         for name, data in zip(distinct_names(loaded, sources), loaded, strict=True)
     ]
-    counts = sorted(set(shots))
+    every = max(np.bincount(each.data.train_labels + 1)[1:].max(initial=1) for each in datasets)
+    counts = sorted({int(every if count == ALL_SHOTS else count) for count in shots})
     schedule = [(protocol, count) for count in counts]
     work = [(each, replace(spec, debug=debug), schedule) for each in datasets for spec in specs]
     runs = fit_methods(work, None if out is None else Path(out), refit or debug)
     if out is None:
         return metrics_table(runs)
-    return write_folder(Path(out), _about(datasets, specs, counts, seeds), datasets, runs, report)
+    about = _about(datasets, specs, counts, int(every) if ALL_SHOTS in shots else None)
+    return write_folder(Path(out), about, datasets, runs, report)
+
+
+def shipped_corruptions(data: Embeddings) -> list[Path]:
+    """For shipped embeddings. Those of any other have to be made from its images."""
+    with suppress(MisdError):  # there is no folder of shipped embeddings
+        cell = f"{data.backbone}-{data.dataset}"
+        if (files := shipped.corrupted_files(cell)) and all(
+            data.provenance.get(key) == shipped.provenance(shipped.cell_file(cell))[key]
+            for key in ("weights_sha256", "source")
+        ):
+            return files
+    raise MisdError(
+        f"corruptions are made from images, and {data.dataset} comes as embeddings; name its "
+        "images, or the shipped clip-b32-eurosat.npz or clip-b32-dtd-part.npz"
+    )
+
+
+def _shifts_for(data: Embeddings, shifted: Any, corruptions: bool) -> list[Shift]:
+    given = shifted(data) if callable(shifted) else shifted
+    others = [*given] if isinstance(given, list | tuple) else [given]
+    others += shipped_corruptions(data) if corruptions else []
+    return with_distinct_names([load_shift(other, data) for other in others])
 
 
 def _loaded(
@@ -120,38 +164,50 @@ def _foreign_for(
 
 
 def _about(
-    datasets: Sequence[Dataset], specs: Sequence[MethodSpec], shots: list[int], seeds: int
+    datasets: Sequence[Dataset],
+    specs: Sequence[MethodSpec],
+    shots: list[int],
+    all_shots: int | None,
 ) -> About:
     return About(
         name=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
         cells=[CellInfo.of(each.data, each.name) for each in datasets],
-        methods=[MethodInfo.of(spec.name, find_method(spec.use), "paper") for spec in specs],
+        methods=[_info(spec) for spec in specs],
         shots=shots,
         main_shots=16 if 16 in shots else max(shots),
-        seeds=seeds,
+        all_shots=all_shots,
+        seeds=len(datasets[0].ranks),
         resamples=_RESAMPLES,
     )
 
 
-def check_grid(methods: Sequence[str], shots: Sequence[int], seeds: int) -> list[MethodSpec]:
-    if not shots or min(shots) < 1 or seeds < 1:
-        raise MisdError("shots and seeds must be whole numbers from 1")
-    if not methods:
-        raise MisdError("name at least one method, such as zero-shot")
-    specs = [MethodSpec(short_name(name), name) for name in dict.fromkeys(methods)]
-    for index, spec in enumerate(specs):
-        find_method(spec.use)
-        if spec.name in [other.name for other in specs[:index]]:
-            raise MisdError(f"two methods would both be called {spec.name}; rename one's file")
-    return specs
+def _info(spec: MethodSpec) -> MethodInfo:
+    """The report is about the methods of the group `added`."""
+    is_built_in = spec.use == spec.name and spec.use in built_in_methods()
+    info = MethodInfo.of(spec.name, spec.kind, "peer" if is_built_in else "added")
+    plain = bool | int | float | str
+    info.settings = {k: v if isinstance(v, plain) else str(v) for k, v in spec.settings.items()}
+    return info
 
 
-def check_protocol(name: str, has_foreign_images: bool) -> str:
+def check_grid(
+    methods: Sequence[MethodLike] | Mapping[str, MethodLike], shots: Sequence[int | str], seeds: int
+) -> list[MethodSpec]:
+    numbers = [count for count in shots if count != ALL_SHOTS]
+    if not shots or seeds < 1 or any(isinstance(count, str) or count < 1 for count in numbers):
+        raise MisdError("shots and seeds must be whole numbers from 1, and shots may be all")
+    return specs_of(methods)
+
+
+def check_protocol(name: str, has_foreign_images: bool, has_shifts: bool = False) -> str:
     if name not in PROTOCOLS:
         raise unknown("protocol", name, PROTOCOLS)
     if has_foreign_images and name not in ("standard", "foreign-images"):
         raise MisdError(f"the protocol is either {name} or foreign-images; name one")
-    return "foreign-images" if has_foreign_images else name
+    name = "foreign-images" if has_foreign_images else name
+    if has_shifts and name != "standard":
+        raise MisdError(f"shifted images go with the standard protocol; run {name} apart")
+    return name
 
 
 def check_folder(folder: Path) -> None:
@@ -160,7 +216,15 @@ def check_folder(folder: Path) -> None:
         if Results.load(folder)["claims"].empty:  # only the pipeline judges the paper's claims
             return
     tables = [f"{name}.csv" for each in analyses_of("benchmark") for name in each.files]
-    for name in ("provenance.json", "report.html", "report.md", "tables", "figures", *tables):
+    for name in (
+        "provenance.json",
+        "report.html",
+        "report.md",
+        "tables",
+        "figures",
+        SCORES_FILE,
+        *tables,
+    ):
         if (folder / name).exists():
             raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
 
@@ -175,6 +239,7 @@ def write_folder(
         remove_report(Results.load(folder), folder)
     class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
     tables = write_results(Study(about, runs, class_names), folder, metrics_only=not report)
+    write_scores(folder, runs)
     if report:
         write_everything(Results.load(folder), folder)
     return tables["metrics"]

@@ -27,4 +27,5 @@ class DefaultDetector(Method):
 
     def score(self, images: Images) -> Scores:
         decided = self.rule.apply(images)
-        return Scores(decided.confidence, decided.output.prediction, decided.confidence)
+        confidence = decided.confidence
+        return Scores(confidence, decided.output.prediction, confidence, accept=decided.accept)

@@ -7,6 +7,7 @@ METRIC_TITLES = {
     "aupr_error": "AUPR-Error",
     "fpr90_success": "FPR90-Success",
     "fpr90_error": "FPR90-Error",
+    "fpr95_success": "FPR95-Success",
     "aurc": "AURC",
     "augrc": "AUGRC",
     "accepted": "Share accepted",
@@ -14,7 +15,14 @@ METRIC_TITLES = {
     "nll": "NLL",
     "ood_auroc": "OOD-AUROC",
     "ood_fpr95": "OOD-FPR95",
+    "errors_at_threshold": "Errors at the clean threshold",
+    "accepted_at_threshold": "Accepted at the clean threshold",
 }
 LOWER_IS_BETTER = frozenset(
-    {"fpr90_success", "fpr90_error", "aurc", "augrc", "ece", "nll", "ood_fpr95"}
+    {"fpr90_success", "fpr90_error", "fpr95_success", "aurc", "augrc", "ece", "nll"}
+    | {"ood_fpr95", "errors_at_threshold"}
 )
+ABOUT_GIVEN_ANSWERS = frozenset(
+    {"auroc", "aupr_success", "aupr_error", "fpr90_success", "fpr90_error", "fpr95_success"}
+)
+"""They compare two methods only if both make the same mistakes."""

@@ -1,7 +1,8 @@
 """How well a score ranks right predictions above wrong ones. Ties always enter as one group."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,13 +122,14 @@ def augrc(groups: TieGroups) -> Floats:
     return _ratio(area, groups.accepted[..., -1] ** 2)
 
 
-RANKING_METRICS = {
+RANKING_METRICS: dict[str, Callable[[TieGroups], Floats]] = {
     "accuracy": accuracy,
     "auroc": auroc,
     "aupr_success": aupr_success,
     "aupr_error": aupr_error,
     "fpr90_success": fpr_success,
     "fpr90_error": fpr_error,
+    "fpr95_success": partial(fpr_success, percent=95),
     "aurc": aurc,
     "augrc": augrc,
 }

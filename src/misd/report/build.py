@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from misd.benchmark.results import Results
-from misd.report import opening, style
+from misd.report import leaderboard_page, opening, style
 from misd.report.page import Part, Picture, Top, write_report
 from misd.report.sections import (
     BENCHMARK_SECTIONS,
+    LEADERBOARD_SECTIONS,
     PAPER_SECTIONS,
-    SUMMARY,
+    SUMMARIES,
     FigureSpec,
     Item,
     SectionSpec,
@@ -19,22 +20,22 @@ from misd.report.table import Table, quoted_notes
 
 
 def write_everything(results: Results, folder: Path) -> None:
-    parts = []
+    parts, kind = [], results.about.kind
     for section, own in _sections(results):
         shown, files = ([*_write(items, own, folder)] for items in (section.shown, section.files))
-        if any(isinstance(each, Table) for each in shown) or results.about.kind == "paper":
+        if shown or files or kind == "paper":
             parts.append(Part(section, shown, files))
-    if results.about.kind == "paper":
+    if kind == "paper":
         top = Top("a replication", opening.paper_introduction(results))
     else:
-        summary = next(_write([SUMMARY], results, folder), None)
+        page = leaderboard_page if kind == "leaderboard" else opening
+        summary = next(_write([SUMMARIES[kind]], results, folder), None)
         top = Top(
             results.about.name,
-            opening.setting(results),
-            opening.findings(results),
-            opening.scope(results),
+            page.setting(results),
+            page.findings(results),
+            page.scope(results),
             summary,
-            folds=True,
         )
     write_report(top, parts, folder)
 
@@ -45,7 +46,7 @@ def remove_report(results: Results, folder: Path) -> None:
     tables = [t.name for item in items if not isinstance(item, FigureSpec) for t in item(results)]
     tables.append("timings_all")  # an earlier misd wrote it
     names = [f"tables/{name}.{kind}" for name in tables for kind in ("md", "tex", "csv")]
-    figures = [item.name for item in (SUMMARY, *items) if isinstance(item, FigureSpec)]
+    figures = [item.name for item in (*SUMMARIES.values(), *items) if isinstance(item, FigureSpec)]
     names += [f"figures/{name}.{kind}" for name in figures for kind in ("png", "pdf")]
     for name in (*names, "report.html", "report.md"):
         (folder / name).unlink(missing_ok=True)
@@ -53,8 +54,9 @@ def remove_report(results: Results, folder: Path) -> None:
 
 def _sections(results: Results) -> list[tuple[SectionSpec, Results]]:
     """Each with the results that it is about."""
-    if results.about.kind != "paper":
-        return [(section, results) for section in BENCHMARK_SECTIONS]
+    if (kind := results.about.kind) != "paper":
+        sections = LEADERBOARD_SECTIONS if kind == "leaderboard" else BENCHMARK_SECTIONS
+        return [(section, results) for section in sections]
     first = results.on_first_backbone()
     return [(each, results if each.every_backbone else first) for each in PAPER_SECTIONS]
 
@@ -73,7 +75,7 @@ def _write(items: Sequence[Item], results: Results, folder: Path) -> Iterator[Ta
 
 def _write_figure(results: Results, spec: FigureSpec, folder: Path) -> bool:
     png, pdf = (folder / "figures" / f"{spec.name}.{kind}" for kind in ("png", "pdf"))
-    with style.themed():
+    with style.themed(spec.in_column):
         if (figure := spec.draw(results)) is None:
             png.unlink(missing_ok=True)
             pdf.unlink(missing_ok=True)

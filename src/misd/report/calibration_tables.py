@@ -5,8 +5,9 @@ import pandas as pd
 from misd.analysis.calibration import diagram_methods
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.results import Results
+from misd.report.means import reasons
 from misd.report.method_table import Block, MethodTable
-from misd.report.selection import answerers, auditors, method_titles, select
+from misd.report.selection import complete, every_method, select, unfinished
 from misd.report.table import Table, number
 from misd.report.wording import cell_title, listed
 
@@ -26,12 +27,18 @@ def calibration(results: Results) -> list[Table]:
     runs = results["calibration"]
     if runs.empty:
         return []
-    means = mean_over_datasets(runs, ["method", "version"], list(_CALIBRATION)).reset_index()
+    means = mean_over_datasets(complete(results, runs), ["method", "version"], [*_CALIBRATION])
+    means, stopped = means.reset_index(), unfinished(results).drop_duplicates("method")
     rows = [
         [results.title(row["method"]), row["version"], *(number(row[key]) for key in _CALIBRATION)]
         for row in means.to_dict("records")
     ]
-    bins = runs["ece_bins"].iloc[0]
+    rows += [
+        [results.title(run.method), run.status, *[""] * len(_CALIBRATION)]
+        for run in stopped.itertuples()
+    ]
+    means = pd.concat([means, stopped[["method", "status"]]]) if len(stopped) else means
+    bins, notes = runs["ece_bins"].iloc[0], [*reasons(results, unfinished(results))]
     caption = (
         f"Means over datasets and seeds on the evaluation halves. ECE has {bins} "
         "bins, and SmoothECE none. Brier and NLL score the event that the prediction is right. A "
@@ -39,12 +46,16 @@ def calibration(results: Results) -> list[Table]:
     )
     header = ["Method", "Confidence", *_CALIBRATION.values()]
     return [
-        Table("calibration", "Calibration", caption, header, rows, means, [], ece_finding(results))
+        Table(
+            "calibration", "Calibration", caption, header, rows, means, notes, ece_finding(results)
+        )
     ]
 
 
 def ece_finding(results: Results) -> str:
-    ece = mean_over_datasets(results["calibration"], ["version", "method"], ["ece"])["ece"]
+    if (runs := complete(results, results["calibration"])).empty:
+        return "No method gave scores on every dataset."
+    ece = mean_over_datasets(runs, ["version", "method"], ["ece"])["ece"]
     after = ece["recalibrated"]
     said = f"Once recalibrated, every method's mean ECE is at most {after.max():.3f}."
     if not (shown := [m for m in diagram_methods(results.about) if ("as is", m) in ece]):
@@ -56,8 +67,9 @@ def ece_finding(results: Results) -> str:
 def per_class(results: Results) -> list[Table]:
     if (classes := results["per_class"]).empty:
         return []
+    count = WORST_CLASSES if results.about.kind == "paper" else 1
     enough = classes[classes["count"] >= LEAST_PREDICTIONS]
-    worst = enough.groupby(["backbone", "dataset", "method"], sort=False).head(WORST_CLASSES)
+    worst = enough.groupby(["backbone", "dataset", "method"], sort=False).head(count)
     if worst.empty:
         return []
     rows = [
@@ -74,11 +86,12 @@ def per_class(results: Results) -> list[Table]:
     ]
     caption = (
         f"Of the classes predicted at least {LEAST_PREDICTIONS} times in the evaluation half, "
-        "those with the widest gaps, for seed 0. Picking the worst of many overstates them."
+        "the ones with the widest gaps, for seed 0. Picking the worst of many overstates them."
     )
     header = ["Dataset", "Method", "Predicted class", "Images", "Confidence", "Accuracy", "Gap"]
     finding = worst_class(results)
-    return [Table("per_class", "The worst classes", caption, header, rows, worst, [], finding)]
+    notes = [*reasons(results, unfinished(results))]
+    return [Table("per_class", "The worst classes", caption, header, rows, worst, notes, finding)]
 
 
 def worst_class(results: Results) -> str:
@@ -140,9 +153,14 @@ def thresholds(results: Results) -> list[Table]:
     runs = results["thresholds"]
     if runs.empty:
         return []
+    stopped = unfinished(results).filter(["method", "backbone", "dataset", "status", "notes"])
     blocks = [
-        Block(f"Accepted at {100 * target:g}% error", select(runs, target=target), "coverage")
-        for target in runs["target"].unique()
+        Block(
+            f"Accepted at {100 * target:g}% error",
+            pd.concat([own.assign(status="ok"), stopped]),
+            "coverage",
+        )
+        for target, own in runs.groupby("target", sort=False)
     ]
     judged = runs[runs["certified"]]
     caption = (
@@ -151,17 +169,10 @@ def thresholds(results: Results) -> list[Table]:
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
         "went over their target on the evaluation half, which is itself a sample."
     )
-    ran, middle = set(runs["method"]), [len(blocks) // 2]
-
-    def tables(name: str, task: str, methods: list[str]) -> list[Table]:
-        title, titles = f"Guaranteed thresholds, {task}", method_titles(results, methods)
-        return MethodTable(results, name, title, caption, blocks, titles, focus=middle).tables()
-
-    found = tables("thresholds", "auditing", [m for m in auditors(results) if m in ran])
-    answering = [method for method in answerers(results) if method in ran]
-    if set(answering) - {"zero-shot"}:
-        found += tables("thresholds_answering", "answering", answering)
-    return found
+    title, methods, middle = "Guaranteed thresholds", every_method(results), [len(blocks) // 2]
+    return MethodTable(
+        results, "thresholds", title, caption, blocks, methods, focus=middle
+    ).tables()
 
 
 def midpoint(results: Results) -> list[Table]:

@@ -1,4 +1,4 @@
-"""Every figure, each followed by the sentence that says what to see in it.
+"""The figures of the pipeline, each followed by the sentence that says what to see in it.
 
 A figure is None where the results lack its rows.
 """
@@ -14,8 +14,7 @@ from misd.benchmark.results import Results
 from misd.learning.losses import precision_right, precision_wrong, psi
 from misd.metrics.names import METRIC_TITLES
 from misd.report import style
-from misd.report.leaderboard_tables import leader
-from misd.report.selection import at_main_shots, auditors, board_of, comparable_numbers, select
+from misd.report.selection import comparable_numbers, select
 from misd.report.wording import cell_title, listed
 
 LAMBDAS = (0.01, 0.05, 0.1, 0.25)
@@ -153,52 +152,6 @@ def theory_finding(_results: Results) -> str:
     return "The smaller λ, the nearer Ψ is to a step, and the purer both ends of the scale."
 
 
-def summary(results: Results) -> Figure | None:
-    """The methods that the findings speak of, and any that were added."""
-    if (board := board_of(results)).empty:
-        return None
-    named = [
-        *diagram_methods(results.about),
-        "vilu",
-        "icpe",
-        "linear-probe",
-        "label-free",
-        *results.methods("added"),
-    ]
-    board = board[board["method"].isin(named)] if len(board) > len(named) else board
-    runs = at_main_shots(results).groupby(["method", "dataset"])["auroc"].mean().unstack()
-    runs = runs[[*dict.fromkeys(dataset for _, dataset in results.about.cells_where(False))]]
-    figure = Figure((5, 0.27 * len(board) + 1), layout="constrained")
-    ax = figure.subplots()
-    for place, row in enumerate(board.itertuples()):
-        each, colour = runs.loc[row.method], style.colour_in_a_crowd(results, row.method)
-        ax.plot(each, [place] * len(each), "|", color=colour, mew=1.2, ms=8, alpha=0.6)
-        ax.plot(row.auroc, place, "o", color=colour, ms=7)
-    ax.plot([], [], "o", color=style.GREY, ms=7, label="Mean")
-    ax.plot([], [], "|", color=style.GREY, mew=1.2, ms=8, label="One dataset")
-    ax.set_yticks(range(len(board)), board["method"].map(results.title))
-    ax.set(xlabel=f"AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
-    return style.one_legend(figure)
-
-
-def leaderboard(results: Results) -> Figure | None:
-    if (board := board_of(results)).empty:
-        return None
-    board = board[board["datasets"] == board["datasets"].max()]
-    figure, [[ax]] = style.canvas(1, 1, 7, 0.22 * len(board))
-    for place, row in enumerate(board.itertuples()):
-        colour = style.colour_in_a_crowd(results, row.method)
-        ax.plot([row.auroc_low, row.auroc_high], [place, place], color=colour)
-        ax.plot(row.auroc, place, "o", color=colour)
-    ax.set_yticks(range(len(board)), board["method"].map(results.title))
-    ax.set(xlabel=f"Mean AUROC at {results.about.main_shots} shots", ylim=(len(board) - 0.4, -0.6))
-    return figure
-
-
-def leaderboard_finding(results: Results) -> str:
-    return f"AUROC: {leader(results, board_of(results), 'auroc')}"
-
-
 def reliability(results: Results) -> Figure | None:
     bins = results["reliability"]
     if bins.empty:
@@ -239,7 +192,7 @@ def reliability_finding(results: Results) -> str:
 def auroc_against_ece(results: Results) -> Figure | None:
     """A row a method, since a plain scatter piles most of them on one spot."""
     runs = results["calibration"]
-    if runs.empty or (runs := runs[runs["method"].isin(auditors(results))]).empty:
+    if runs.empty:
         return None
     cells = runs.groupby("method")[["backbone", "dataset"]].apply(
         lambda r: len(r.drop_duplicates())
@@ -330,7 +283,7 @@ def risk_coverage(results: Results) -> Figure | None:
 def risk_coverage_finding(results: Results) -> str:
     half = select(results["risk_coverage"], coverage=0.5)
     risk = mean_over_datasets(half, ["method"], ["risk"])["risk"]
-    shown = risk.filter(["zero-shot", results.about.lmn, "linear-probe", "second-opinion"])
-    shown = shown if len(shown) else risk.filter(auditors(results))[:3]
+    shown = risk.filter([*diagram_methods(results.about), "linear-probe"])
+    shown = shown if len(shown) else risk[:3]
     each = listed(f"{value:.1%} for {results.title(method)}" for method, value in shown.items())
     return f"With half of the images accepted, the mean error rate is {each or 'not shown'}."

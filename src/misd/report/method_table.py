@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import isnan, nan
 from statistics import fmean
 from typing import Any
@@ -12,13 +13,17 @@ import pandas as pd
 from misd.benchmark.evaluation import mean_over_datasets
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
-from misd.metrics.names import LOWER_IS_BETTER
-from misd.report.selection import select
-from misd.report.table import Best, Table
+from misd.metrics.names import ABOUT_GIVEN_ANSWERS, LOWER_IS_BETTER
+from misd.report.selection import select, with_own_answers
+from misd.report.table import Best, BestDetailed, Detailed, Table, number
 from misd.report.wording import cell_title, listed, metric_title
 
 Records = list[dict[str, Any]]
 MOST_COLUMNS = 7
+OWN_ANSWERS = (
+    "§ It gives answers of its own, so this figure is about other mistakes and is not ranked. "
+    "Compare it by accuracy, AURC or the share accepted."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,30 +70,23 @@ class MethodTable:
     _fewest: dict[str, int] = field(default_factory=dict)
 
     def tables(self) -> list[Table]:
-        """The confirmation sets get a table of their own. None without any runs."""
+        """None without any runs. A wide one of the pipeline is split by backbone."""
         if not self.methods or not any(len(block.runs) for block in self.blocks):
             return []
-        cells, apart = self.cells or self.results.cells, self.results.about.cells_where(True)
-        tables = self._by_backbone(self.name, self.title, [c for c in cells if c not in apart])
-        title = f"{self.title}, on the confirmation sets"
-        return tables + self._by_backbone(
-            f"{self.name}_confirmation", title, [c for c in cells if c in apart]
-        )
-
-    def _by_backbone(self, name: str, title: str, cells: Sequence[Cell]) -> list[Table]:
-        """One table, or one a backbone where that would be too wide."""
+        cells = self.cells or self.results.cells
         backbones = list(dict.fromkeys(backbone for backbone, _ in cells))
-        if len(cells) <= MOST_COLUMNS or len(backbones) == 1:
-            return [self._table(name, title, cells)] if cells else []
+        if len(cells) <= MOST_COLUMNS or len(backbones) == 1 or self.results.about.kind != "paper":
+            return [self._table(self.name, self.title, cells)]
         return [
-            self._table(f"{name}_{_file_safe(each)}", title, [c for c in cells if c[0] == each])
-            for each in backbones
+            self._table(f"{self.name}_{_file_safe(b)}", self.title, [c for c in cells if c[0] == b])
+            for b in backbones
         ]
 
     def _table(self, name: str, heading: str, cells: Sequence[Cell]) -> Table:
         self._notes, self._unfinished, self._fewest = {}, {}, {}
         rows: list[list[str]] = []
         data = []
+        has_mean = self.results.about.kind != "paper" and len(cells) > 1
         for block in self.blocks:
             groups = block.grouped()
             columns = [
@@ -97,15 +95,23 @@ class MethodTable:
                 )
                 for cell in cells
             ]
+            if has_mean:
+                columns.append(self._means(block, columns))
             rows.append([block.title])
-            for title, *entries in zip(self.methods.values(), *columns, strict=True):
-                rows.append([title, *(entry.pop("text") for entry in entries)])
-                data += entries
+            for method, *entries in zip(self.methods, *columns, strict=True):
+                title = self.methods[method]
+                if not self._competes(block, method):
+                    title, self._notes[OWN_ANSWERS] = f"{title} §", None
+                texts = [entry.pop("text") for entry in entries]
+                rows.append(
+                    [title, *(map(_in_two_lines, texts) if len(texts) > MOST_COLUMNS else texts)]
+                )
+                data += entries[: len(cells)]
         backbones = {backbone for backbone, _ in cells}
         caption = (
             f"{self.caption} Backbone: {cells[0][0]}." if len(backbones) == 1 else self.caption
         )
-        header = ["Method", *(cell_title(cell, cells) for cell in cells)]
+        header = ["Method", *(cell_title(cell, cells) for cell in cells), *["Mean"] * has_mean]
         entries = pd.DataFrame(data)
         finding = " ".join(self._finding(self.blocks[index], entries) for index in self.focus)
         return Table(name, heading, caption, header, rows, entries, [*self._all_notes()], finding)
@@ -122,15 +128,18 @@ class MethodTable:
         yield from self._notes
 
     def _finding(self, block: Block, entries: pd.DataFrame) -> str:
-        """The means of rows that ran on every cell: if they compete, the best two and the first."""
+        """The means of rows that ran on every cell: if they compete, the best two and one more."""
         name = block.title.rstrip(" ↑↓")
         own = select(entries, block=name).reindex(columns=[*entries.columns.union(["mean"])])
+        own = own[[self._competes(block, method) for method in own["method"]]]
         if (own := own.dropna(subset="mean")).empty:
             return f"{name}: nothing is defined on these cells."
         sizes = own.groupby("method", sort=False).size()
         means = mean_over_datasets(own, ["method"], ["mean"])["mean"][sizes == sizes.max()]
         order = means.sort_values(ascending=block.column in LOWER_IS_BETTER, kind="stable").index
-        named = dict.fromkeys([*order[:2], means.index[0]]) if block.mark_best else means.index
+        added = [method for method in order if method in self.results.methods("added")]
+        beside = added[0] if added else means.index[0]
+        named = dict.fromkeys([*order[:2], beside]) if block.mark_best else means.index
         values = listed(f"{means[m]:{block.form}} for {self.methods[m]}" for m in named)
         if (cells := sizes.max()) == 1:
             return f"{name}: {values}."
@@ -150,8 +159,35 @@ class MethodTable:
             | self._entry(block, method, cell, of_method)
             for method, of_method in runs.items()
         ]
-        # The best is judged on the digits that are shown.
-        shown = [round(entry.get("mean", nan), 3) for entry in entries]
+        return self._with_best(block, entries)
+
+    def _means(self, block: Block, columns: Sequence[Records]) -> Records:
+        """Over every dataset, each of which counts once, or else none."""
+        entries: Records = []
+        for method, *own in zip(self.methods, *columns, strict=True):
+            values = pd.Series([entry.get("mean", nan) for entry in own])
+            mean = values.groupby([entry["dataset"] for entry in own]).mean().mean()
+            mean = mean if values.notna().all() else nan
+            entries.append(
+                {"method": method, "mean": mean, "text": number(mean, block.form) or "–"}
+            )
+        return self._with_best(block, entries)
+
+    def _competes(self, block: Block, method: str) -> bool:
+        return block.column not in ABOUT_GIVEN_ANSWERS or method not in self._with_own_answers
+
+    @cached_property
+    def _with_own_answers(self) -> set[str]:
+        """None, unless there are others to set them apart from."""
+        found = with_own_answers(self.results)
+        return found if self.methods.keys() - found else set()
+
+    def _with_best(self, block: Block, entries: Records) -> Records:
+        """The best is judged on the digits that are shown."""
+        shown = [
+            round(entry.get("mean", nan), 3) if self._competes(block, entry["method"]) else nan
+            for entry in entries
+        ]
         distinct = {value for value in shown if not isnan(value)}
         best = (min if block.column in LOWER_IS_BETTER else max)(distinct, default=nan)
         for entry, value in zip(entries, shown, strict=True):
@@ -177,13 +213,20 @@ class MethodTable:
         sees = next((m.sees for m in self.results.about.methods if m.name == method), ["labels"])
         if "labels" in sees and "fewest_shots" in runs[0]:
             fewest = min(run["fewest_shots"] for run in runs)
-            if fewest < runs[0]["shots"]:
+            if fewest < runs[0]["shots"] != self.results.about.all_shots:
                 text += "†"
                 self._fewest[cell[1]] = min(fewest, self._fewest.get(cell[1], fewest))
         counts: dict[str, Any] = {"seeds": len(runs), "undefined_seeds": len(runs) - len(values)}
         if isinstance(source := runs[0].get("quoted_from"), str):
             counts["quoted_from"] = source
         return {"text": text, "mean": mean, "std": spread, **counts, "status": "ok"}
+
+
+def _in_two_lines(text: str) -> str:
+    mean, sign, spread = text.partition(" ± ")
+    if not sign:
+        return text
+    return (BestDetailed if isinstance(text, Best) else Detailed)(mean, f"± {spread}")
 
 
 def _file_safe(name: str) -> str:

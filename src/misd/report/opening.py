@@ -1,16 +1,19 @@
 """The first screen of a report: what was found, and what was and was not run."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from misd.benchmark.results import Results
-from misd.report.leaderboard_tables import answering, leader, messy_means
-from misd.report.selection import board_of, select
+from misd.report.benchmark_tables import outcome
+from misd.report.means import reasons
+from misd.report.selection import select, unfinished
 from misd.report.table import quoted_notes
-from misd.report.wording import counted, listed, mean_with_interval, on_datasets
+from misd.report.wording import counted, listed, mean_with_interval, shots_title
 
 PAPER = "“Revisiting Confidence Calibration for Misclassification Detection in VLMs” (ICLR 2026)"
+_LMNS = ("lmn", "lmn-as-released")
 _SETTINGS = {
     "text": ("A model classifies images from class names alone.", "the model's"),
     "logits": ("The model is a network whose logits came with the data.", "the model's"),
@@ -30,85 +33,53 @@ def paper_introduction(results: Results) -> str:
 def setting(results: Results) -> str:
     model, whose = _SETTINGS[results.about.cells[0].answers]
     return (
-        f"{model} A method sees {results.about.main_shots} labelled images a class, the shots, and "
-        f"scores {whose} answers. AUROC is the chance that a right answer outscores a wrong one."
+        f"{model} A method learns from {shots_title(results)}, and scores {whose} answers. Shots "
+        "are labelled images. AUROC is the chance that a right answer outscores a wrong one."
     )
 
 
 def findings(results: Results) -> list[str]:
-    board = board_of(results)
-    found = [*_lmn(results, board), *_probe(results, board)]
-    if len(board) and not found:
-        found.append(f"AUROC: {leader(results, board, 'auroc')}")
-    found += _answering(results)
-    if found:
-        return found
-    # `misd benchmark` on messy data, or on data with no classifier.
-    tables = (*messy_means(results), *answering(results))
-    return [f"{table.title}. {table.finding}" for table in tables]
+    """The user's method against the strongest other one, and against the LMN."""
+    pairs, found = results["head_to_head"], []
+    for mine, own in pairs.groupby("method", sort=False) if len(pairs) else ():
+        for row in own.sort_values("strongest", ascending=False, kind="stable").to_dict("records"):
+            if row["strongest"] or row["rival"].partition("(")[0] in _LMNS:
+                found.append(_compared(results, row))
+        if (tried := own["settings_tried"].iloc[0]) > 1:
+            found.append(
+                f"{mine} is the best of {tried} settings on these test sets, which flatters it. "
+                "A tuning_grid chooses on the shots alone."
+            )
+    return [*found, *reasons(results, select(unfinished(results), status="failed"))]
 
 
-def _row(board: pd.DataFrame, method: str) -> pd.Series | None:
-    """If it has the columns that the sentences need."""
-    rows = select(board, method=method)
-    return rows.iloc[0] if len(rows) and "over_leader_of" in rows else None
-
-
-def _lmn(results: Results, board: pd.DataFrame) -> Iterator[str]:
-    lmn, plain = _row(board, "lmn"), _row(board, "zero-shot")
-    if lmn is None or plain is None or pd.isna(lmn["over_zero_shot_of"]):
-        return
-    said = "The paper's small network, the LMN, "
-    if lmn["datasets"] == plain["datasets"]:
-        said += f"takes mean AUROC from {plain['auroc']:.3f} to {lmn['auroc']:.3f}. It "
-    said += f"beats the model's own confidence {on_datasets(lmn, 'over_zero_shot')}"
-    runs = select(results["open_vocabulary"], subset="unseen", shots=results.about.main_shots)
-    if {"lmn", "zero-shot"} <= set(runs.get("method", [])):
-        runs = runs[runs["dataset"].isin([name for _, name in results.about.cells_where(False)])]
-        means = runs.groupby(["dataset", "method"])["auroc"].mean().unstack()
-        wins = (means["lmn"] > means["zero-shot"]).sum()
-        said += f", and on {wins} where only classes without shots are judged"
-    yield f"{said}."
-
-
-def _probe(results: Results, board: pd.DataFrame) -> Iterator[str]:
-    probe, leads = _row(board, "linear-probe"), select(results["leads"], rival="linear-probe")
-    if probe is None or pd.isna(probe.get("over_lmn_of")):
-        return
+def _compared(results: Results, row: Mapping[Any, Any]) -> str:
+    verb = {"ahead": "is ahead of", "behind": "is behind", "a tie": "ties with"}[outcome(row)]
+    role = "the strongest other method" if row["strongest"] else "the paper's method"
+    metric = "AUROC" if row["metric"] == "auroc" else "share accepted at 5% errors"
     said = (
-        f"A logistic regression on the same shots, the linear probe, reaches {probe['auroc']:.3f}, "
-        f"and beats the LMN {on_datasets(probe, 'over_lmn')}."
+        f"{results.title(row['method'])} {verb} {role}, {results.title(row['rival'])}. Its "
+        f"{metric} is {row['mine']:.3f} against {row['theirs']:.3f}, a difference of "
+        f"{mean_with_interval(row, 'lead', '+.3f')} (paired 95% interval)."
     )
-    if len(leads := select(leads, protocol="standard")):
-        each = (
-            f"{mean_with_interval(row, 'lead', '+.3f')} at {row['shots']} shots"
-            for row in leads.to_dict("records")
-        )
-        said += f" Our Second opinion differs from it by {listed(each)} (95% intervals)."
-    yield said
-
-
-def _answering(results: Results) -> Iterator[str]:
-    board = results["answering"]
-    if (plain := _row(board, "zero-shot")) is None or (best := board.iloc[0])["keeps_predictions"]:
-        return
-    yield (
-        f"If the shots also give the answers, the best method is right {best['accuracy']:.0%} of "
-        f"the time against the model's {plain['accuracy']:.0%}. A threshold set in "
-        "hindsight then accepts "
-        f"{best['accepted']:.0%} of the images at 5% errors, against {plain['accepted']:.0%}."
+    if row["lead_of"] < 2:
+        return said
+    ends = f"[{row['lead_across_low']:+.3f}, {row['lead_across_high']:+.3f}]"
+    return (
+        f"{said} Its mean is higher on {row['lead_wins']} of {row['lead_of']} datasets, and with "
+        f"each dataset as one draw the interval is {ends}."
     )
 
 
 def scope(results: Results) -> dict[str, str]:
     """A few lines, by heading."""
-    about = results.about
     by_backbone = pd.DataFrame(results.cells).groupby(0, sort=False)[1]
     grid = "; ".join(f"{backbone} on {listed(datasets)}" for backbone, datasets in by_backbone)
-    lines = {"Run": f"{grid}, with {counted(about.seeds, 'draw')} of the shots."}
-    if apart := dict.fromkeys(dataset for _, dataset in about.cells_where(True)):
-        lines["Run"] += f" The means above leave out {listed(apart)}"
-        lines["Run"] += ": the confirmation sets, whose embeddings no design of ours has seen."
+    lines = {"Run": f"{grid}, with {counted(results.about.seeds, 'draw')} of the shots."}
+    if results.protocol != "standard":
+        lines["Protocol"] = f"{results.protocol}."
+    if len(results["head_to_head"]) and not {m.base for m in results.about.methods} & {*_LMNS}:
+        lines["Not run"] = "the paper's method. Add lmn to --methods to compare with it."
     if quoted := quoted_notes(results["metrics"]):
         lines["Quoted"] = quoted[0]
     return lines

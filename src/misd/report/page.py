@@ -1,19 +1,16 @@
 """The report as one self-contained HTML page and as Markdown, with its terms defined."""
 
 import base64
-import html
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from misd.report.sections import IN_SIGHT, OPEN, SectionSpec
+from misd.report.sections import SectionSpec
 from misd.report.table import Best, Table, markdown
 from misd.storage.files import write_text
 from misd.storage.pages import page_template
 
-_TUCKED = ("On the confirmation sets", "The same tables, for datasets not used in our designs.")
 _TERMS = {
     "backbone": "the frozen model, such as CLIP ViT-B/32 (clip-b32)",
     "cell": "one backbone on one dataset",
@@ -24,7 +21,14 @@ _TERMS = {
     "dataset count as one, but two named versions of a dataset as two, so it is somewhat narrow",
     "another draw": "other test images of the same dataset, since the paper's are not listed",
     "altered copy": "a changed or partial dataset, where the paper's could not be had",
-    "confirmation set": "embeddings that no design of ours has seen",
+    "confirmation set": "a dataset that we did not use when designing our methods",
+    "long tail": "the test images' class frequencies run from 20 to 1",
+    "absent classes": "30% of the classes have no test images",
+    "unknown classes": "a fifth of the test images' classes are unknown to the classifier",
+    "foreign images": "a fifth of the test images come from other datasets",
+    "wrong labels": "a tenth of the shots are labelled wrongly",
+    "inner vector": "a second vector per image, from the encoder's inner blocks",
+    "the stream": "unlabelled images of the same kind, which the method also sees",
     "zero-shot": "the model's own confidence, its top probability",
     "ViLU": "a larger network that predicts whether the model is right",
     "FPC": "the LMN's loss without Ψ: sharpen right predictions, flatten wrong ones",
@@ -41,6 +45,7 @@ _TERMS = {
     "prompt-tuned base": "the backbone with a learned text or visual prompt",
     "AUPR": "average precision at finding right (Success) or wrong (Error) predictions",
     "FPR90-Success": "the share of wrong predictions accepted once 90% of the right ones are",
+    "FPR95-Success": "the share of wrong predictions accepted once 95% of the right ones are",
     "FPR90-Error": "the share of right predictions rejected once 90% of the wrong ones are",
     "AURC": "the mean error rate among the accepted, over all thresholds",
     "AUGRC": "the same, with errors as a share of all images",
@@ -80,15 +85,10 @@ class Top(NamedTuple):
     findings: Sequence[str] = ()
     scope: Mapping[str, str] = {}
     summary: Table | Picture | None = None
-    folds: bool = False
-    """Most tables and figures then start folded, with their finding in sight."""
 
     @property
     def title(self) -> str:
         return f"Misclassification detection: {self.name}"
-
-    def is_open(self, item: Table | Picture) -> bool:
-        return not self.folds or Path(file_of(item)).name in OPEN
 
 
 class Part(NamedTuple):
@@ -106,14 +106,6 @@ class Part(NamedTuple):
     def intro(self) -> str:
         return self.section.intro if self.items or not self.section.absent else self.section.absent
 
-    @property
-    def shown(self) -> list[Table | Picture]:
-        return [item for item in self.items if item not in self.tucked_away]
-
-    @property
-    def tucked_away(self) -> list[Table | Picture]:
-        return [t for t in self.items if "_confirmation" in t.name and t.name not in IN_SIGHT]
-
 
 def file_of(item: Table | Picture) -> str:
     return f"tables/{item.name}.md" if isinstance(item, Table) else f"figures/{item.name}.png"
@@ -121,12 +113,11 @@ def file_of(item: Table | Picture) -> str:
 
 def write_report(top: Top, parts: list[Part], folder: Path) -> None:
     """The figures must already be in `folder`/figures."""
-    parts = list(_with_terms(top, parts))
+    parts = list(_with_terms(parts))
     write_text(folder / "report.md", _markdown(top, parts))
     page = page_template("report/report.html.j2").render(
         top=top,
         parts=parts,
-        tucked=_TUCKED,
         file_of=file_of,
         is_best=lambda cell: isinstance(cell, Best),
         content=lambda picture: base64.b64encode((folder / file_of(picture)).read_bytes()).decode(),
@@ -134,20 +125,13 @@ def write_report(top: Top, parts: list[Part], folder: Path) -> None:
     write_text(folder / "report.html", page + "\n")
 
 
-def _with_terms(top: Top, parts: list[Part]) -> Iterator[Part]:
-    """Define each term where it is first in sight, and in the caption of any fold before that."""
+def _with_terms(parts: list[Part]) -> Iterator[Part]:
+    """Define each term in the first section that uses it."""
     known: dict[str, str] = {}
     for part in parts:
-        words = [f"{t.title} {t.finding} {_body(t) if top.is_open(t) else ''}" for t in part.shown]
+        words = [f"{item.title} {item.finding} {_body(item)}" for item in part.items]
         known |= (new := _new_terms(" ".join([part.intro, *words]), known))
-        yield part._replace(items=[_with_own_terms(item, known) for item in part.items], terms=new)
-
-
-def _with_own_terms(item: Table | Picture, known: Mapping[str, str]) -> Table | Picture:
-    if isinstance(item, Picture):
-        return item
-    own = _new_terms(f"{item.title} {_body(item)}", known).items()
-    return replace(item, caption=item.caption + "".join(f" {term}: {text}." for term, text in own))
+        yield part._replace(terms=new)
 
 
 def _body(item: Table | Picture) -> str:
@@ -165,28 +149,17 @@ def _markdown(top: Top, parts: list[Part]) -> str:
     for part in parts:
         blocks += [f"## {part.section.title}", markdown(part.intro)]
         terms = "\n".join(f"- *{term}*: {meaning}" for term, meaning in part.terms.items())
-        items = [_item(top, item) for item in part.shown]
-        blocks += [terms, *items] if top.folds else [*items, terms]
-        if tucked := "\n\n".join(_item(top, item) for item in part.tucked_away):
-            blocks.append(_fold(*_TUCKED, tucked + "\n"))
+        blocks += [*map(_item, part.items), terms]
         if links := [f"[{markdown(item.title)}]({file_of(item)})" for item in part.files]:
             blocks.append(f"See also: {'; '.join(links)}.")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _item(top: Top, item: Table | Picture) -> str:
+def _item(item: Table | Picture) -> str:
     if isinstance(item, Table):
-        body = item.markdown(titled=False)
-    else:
-        body = f"![{item.title}]({file_of(item)})\n\n{item.caption}\n"
-    if top.is_open(item):
-        return f"**{markdown(item.title)}.** {markdown(item.finding)}\n\n{body.strip()}"
-    return _fold(item.title, item.finding, body)
-
-
-def _fold(title: str, finding: str, body: str) -> str:
-    title, finding = (html.escape(" ".join(text.split()), quote=False) for text in (title, finding))
-    return f"<details><summary><b>{title}.</b> {finding}</summary>\n\n{body}\n</details>"
+        return item.markdown().strip()
+    opening = f"**{markdown(item.title)}.** {markdown(item.finding)}".strip()
+    return f"{opening}\n\n![{item.title}]({file_of(item)})\n\n{item.caption}".strip()
 
 
 def _new_terms(text: str, known: Collection[str]) -> dict[str, str]:

@@ -5,9 +5,23 @@ import pandas as pd
 from misd.analysis.analyses import ANALYSES
 from misd.benchmark.results import Results
 from misd.report.method_table import Block, MethodTable
-from misd.report.selection import method_titles
+from misd.report.selection import every_method, unfinished
 from misd.report.table import Table, number
 from misd.report.wording import counted
+
+_OF_VERSION_1 = {
+    name + suffix: title + words
+    for name, title in {
+        "leaderboard": "Auditing",
+        "answering": "Answering",
+        "leads": "Second opinion and its rivals",
+        "leads_messy": "Second opinion and its rivals on messy data",
+        "leads_stream": "What unlabelled images add",
+    }.items()
+    for suffix, words in (("", ""), ("_confirmation", ", on the confirmation sets"))
+    if suffix or name.startswith("leads")
+}
+"""Files that results of that version may hold, and that no analysis writes now."""
 
 
 def titled_analyses(results: Results) -> list[Table]:
@@ -16,8 +30,8 @@ def titled_analyses(results: Results) -> list[Table]:
     def text(value: object) -> str:
         return number(value) if isinstance(value, float) else str(value)
 
-    tables = []
-    for name, title in ((name, each.title) for each in ANALYSES for name in each.files):
+    tables, titles = [], {name: each.title for each in ANALYSES for name in each.files}
+    for name, title in (titles | _OF_VERSION_1).items():
         if title and len(data := results[name]):
             rows = [[*map(text, row)] for row in data.to_numpy(object)]
             tables.append(
@@ -44,7 +58,11 @@ def provenance(results: Results) -> list[Table]:
 
 
 def timings(results: Results) -> list[Table]:
-    times = [Block("Seconds a fit", results["timings"], "fit_seconds", False, ".2f")]
-    methods = method_titles(results, dict.fromkeys(results["timings"].get("method", [])))
+    if (runs := results["timings"]).empty:
+        return []
+    stopped = unfinished(results).filter(["method", "backbone", "dataset", "status", "notes"])
+    runs = pd.concat([runs.assign(status="ok"), stopped])
+    times = [Block("Seconds a fit", runs, "fit_seconds", False, ".2f")]
+    methods = every_method(results)
     caption = f"At {results.about.main_shots} shots, on one thread. They vary from run to run."
     return MethodTable(results, "timings", "Fit times", caption, times, methods).tables()

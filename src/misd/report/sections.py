@@ -1,7 +1,7 @@
 """What each report shows, in order.
 
 `PAPER_SECTIONS` is for the pipeline's results, and follows the paper. `BENCHMARK_SECTIONS` is for
-`misd benchmark` and the leaderboard.
+`misd benchmark`, and `LEADERBOARD_SECTIONS` for `misd leaderboard`.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,9 +12,11 @@ from matplotlib.figure import Figure
 
 from misd.benchmark.results import Results
 from misd.report import (
+    benchmark_figures,
+    benchmark_tables,
     calibration_tables,
     figures,
-    leaderboard_tables,
+    leaderboard_page,
     paper_tables,
     replication_findings,
     replication_tables,
@@ -29,8 +31,10 @@ class FigureSpec(NamedTuple):
     name: str
     title: str
     draw: Callable[[Results], Figure | None]
-    finding: Callable[[Results], str]
+    finding: Callable[[Results], str] = lambda _: ""
     caption: str = "Bands are one standard deviation over seeds."
+    in_column: bool = False
+    """It is drawn to be printed in one column of a paper."""
 
 
 Item = FigureSpec | Callable[[Results], list[Table]]
@@ -58,14 +62,6 @@ def _sweep(parameter: str, symbol: str) -> FigureSpec:
     )
 
 
-OPEN = [
-    f"{name}.md"
-    for name in ("claims", "main", "leaderboard", "leaderboard_answering", "leads", "leads_messy")
-] + ["shots.png"]
-"""All other tables and figures start folded, with their finding in sight."""
-IN_SIGHT = ("leaderboard_confirmation", "leads_confirmation", "leads_messy_confirmation")
-"""The other tables of the confirmation sets share one fold a section."""
-SUMMARY = FigureSpec("summary", "Auditing", figures.summary, figures.leaderboard_finding, "")
 SHOTS = FigureSpec("shots", "AUROC by shots per class", figures.shots, figures.shots_finding)
 BETA, LAMBDA = _sweep("beta", "β"), _sweep("lambda", "λ")
 TAU = FigureSpec(
@@ -113,13 +109,6 @@ LABEL_SMOOTHING = FigureSpec(
 )
 RISK_COVERAGE = FigureSpec(
     "risk_coverage", "Errors against coverage", figures.risk_coverage, figures.risk_coverage_finding
-)
-_LEADERBOARD = FigureSpec(
-    "leaderboard",
-    "Auditing",
-    figures.leaderboard,
-    figures.leaderboard_finding,
-    "With paired intervals.",
 )
 _SCATTER = FigureSpec(
     "published",
@@ -213,76 +202,114 @@ PAPER_SECTIONS = (
     ),
 )
 
-# The pipeline's results of version 1 get this report too, so it has a place for all their files.
+
+def _in_column(draw: Callable[[Results], Figure | None], title: str, caption: str) -> FigureSpec:
+    return FigureSpec(draw.__name__, title, draw, caption=caption, in_column=True)
+
+
+SUMMARIES = {
+    "benchmark": _in_column(
+        benchmark_figures.summary, "AUROC by method, with a tick for each dataset", ""
+    ),
+    "leaderboard": FigureSpec("summary", "AUROC by method", leaderboard_page.summary, caption=""),
+}
+"""The figure beside a report's opening findings."""
+_BANDS = "Bands are one standard deviation over seeds."
 BENCHMARK_SECTIONS = (
     SectionSpec(
-        "Verdicts",
-        [verdict_tables.claims, verdict_tables.evidence, verdict_tables.published],
-        f"On the claims of {PAPER}.",
-    ),
-    SectionSpec(
-        "Main table and ablation",
-        [paper_tables.main, paper_tables.ablation, paper_tables.recipes, paper_tables.prompts],
-    ),
-    SectionSpec(
-        "Open vocabulary",
-        [paper_tables.open_vocabulary],
-        "Among unseen classes alone, every prediction of a seen class is wrong, so a control that "
-        "never looks at the shots can win. Judge methods on seen and unseen classes together.",
-    ),
-    SectionSpec("Backbones", [paper_tables.backbones, paper_tables.prompt_tuning]),
-    SectionSpec(
-        "Shots and settings",
-        [paper_tables.shots, paper_tables.tau, paper_tables.cost, SHOTS, BETA, LAMBDA, TAU, PSI],
-    ),
-    SectionSpec(
-        "Leaderboard",
+        "Comparison",
         [
-            leaderboard_tables.auditing,
-            leaderboard_tables.answering,
-            leaderboard_tables.leads,
-            leaderboard_tables.stream_leads,
-            leaderboard_tables.by_dataset,
-            leaderboard_tables.accuracy,
-            leaderboard_tables.other_protocols,
-            leaderboard_tables.under_shift,
-            _LEADERBOARD,
+            benchmark_tables.head_to_head,
+            benchmark_tables.main,
+            benchmark_tables.rankings,
+            benchmark_tables.backbones,
         ],
-        "There are two tasks. Auditing keeps the model's own answers and ranks its mistakes low. "
-        "Answering gives the best answers that it can, with a threshold. They have different "
-        "mistakes, so a method is ranked only within its task.",
+        files=[benchmark_tables.other_metrics],
     ),
     SectionSpec(
-        "Messy data",
+        "Ablation",
         [
-            leaderboard_tables.messy_leads,
-            leaderboard_tables.messy_means,
-            leaderboard_tables.on_messy_data,
-            leaderboard_tables.messy_by_dataset,
+            benchmark_tables.ablation,
+            _in_column(
+                benchmark_figures.ablation,
+                "AUROC by setting",
+                "Means over all datasets. Level lines are the other methods.",
+            ),
         ],
-        "No method is told of the mess. An image of an unknown class or of another dataset can "
-        "only be answered wrongly, so a good score ranks it low.",
+    ),
+    SectionSpec(
+        "Other test sets",
+        [
+            benchmark_tables.shift,
+            _in_column(benchmark_figures.shift, "By test set", "The same means as in the table."),
+        ],
+    ),
+    SectionSpec(
+        "Shots",
+        [
+            _in_column(benchmark_figures.shots, "AUROC by number of shots", _BANDS),
+            benchmark_tables.shots,
+        ],
+    ),
+    SectionSpec(
+        "Thresholds",
+        [
+            _in_column(
+                benchmark_figures.risk_coverage,
+                "Errors among the accepted, against coverage",
+                _BANDS,
+            ),
+            _in_column(
+                benchmark_figures.histograms,
+                "The scores of right and wrong predictions",
+                "For seed 0. The end bins also hold the 0.5% of scores beyond them.",
+            ),
+            calibration_tables.thresholds,
+        ],
+        "In use, a threshold on the score decides which predictions go to a person.",
     ),
     SectionSpec(
         "Calibration",
         [
             calibration_tables.calibration,
-            calibration_tables.per_class,
-            calibration_tables.label_smoothing,
-            calibration_tables.smoothing_statements,
-            AUROC_AGAINST_ECE,
-            RELIABILITY,
-            PER_CLASS,
-            LABEL_SMOOTHING,
+            _in_column(
+                benchmark_figures.reliability,
+                "Accuracy against confidence",
+                "In 10 equal-width bins for seed 0, with 95% Wilson intervals. A score that is no "
+                "probability is recalibrated first.",
+            ),
         ],
         "Each test set is split once. One half fits the recalibration, and the other is reported.",
+        files=[
+            calibration_tables.per_class,
+            _in_column(benchmark_figures.per_class, PER_CLASS.title, PER_CLASS.caption),
+        ],
     ),
+    # The pipeline's results of version 1 get this report too, so it has a place for their files.
     SectionSpec(
-        "Thresholds",
-        [calibration_tables.thresholds, calibration_tables.midpoint, RISK_COVERAGE],
-        "A guaranteed threshold keeps to its error rate, but for a chance of δ.",
+        "The paper's experiments",
+        [verdict_tables.claims],
+        f"On the claims of {PAPER}.",
+        files=[
+            *(verdict_tables.evidence, verdict_tables.published, benchmark_tables.other_protocols),
+            *(paper_tables.prompt_tuning, paper_tables.tau, BETA, LAMBDA, TAU, LABEL_SMOOTHING),
+            *(calibration_tables.label_smoothing, calibration_tables.smoothing_statements),
+            calibration_tables.midpoint,
+        ],
     ),
     SectionSpec("Further analyses", [titled_analyses]),
     # Timings are only linked, so that the report is the same on every run.
-    SectionSpec("Provenance", [provenance], files=[timings]),
+    SectionSpec(
+        "Provenance",
+        [],
+        "metrics.csv has a row for each run, and scores.parquet one for each test image of a run.",
+        files=[provenance, timings],
+    ),
+)
+
+LEADERBOARD_SECTIONS = (
+    SectionSpec("Auditing", [partial(leaderboard_page.rankings, metric="auroc")]),
+    SectionSpec("Answering", [partial(leaderboard_page.rankings, metric="accepted")]),
+    SectionSpec("Our methods and their rivals", [leaderboard_page.against_rivals]),
+    SectionSpec("Corruptions", [leaderboard_page.corruptions]),
 )

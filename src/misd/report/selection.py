@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import pandas as pd
 
 from misd.analysis.published import PAPER_SHOTS
-from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import Results
 
 
@@ -16,9 +15,7 @@ def select(table: pd.DataFrame, /, **wanted: object) -> pd.DataFrame:
 
 
 def at_main_shots(results: Results, table: str = "metrics", subset: str = "all") -> pd.DataFrame:
-    runs = select(results[table], shots=results.about.main_shots, subset=subset)
-    # `misd benchmark` puts the runs of any protocol in metrics.csv too.
-    return select(runs, protocol="standard") if table == "metrics" else runs
+    return select(results[table], shots=results.about.main_shots, subset=subset)
 
 
 def comparable_numbers(results: Results, table: str) -> pd.DataFrame:
@@ -27,29 +24,28 @@ def comparable_numbers(results: Results, table: str) -> pd.DataFrame:
     return numbers if results.about.main_shots == PAPER_SHOTS else numbers[:0]
 
 
-def runs_under(results: Results, protocol: str, suffix: str) -> pd.DataFrame:
-    runs = select(at_main_shots(results, PROTOCOLS[protocol].table), protocol=protocol)
-    datasets = [dataset for _, dataset in results.about.cells_where(confirmation=bool(suffix))]
-    return runs[runs["dataset"].isin(datasets)] if len(runs) else runs
-
-
-def board_of(results: Results, protocol: str = "standard", suffix: str = "") -> pd.DataFrame:
-    """The auditors, best first."""
-    return select(results[f"leaderboard{suffix}"], protocol=protocol, keeps_predictions=True)
-
-
 def method_titles(results: Results, methods: Iterable[str]) -> dict[str, str]:
     """Those of the methods that are in the grid, with their titles."""
     return {method: results.title(method) for method in methods if method in results.methods()}
 
 
-def auditors(results: Results) -> list[str]:
-    """The methods that keep the model's predictions."""
-    own = select(results["leaderboard"], keeps_predictions=False).get("method", [])
-    return [method for method in results.methods() if method not in set(own)]
+def every_method(results: Results) -> dict[str, str]:
+    """With their titles, the user's own first."""
+    return method_titles(results, [*results.methods("added"), *results.methods()])
 
 
-def answerers(results: Results) -> list[str]:
-    """The methods that give answers of their own, and the model to compare them with."""
-    keeping = set(auditors(results)) - {"zero-shot"}
-    return [method for method in results.methods() if method not in keeping]
+def with_own_answers(results: Results) -> set[str]:
+    """The methods that do not keep the model's predictions."""
+    boards = (results[name] for name in ("leaderboard", "answering"))
+    return {m for board in boards for m in select(board, keeps_predictions=False).get("method", [])}
+
+
+def unfinished(results: Results) -> pd.DataFrame:
+    """The main runs that gave no scores."""
+    runs = at_main_shots(results)
+    return runs[runs["status"] != "ok"] if len(runs) else runs
+
+
+def complete(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    """Less the methods that gave no scores somewhere, since a mean is over every dataset."""
+    return rows[~rows["method"].isin(unfinished(results)["method"])] if len(rows) else rows

@@ -53,12 +53,20 @@ def colour_in_a_crowd(results: Results, method: str) -> str:
 
 
 @contextmanager
-def themed() -> Iterator[None]:
+def themed(in_column: bool = False) -> Iterator[None]:
+    """`in_column` is for a figure that is printed at its own size, in one column of a paper."""
     # Without parse_math, a dollar sign in a user's name stays a dollar sign.
     settings: Any = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1)}
     settings |= {"font.family": "DejaVu Sans", "text.parse_math": False, "pdf.fonttype": 42}
     settings |= {"figure.autolayout": False, "figure.constrained_layout.use": False}
-    with mpl.rc_context(settings | {"grid.color": "#e6e6e6", "lines.markersize": 4.5}):
+    settings |= {"grid.color": "#e6e6e6", "lines.markersize": 4.5, "figure.dpi": 120}
+    if in_column:
+        settings |= dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize"), 7)
+        settings |= dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5)
+        settings |= {"lines.markersize": 2.8, "lines.linewidth": 0.9, "figure.dpi": 200}
+        settings |= {"axes.linewidth": 0.5, "grid.linewidth": 0.5, "legend.columnspacing": 1}
+        settings |= {"xtick.major.size": 0, "ytick.major.size": 0, "legend.labelspacing": 0.3}
+    with mpl.rc_context(settings):
         yield
 
 
@@ -122,7 +130,6 @@ def save_figure(figure: Figure, png: Path, pdf: Path) -> None:
 
 def _write_png(figure: Figure, path: Path) -> None:
     """With a palette, which looks the same at a third of the size."""
-    figure.set_dpi(120)
     (canvas := FigureCanvasAgg(figure)).draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     with atomic(path) as scratch:

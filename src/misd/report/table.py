@@ -1,33 +1,14 @@
 """A table, and how it is written as Markdown, LaTeX and CSV. Whatever it holds stays text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
+from misd.report.latex import Cell, latex_table
 from misd.storage.files import write_csv, write_text
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "–": "--",
-    "“": "``",
-    "”": "''",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-}
-_LATEX_MATH = {"±": "pm", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "β": "beta", "τ": "tau"}
-_LATEX_MATH |= {"ε": "varepsilon", "δ": "delta", "Ψ": "Psi", "×": "times"}
-_LATEX |= {symbol: f"$\\{name}$" for symbol, name in _LATEX_MATH.items()}
-_WRAP_FROM = 34
 
 
 class Best(str):
@@ -43,6 +24,10 @@ class Detailed(str):
         cell = super().__new__(cls, text)
         cell.detail = detail
         return cell
+
+
+class BestDetailed(Detailed, Best):
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +61,7 @@ class Table:
         def line(cells: Sequence[str]) -> str:
             if missing := len(self.header) - len(cells):
                 cells = [Best(cells[0]), *[""] * missing]
-            return f"| {' | '.join(_typeset(c, markdown, '**%s**', '<br>') for c in cells)} |"
+            return f"| {' | '.join(map(_markdown_cell, cells))} |"
 
         rule = "|" + "".join("--:|" if numeric else ":--|" for numeric in self.numeric)
         grid = "\n".join([line(self.header), rule, *map(line, self.rows)])
@@ -85,38 +70,12 @@ class Table:
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            if len(cells) < (width := len(self.header)):
-                return rf"\multicolumn{{{width}}}{{l}}{{\emph{{{latex(cells[0])}}}}} \\"
-            return " & ".join(_typeset(c, latex, r"\textbf{%s}", "; ") for c in cells) + r" \\"
-
-        longest = [max(map(len, column)) for column in self.columns]
-        columns = "".join(
-            "p{6cm}" if length > _WRAP_FROM else "r" if numeric else "l"
-            for length, numeric in zip(longest, self.numeric, strict=True)
-        )
-        caption = latex(" ".join([f"{self.title}.", self.caption, *self.notes]))
-        lines = [
-            r"% Needs \usepackage{booktabs}. With graphicx, it also shrinks to fit the page.",
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{caption}}}",
-            rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            line(self.header),
-            r"\midrule",
-            *map(line, self.rows[:-1]),
-            *([r"\midrule"] if self.has_total else []),
-            *map(line, self.rows[-1:]),
-            r"\bottomrule",
-            r"\end{tabular}}%",
-            r"\ifdefined\resizebox",
-            r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
-            r"\ifdim\dimexpr\ht0+\dp0>.8\textheight\sbox0{\resizebox*{!}{.8\textheight}{\usebox0}}\fi",
-            r"\fi\usebox0",
-            r"\end{table}",
+        rows = [
+            [Cell(cell, getattr(cell, "detail", ""), isinstance(cell, Best)) for cell in row]
+            for row in (self.header, *self.rows)
         ]
-        return "\n".join(lines) + "\n"
+        caption = " ".join([f"{self.title}.", self.caption, *self.notes])
+        return latex_table(self.name, self.title, caption, rows, self.numeric, self.has_total)
 
     def write(self, folder: Path) -> None:
         write_text(folder / f"{self.name}.md", self.markdown())
@@ -134,21 +93,13 @@ def stacked(tables: Sequence[Table]) -> Table:
     )
 
 
-def _typeset(cell: str, escape: Callable[[str], str], bold: str, line_break: str) -> str:
-    text = bold % escape(cell) if isinstance(cell, Best) else escape(cell)
-    return text + line_break + escape(detail) if (detail := getattr(cell, "detail", "")) else text
+def _markdown_cell(cell: str) -> str:
+    text = f"**{markdown(cell)}**" if isinstance(cell, Best) else markdown(cell)
+    return f"{text}<br>{markdown(detail)}" if (detail := getattr(cell, "detail", "")) else text
 
 
 def markdown(text: str) -> str:
     return re.sub(r"([\\`*_<>|&$~]|\](?=[(\[:]))", r"\\\1", " ".join(text.split()))
-
-
-def latex(text: str) -> str:
-    """pdfLaTeX stops at letters beyond its Latin ones, so those are written as code points."""
-    return "".join(
-        _LATEX.get(c) or (c if ord(c) < 0x180 else f"{{[}}U+{ord(c):04X}]")
-        for c in " ".join(text.split())
-    )
 
 
 def quoted_notes(rows: pd.DataFrame) -> list[str]:

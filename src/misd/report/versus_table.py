@@ -8,7 +8,7 @@ import pandas as pd
 from misd.analysis.versus import Versus
 from misd.metrics.names import LOWER_IS_BETTER
 from misd.report.table import Best, Table, number, quoted_notes, with_interval
-from misd.report.wording import counted, metric_title
+from misd.report.wording import metric_title
 
 TIE = "†"
 
@@ -54,9 +54,11 @@ def _cells(row: Mapping[Any, Any], is_lower: bool) -> list[str]:
 
 def _verdict(found: Versus, mine: str) -> str:
     overall = found.overall
-    text = f"{mine} wins on {overall['wins']} of {counted(overall['of'], 'dataset')}."
-    if overall["of"] < 2:
-        return text
+    wins, ties, count = overall["wins"], overall["ties"], overall["of"]
+    if count < 2:
+        return "It is a tie." if ties else f"{mine} {'wins' if wins else 'loses'}."
+    text = f"{mine} wins on {wins} of {count} datasets" + f", and ties on {ties}" * bool(ties) + "."
+    text += " Over all of them it is a tie." * _is_tie(overall)
     ends = f"[{overall['across_low']:+.3f}, {overall['across_high']:+.3f}]"
     return f"{text} With each dataset as one draw, the mean difference has the interval {ends}."
 

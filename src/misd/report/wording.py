@@ -8,7 +8,7 @@ import pandas as pd
 from misd.benchmark.resampling import Cell
 from misd.benchmark.results import Results
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import Detailed, with_interval
+from misd.report.table import with_interval
 
 
 def listed(names: Iterable[str]) -> str:
@@ -24,6 +24,15 @@ def mean_with_interval(row: Mapping[str, Any], name: str, form: str = ".3f") -> 
     return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], form)
 
 
+def difference(row: Mapping[str, Any], name: str) -> str:
+    """A paired difference as a table shows it: empty for a method against itself."""
+    return (
+        ""
+        if row[f"{name}_low"] == row[f"{name}_high"] == 0
+        else mean_with_interval(row, name, "+.3f")
+    )
+
+
 def across_datasets(row: Mapping[str, Any], prefix: str = "", form: str = "+.3f") -> str:
     """Nothing for one dataset, or for results from before these columns."""
     if pd.isna(row.get(f"{prefix}across_low")):
@@ -31,18 +40,6 @@ def across_datasets(row: Mapping[str, Any], prefix: str = "", form: str = "+.3f"
     keys = ("wins", "of", "across_low", "across_high")
     wins, count, low, high = (row[prefix + key] for key in keys)
     return f"wins {wins:.0f} of {count:.0f}; across datasets [{low:{form}}, {high:{form}}]"
-
-
-def difference(row: Mapping[str, Any], name: str) -> str:
-    """A paired difference as a table shows it: empty for a method against itself."""
-    if row[f"{name}_low"] == row[f"{name}_high"] == 0:
-        return ""
-    text, detail = mean_with_interval(row, name, "+.3f"), across_datasets(row, f"{name}_")
-    return Detailed(text, detail) if detail else text
-
-
-def on_datasets(row: Mapping[str, Any], name: str) -> str:
-    return f"on {row[f'{name}_wins']:.0f} of {counted(row[f'{name}_of'], 'dataset')}"
 
 
 def metric_title(metric: str) -> str:
@@ -54,10 +51,15 @@ def cell_title(cell: Cell, cells: Sequence[Cell]) -> str:
     return cell[1] if one_backbone else f"{cell[1]} ({cell[0]})"
 
 
+def shots_title(results: Results, shots: int | None = None) -> str:
+    shots = shots or results.about.main_shots
+    return "all labelled images" if shots == results.about.all_shots else f"{shots} shots per class"
+
+
 def seeds_caption(results: Results) -> str:
     about = results.about
     return (
-        f"{about.main_shots} shots per class. Mean ± standard deviation over "
+        f"{shots_title(results).capitalize()}. Mean ± standard deviation over "
         f"{counted(about.seeds, 'seed')}, with the best in bold."
     )
 

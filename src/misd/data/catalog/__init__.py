@@ -43,6 +43,7 @@ class ReadyMade(_Record):
 class Entry(_Record):
     classes: str
     only_classes: list[str] = []
+    label_column: str | None = None
     altered: str = ""
     sizes: dict[str, int]
     pool: int | None = None
@@ -69,7 +70,9 @@ def catalog() -> dict[str, Entry]:
 def classes_of(dataset: str) -> Classes:
     entry = catalog()[dataset]
     facts = json.loads((_HERE / "classes" / f"{entry.classes}.json").read_text(encoding="utf-8"))
-    return Classes(**facts | {"names": entry.only_classes or facts["names"]})
+    subset = facts.pop("subsets", {}).get(dataset, ())
+    names = entry.only_classes or [facts["names"][number] for number in subset] or facts["names"]
+    return Classes(**facts | {"names": names})
 
 
 def family_of(dataset: str) -> str | None:

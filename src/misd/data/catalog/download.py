@@ -48,6 +48,13 @@ def download(
     return table
 
 
+def with_its_pool(dataset: str) -> ImageTable:
+    """The test set, and the training images that the catalog draws the shots from."""
+    if set(catalog()[dataset].sizes) == {"test"}:
+        raise MisdError(f"{dataset} has test images alone; name it with --shifted")
+    return download(dataset).with_pool(catalog()[dataset].pool)
+
+
 def unreachable(dataset: str, source: str, error: Exception, suffix: str = "") -> MisdError:
     return MisdError(
         f"cannot get the dataset {dataset} from {source} ({one_line(error)}); put a copy in "
@@ -69,7 +76,7 @@ def _read(dataset: str, entry: Entry, prefer: str, copy: Path | None) -> tuple[S
             blobs = [blob for rows in manifest.values() for blob, _ in rows]
             return git.read_splits(dataset, copy or git.fetch(origins, blobs)), source
         location = (str(copy), None) if copy else (origins[0].repo, origins[0].revision)
-        splits, names = hub.read_splits(*location, wanted=entry.sizes)
+        splits, names = hub.read_splits(*location, entry.sizes, entry.label_column)
     except MisdError:
         raise
     except Exception as error:  # the hub client, pyarrow and git each raise their own kinds

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,10 @@ def tuned_file(cell: str, kind: str, seed: int, root: Path | None = None) -> Pat
     return (root or folder()) / "tuned" / f"{cell}-{kind}-{seed}.npz"
 
 
+def corrupted_files(cell: str) -> list[Path]:
+    return sorted(folder().glob(f"corrupted/{cell}/*.npz"))
+
+
 def provenance(path: Path) -> dict[str, Any]:
     return dict(descriptions(read_archive(path, FORMAT_VERSION, ["provenance"]))["provenance"])
 
@@ -72,15 +77,19 @@ def sample(data: Embeddings, pool_images: int | None, test_images: int | None) -
 
 
 def save(path: Path, embeddings: Embeddings) -> None:
+    version = FORMAT_VERSION if embeddings.views else embeddings.format_version
+    save_rounded(path, embeddings.arrays(), version)
+
+
+def save_rounded(path: Path, given: Mapping[str, Any], version: int = FORMAT_VERSION) -> None:
     arrays: dict[str, Any] = {}
-    for name, value in embeddings.arrays().items():
+    for name, value in given.items():
         if name.endswith("text_features"):
             arrays[name] = value.astype(np.float16)
         elif name.endswith("features") or name.startswith((TRAIN_VIEW, TEST_VIEW)):
             arrays |= to_bytes(name, value)
         else:
             arrays[name] = value
-    version = FORMAT_VERSION if embeddings.views else embeddings.format_version
     write_archive(path, arrays, version, compress=True)
 
 

@@ -1,0 +1,88 @@
+"""Shifted test sets: other images of the same classes, on which a fitted method is also judged."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from misd.arrays import Floats, Ints, unit
+from misd.benchmark.foreign import images_in, read_test_arrays
+from misd.classifier import Images
+from misd.data.classes import match_key
+from misd.embeddings import NO_CLASS, Embeddings, check_labels, descriptions
+from misd.errors import MisdError, naming_errors
+from misd.storage.files import PathLike
+
+RESERVED_NAMES = ("all", "unseen")
+
+
+class Shift(NamedTuple):
+    name: str
+    """Its `subset` in the results."""
+    images: Images
+    labels: Ints
+    """In the numbers of the dataset that was fitted on."""
+
+
+Shifted = PathLike | Embeddings | Mapping[str, np.ndarray]
+"""An embeddings file, its record, or its arrays. Only the test rows are needed."""
+
+
+def load_shift(other: Shifted, data: Embeddings) -> Shift:
+    """The test rows of other embeddings, as `data`'s classifier sees them."""
+    if isinstance(other, Embeddings | Mapping):
+        given = other.arrays() if isinstance(other, Embeddings) else other
+        arrays = {key: np.asanyarray(value) for key, value in given.items()}
+        name = place = str(given.get("dataset", "shifted"))
+    else:
+        arrays, name, place = read_test_arrays(other), Path(other).stem, str(other)
+    about = descriptions(arrays)
+    with naming_errors(place):
+        images = images_in(arrays, data)
+        if "test_labels" not in arrays:
+            raise MisdError("it lacks test_labels")
+        numbers = _numbers(about["class_names"], arrays.get("text_features"), data)
+        labels = check_labels("test_labels", arrays["test_labels"], len(images), len(numbers))
+    own_name = about.get("dataset", Embeddings.dataset)
+    is_telling = own_name not in (Embeddings.dataset, data.dataset)
+    return Shift(own_name if is_telling else name, images, np.r_[numbers, NO_CLASS][labels])
+
+
+def class_numbers(names: Sequence[str], data: Embeddings) -> Ints:
+    """Each class's number in `data`, matched by name."""
+    known = {match_key(name): at for at, name in enumerate(data.class_names)}
+    exact = {name: at for at, name in enumerate(data.class_names)}
+    numbers = [exact.get(name, known.get(match_key(name))) for name in names]
+    if None in numbers:
+        raise MisdError(
+            f"its class {names[numbers.index(None)]!r} is not a class of {data.dataset}; a "
+            "shifted dataset must have the same classes or some of them, under the same names"
+        )
+    return np.array(numbers, np.int64)
+
+
+def _numbers(names: list[str], text: Floats | None, data: Embeddings) -> Ints:
+    """Classes without names are matched by their text vectors, or else keep their numbers."""
+    if names != [str(label) for label in range(len(names))]:
+        return class_numbers(names, data)
+    if text is not None and data.text_features is not None:
+        cosines = unit(text) @ data.classifier.unit_text.T
+        if cosines.max(1).min() > 0.999:
+            return cosines.argmax(1)
+    count = len(names) or len(data.class_names if text is None else text)
+    keeps_numbers = text is None and data.class_names[:count] == names
+    if count != len(data.class_names) and not keeps_numbers:
+        raise MisdError(
+            f"it has {count} unnamed classes, and {data.dataset} has {len(data.class_names)}; "
+            "give both files class_names"
+        )
+    return np.arange(count)
+
+
+def with_distinct_names(shifts: Sequence[Shift]) -> list[Shift]:
+    names = [*RESERVED_NAMES, *(shift.name for shift in shifts)]
+    return [
+        shift if names.count(shift.name) == 1 else shift._replace(name=f"{shift.name} ({place})")
+        for place, shift in enumerate(shifts, 1)
+    ]

@@ -1,0 +1,188 @@
+"""`misd embed`, and the way from a source on the command line to the benchmark's embeddings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from misd.cli import options
+from misd.errors import MisdError, naming_errors
+from misd.runtime.defaults import DEFAULT_BACKBONE
+from misd.views import INNER_IF_PRESENT, check_view_name, needs_model
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from misd.classifier import Images
+    from misd.data.classes import ClassNames
+    from misd.data.table import ImageTable
+    from misd.embeddings import Embeddings
+    from misd.encoders.embedder import Embedder
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The options that say how images are read and embedded."""
+
+    backbone: str | None
+    weights: Path | None
+    classes: str | None
+    prompt: str | None
+    label_column: str | None
+    precision: str
+    views: Sequence[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_embedder", cache(self._embedder))  # a model loads once
+
+    def _embedder(self, backbone: str) -> "Embedder":
+        from misd.encoders.embedder import Embedder
+
+        return Embedder(backbone, self.weights, options.precision_name(self.precision))
+
+    def for_files_among_images(self) -> "Reader":
+        """The options are then about the images alone."""
+        return replace(
+            self, backbone=None, weights=None, classes=None, prompt=None, label_column=None
+        )
+
+    def dataset(self, source: str) -> tuple["Embeddings", "ImageTable | None"]:
+        """With the table of its images, unless it comes embedded."""
+        if options.is_embeddings(source):
+            return self._file(source), None
+
+        from misd.data.classes import PLAIN_TEMPLATE, check_template
+        from misd.encoders.embed import embed_split
+
+        template = check_template(PLAIN_TEMPLATE if self.prompt is None else self.prompt)
+        images = self._labelled(source, options.class_names(self.classes))
+        embedder = self._embedder(self.backbone or DEFAULT_BACKBONE)
+        return embed_split(images, embedder, [template], [INNER_IF_PRESENT, *self.views])
+
+    def _file(self, source: str) -> "Embeddings":
+        from misd.embeddings import Embeddings
+
+        if self.weights or self.classes or self.prompt or self.label_column:
+            raise MisdError(
+                "embeddings fix the weights, labels, classes and prompt; embed the images again"
+            )
+        data = Embeddings.load(source)
+        if self.backbone and self.backbone != data.backbone:
+            raise MisdError(
+                f"{source} is from {data.backbone}, not {self.backbone}; drop --backbone"
+            )
+        return data
+
+    def _labelled(self, source: str, class_names: "ClassNames | None") -> "ImageTable":
+        from misd.data.sources import read_source
+        from misd.data.splitting import as_dataset
+
+        if _is_in_catalog(source):
+            from misd.data.catalog.download import with_its_pool
+
+            if class_names or self.label_column:
+                raise MisdError(f"{source} is a dataset of the catalog, which fixes its classes")
+            return with_its_pool(source)
+        return as_dataset(read_source(source, self.label_column), class_names)
+
+    def test_set(self, images: "ImageTable", data: "Embeddings") -> dict[str, "np.ndarray"]:
+        """More test images, through the model that made `data`."""
+        from misd.encoders.embed import embed_test_set
+
+        made_by = data.provenance.get("weights_sha256")
+        if not made_by or (embedder := self._embedder(data.backbone)).digest != made_by:
+            raise MisdError(
+                f"{data.dataset} does not name the weights that would embed {images.name} alike; "
+                "give both as images, or both as embeddings files"
+            )
+        return embed_test_set(images, embedder, [INNER_IF_PRESENT, *self.views])
+
+    def shifted(self, source: str, data: "Embeddings") -> "str | dict[str, np.ndarray]":
+        """Its test split, or all its labelled images if it has none."""
+        from misd.benchmark.shifts import class_numbers
+        from misd.data.sources import read_split
+        from misd.data.splitting import labelled_part
+
+        if options.is_embeddings(source):
+            return source
+        if _is_in_catalog(source):
+            from misd.data.catalog.download import download
+
+            images = download(source).test
+        else:
+            images = labelled_part(read_split(source, "test", self.label_column))
+            images = replace(images, classes={name: name for name in images.label_names})
+        with naming_errors(source):
+            class_numbers([*images.classes], data)  # before any image is embedded
+        return self.test_set(images, data)
+
+    def foreign(self, source: Path, data: "Embeddings") -> "Images":
+        from misd.benchmark.foreign import images_in
+        from misd.data.folders import find_images
+        from misd.data.sources import file_row
+        from misd.data.table import ImageTable
+
+        if not (rows := [file_row(path, None, "test") for path in find_images(source)]):
+            raise MisdError(f"--foreign {source} holds no images; name a folder that does")
+        return images_in(self.test_set(ImageTable(str(source), rows), data), data)
+
+
+def _is_in_catalog(source: str) -> bool:
+    from misd.data.catalog import catalog
+
+    return source in catalog() and not catalog()[source].ready_made and not Path(source).exists()
+
+
+def views_asked_for(methods: Sequence[str]) -> list[str]:
+    from misd.benchmark.specs import specs_of
+
+    return needs_model(
+        [each for spec in (specs_of(methods) if methods else ()) for each in spec.sees]
+    )
+
+
+def embed(
+    source: options.Source,
+    out: Annotated[Path, Option(help="The embeddings file, .npz.")],
+    classes: options.Classes = None,
+    prompt: options.Prompt = None,
+    backbone: options.Backbone = None,
+    weights: options.Weights = None,
+    precision: options.Precision = "auto",
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
+    methods: Annotated[
+        str, Option(metavar="LIST", show_default=False, help="Also make the views that these need.")
+    ] = "",
+    views: Annotated[
+        str,
+        Option(
+            metavar="LIST",
+            show_default=False,
+            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL. "
+            "The view inner is always made.",
+        ),
+    ] = "",
+    label_column: options.LabelColumn = None,
+) -> None:
+    """Embed labelled images. Without a test split, half of each class becomes one."""
+    from misd.benchmark.specs import split_entries
+
+    for view in options.listed(views):
+        check_view_name(view)
+    wanted = options.listed(views) + views_asked_for(split_entries(methods))
+    if wanted and options.is_embeddings(source):
+        raise MisdError(f"views are made from images, and {source} holds embeddings; name those")
+    if not options.is_embeddings(out):
+        raise MisdError(f"--out {out} must end in .npz")
+    options.check_output(out, source, classes, weights, backbone)
+    options.choose_workers(jobs, scheduler)
+    data, _ = Reader(backbone, weights, classes, prompt, label_column, precision, wanted).dataset(
+        source
+    )
+    data.save(out)
+    sizes = f"{len(data.train_labels):,} training and {len(data.test_labels):,} test images"
+    print(f"Wrote {out}: {len(data.class_names)} classes, {sizes}.")
