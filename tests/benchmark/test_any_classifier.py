@@ -16,6 +16,7 @@ from tests.support.made_up import made_up_embeddings
 
 NEED_THE_TEXTS_LOGITS = {"dac", "feature-clipping"}
 NEED_TEXT = NEED_THE_TEXTS_LOGITS | {
+    "stata",
     "fpc-only",
     "lmn",
     "lmn-as-described",

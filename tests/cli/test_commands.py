@@ -63,7 +63,7 @@ def test_metrics_as_json_with_null_for_the_undefined(misd, tmp_path):
     (tmp_path / "s.csv").write_text("confidence,correct\n0.9,1\n0.7,1\n")
     found = json.loads(misd("metrics", tmp_path / "s.csv", "--json").stdout)
     assert (found["accuracy"], found["auroc"], found["ece"]) == (1, None, pytest.approx(0.2))
-    (tmp_path / "s.csv").write_text("confidence,correct\n" + "7,1\n" * 90 + "-2,0\n" * 20)
+    (tmp_path / "s.csv").write_text("confidence,correct\n" + "7,1\n" * 120 + "-2,0\n" * 40)
     found = json.loads(misd("metrics", tmp_path / "s.csv", "--json", "--target-error", "5%").stdout)
     assert (found["auroc"], found["ece"]) == (1, None)
     assert -2 < found["threshold"] <= 7
@@ -78,8 +78,7 @@ def test_benchmark_writes_a_row_a_run_and_subset(misd, embeddings_file, tmp_path
     table = pd.read_csv(tmp_path / "metrics.csv")
     assert set(COLUMNS.split()) <= set(table.columns)
     assert table["subset"].value_counts().to_dict() == {"all": 8, "unseen": 8}
-    assert (tmp_path / "tables/open_vocabulary_unseen.md").exists()
-    assert not (tmp_path / "tables/main.md").exists()
+    assert "| unseen |" in (tmp_path / "tables/shift.md").read_text("utf-8")
 
 
 def test_a_folder_and_its_embeddings_give_the_same_benchmark(misd, tiny_siglip, folders, tmp_path):

@@ -91,9 +91,9 @@ def test_a_stated_share_of_unknown_classes_is_allowed_for(shipped):
         data = Embeddings(*train, *test, data.text_features[known], 117)
         unstated.append(outcome(fit(data), data))
         stated.append(outcome(fit(data, unknown_share=0.2), data))
-    accepted, errors = np.mean(stated, 0)
-    assert errors <= 0.075 < np.mean(unstated, 0)[1]
-    assert accepted > 0.55
+    accepted, errors = np.transpose(stated)
+    assert max(errors) <= 0.05 < np.max(unstated, 0)[1]
+    assert accepted.mean() > 0.55
 
 
 def test_wrong_labels_are_found(detector, eurosat):

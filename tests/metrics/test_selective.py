@@ -143,7 +143,7 @@ def test_the_guarantee_holds_where_every_threshold_just_misses():
 def test_the_guarantee_holds_over_resamples_of_real_scores(shipped, target):
     data = shipped("flowers102")
     score = log_odds(data.test.logits, data.test.prediction)
-    failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 2000)
+    failures, coverage = failure_rate(score, data.test.prediction == data.test_labels, target, 3000)
     assert failures <= 0.1
     assert coverage > 0.2  # accepting nothing would keep the guarantee too
 

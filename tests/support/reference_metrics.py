@@ -16,6 +16,7 @@ def scikit_metrics(score, correct):
         "aupr_success": average_precision_score(correct, score),
         "aupr_error": average_precision_score(~correct, -score),
         "fpr90_success": fpr[np.argmax(tpr >= 0.9 - 1e-12)],
+        "fpr95_success": fpr[np.argmax(tpr >= 0.95 - 1e-12)],
         "fpr90_error": error_fpr[np.argmax(error_tpr >= 0.9 - 1e-12)],
         "aurc": np.trapezoid(np.r_[risk[0], risk], coverage),
         "augrc": np.trapezoid(accepted_errors, coverage),

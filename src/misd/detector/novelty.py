@@ -14,8 +14,9 @@ _FAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.01
 """The share of known images that each cut may turn away."""
 _FARTHEST = 6.0
 """In standard deviations, so that one outlier among the labelled images cannot lift the cut."""
-_HALVED_AT, _STEEPNESS = 3.0, 2.0
-"""The novelty at which a confidence is halved, and how fast it falls there."""
+_HALVED_AT, _STEEPNESS = 2.5, 2.0
+"""The novelty at which a confidence is halved, and how fast it falls there. A lower one turns more
+corrupted images away, and more clean ones too."""
 _NOVELTY_A_LOG_ODDS = 0.3
 _USUAL_KEPT = 2000
 

@@ -14,7 +14,7 @@ from misd.errors import MisdError, warn
 from misd.metrics.ranking import TieGroups, tie_groups
 
 NEXT_TO_NOTHING = 0.01
-_WALK_STARTS = np.array([5, 20, 45, 70, 95])
+_WALK_STARTS = np.array([10, 30, 50, 70, 95])
 """The percent accepted. Fixed shares test nearly the same thresholds as a sample grows. Fixed
 counts would test new ones at every look."""
 
