@@ -18,6 +18,7 @@ def images_of(params: Params, dataset: str) -> ImageTable:
     from misd.data.catalog.download import download  # these take a second to import
     from misd.data.sources import read_source
     from misd.data.splitting import as_dataset, only_readable, train_test_split
+    from misd.encoders.copies import with_copies_grouped
 
     location, pool = params.location(dataset), params.pool_images
     if dataset in catalog():
@@ -26,7 +27,9 @@ def images_of(params: Params, dataset: str) -> ImageTable:
     else:
         own = as_dataset(read_source(location or local_copy(dataset) or dataset))
         readable = replace(only_readable(own), name=dataset)
-        images = train_test_split(readable, unreadable=len(own) - len(readable))
+        images = train_test_split(
+            with_copies_grouped(readable), unreadable=len(own) - len(readable)
+        )
     return images.with_pool(pool).with_test_images(params.test_images)
 
 

@@ -15,6 +15,7 @@ from misd.errors import MisdError, did_you_mean, naming_errors, warn
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.files import PathLike
 from misd.storage.rounding import from_bytes
+from misd.tensors import as_array
 from misd.views import SECOND_ENCODER
 
 FORMAT_VERSION = 3
@@ -24,6 +25,7 @@ NO_CLASS = -1
 """The label of a test image of no known class, and of a training image without a label."""
 USUAL_SCALE = 100.0
 """For text that comes beside a network's own logits, with no `logit_scale`."""
+_ROWS_TO_TELL = 20
 TRAIN_VIEW, TEST_VIEW = "train_view_", "test_view_"
 """A view's keys in a file are these, and then its name."""
 
@@ -57,6 +59,9 @@ class Embeddings:
 
     def _checked(self) -> dict[str, Any]:
         given = {name: value for name in _names() if (value := getattr(self, name)) is not None}
+        given |= {
+            name: as_logits(value) for name, value in given.items() if name.endswith("logits")
+        }
         checked: dict[str, Any] = {
             name: check_features(name, value)
             for name, value in given.items()
@@ -68,7 +73,10 @@ class Embeddings:
             rows = len(checked[f"{split}_features"])
             for kind, check in (("labels", check_labels), ("logits", check_logits)):
                 if (name := f"{split}_{kind}") in given or kind == "labels":
-                    checked[name] = check(name, getattr(self, name), rows, classes)
+                    checked[name] = check(name, given.get(name), rows, classes)
+        if "test_logits" in checked:
+            refuse_probabilities("test_logits", checked["test_logits"])
+            refuse_probabilities("train_logits", checked["train_logits"])
         if self.train_groups is not None:
             checked["train_groups"] = _groups(self.train_groups, len(checked["train_features"]))
         checked["views"] = {
@@ -81,6 +89,8 @@ class Embeddings:
         checked["logit_bias"] = _number("logit_bias", self.logit_bias)
         if self.logit_scale is not None:
             checked["logit_scale"] = _scale(self.logit_scale)
+            if self.test_logits is None and "weights_sha256" not in self.provenance:
+                _refuse_other_conventions(checked["logit_scale"])
         elif self.text_features is not None and self.test_logits is None:
             raise MisdError("text_features need logit_scale, the multiplier itself: 100 for CLIP")
         names = list(self.class_names) or [str(label) for label in range(classes)]
@@ -194,9 +204,32 @@ def check_features(name: str, values: Any) -> Floats:
     return features
 
 
+def as_logits(values: Any) -> np.ndarray:
+    """A binary network's single logit is that of class 1, against 0 for class 0."""
+    logits = as_array(values)
+    if logits.dtype.kind not in "fiu" or not logits.ndim or logits.shape[1:] not in ((), (1,)):
+        return logits
+    if len(logits) >= _ROWS_TO_TELL and logits.min() >= 0 and logits.max() <= 1:
+        raise MisdError("the logits all lie from 0 to 1; give the values from before the sigmoid")
+    return np.column_stack([np.zeros_like(logits), logits])
+
+
+def refuse_probabilities(name: str, logits: Floats, by_range: bool = True) -> None:
+    """A second softmax would flatten them. `by_range` also finds those of a sigmoid."""
+    if logits.ndim != 2 or not logits.size or logits.dtype.kind != "f" or logits.min() < 0:
+        return
+    add_up = any(np.allclose(logits.sum(1), whole, rtol=0.01) for whole in (1, 100))
+    is_bounded = by_range and len(logits) >= _ROWS_TO_TELL and 0 < logits.max() <= 1
+    if (add_up and logits[:, 0].any()) or is_bounded:
+        raise MisdError(
+            f"{name} look like probabilities or cosines; give the values from before the softmax, "
+            "or the logarithms of the probabilities"
+        )
+
+
 def check_logits(name: str, values: Any, rows: int, classes: int) -> Floats:
     """They keep their precision: rounding would tie the most confident rows."""
-    logits = _matrix(name, values, "an image")
+    logits = _matrix(name, as_logits(values), "an image")
     if logits.shape != (rows, classes):
         raise MisdError(
             f"{name} has shape {logits.shape}, but {rows} images and {classes} classes call for "
@@ -212,7 +245,7 @@ def check_logits(name: str, values: Any, rows: int, classes: int) -> Floats:
 
 
 def check_labels(name: str, values: Any, rows: int, classes: int) -> Ints:
-    labels = np.asarray(values)
+    labels = as_array(values)
     labels = labels[:, 0] if labels.shape == (rows, 1) else labels
     if labels.shape != (rows,):
         raise MisdError(f"{name} has shape {labels.shape}, but there are {rows} feature rows")
@@ -228,7 +261,7 @@ def check_labels(name: str, values: Any, rows: int, classes: int) -> Ints:
 
 
 def _matrix(name: str, values: Any, row: str) -> np.ndarray:
-    matrix = np.asarray(values)
+    matrix = as_array(values)
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or not matrix.shape[1]:
         raise MisdError(
             f"{name} must be a matrix of numbers, one row {row}, not {matrix.dtype} of "
@@ -277,7 +310,7 @@ def _class_count(given: dict[str, Any]) -> int:
 
 
 def _groups(values: Any, rows: int) -> np.ndarray:
-    groups = np.asarray(values)
+    groups = as_array(values)
     groups = groups[:, 0] if groups.shape == (rows, 1) else groups
     if groups.shape != (rows,):
         raise MisdError(f"train_groups has shape {groups.shape}, but there are {rows} feature rows")
@@ -294,8 +327,22 @@ def _scale(value: Any) -> float:
     return scale
 
 
+def _refuse_other_conventions(scale: float) -> None:
+    """Models have multipliers from about 10 to 120, and store their logarithms."""
+    if scale <= 0.2:
+        looks_like, meant = "a temperature", 1 / scale
+    elif 2 < scale < 5.5 and scale % 0.5:
+        looks_like, meant = "a logarithm", np.exp(scale)
+    else:
+        return
+    raise MisdError(
+        f"logit_scale is {scale:g}, which looks like {looks_like}; it must be the multiplier "
+        f"itself, here {meant:.4g}"
+    )
+
+
 def _number(name: str, value: Any) -> float:
-    array = np.asarray(value)
+    array = as_array(value)
     if array.size != 1 or array.dtype.kind not in "fiu" or not np.isfinite(array).all():
         raise MisdError(f"{name} must be one finite number")
     return float(array.item())

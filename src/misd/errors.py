@@ -1,9 +1,17 @@
 """The errors and the warning that misd raises on purpose."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_STATUSES = {
+    401: ": it does not exist, or needs a token",
+    403: ": access is forbidden, by a proxy or to this token",
+    404: ": not found",
+    429: ": too many requests, so wait and try again",
+} | dict.fromkeys((500, 502, 503, 504), ": it is down, so try again")
 
 
 class MisdError(ValueError):
@@ -55,3 +63,17 @@ def one_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in one of ours."""
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= 200 else text[:197] + "..."
+
+
+def why_unreachable(error: BaseException) -> str:
+    """The hub's client puts the cause at the end of a long message, or in an earlier error."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return f"the server answered {status}{_STATUSES.get(status, '')}"
+        if type(cause).__name__ == "OfflineModeIsEnabled":
+            break
+        cause = cause.__cause__
+    if cause or os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "on", "yes"):
+        return "it is not in the cache, and HF_HUB_OFFLINE forbids a download"
+    return one_line(error)

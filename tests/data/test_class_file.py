@@ -116,8 +116,8 @@ def test_a_list_may_be_wrapped(tmp_path):
 
 
 def test_columns_that_do_not_say_what_they_hold_are_told(tmp_path):
-    with pytest.warns(MisdWarning, match="all of 'Paris,France' is one class"):
-        assert parsed(tmp_path, "Paris,France\nRome,Italy") == ["Paris,France", "Rome,Italy"]
+    with pytest.raises(MisdError, match="'Paris,France' could be one class or several columns"):
+        parsed(tmp_path, "Paris,France\nRome,Italy")
     with pytest.raises(MisdError, match="head that one `name`"):
         parsed(tmp_path, "id,genus,species\n0,felis,catus\n1,canis,lupus")
 
@@ -126,6 +126,32 @@ def test_ids_are_matched_with_the_labels(tmp_path):
     names = parsed(tmp_path, '{"0": "cat", "1": "dog", "2": "bird"}')
     with pytest.warns(MisdWarning, match="'0' has no images"):
         assert words_by_class(["01", "02"], names) == {"0": "cat", "01": "dog", "02": "bird"}
-    with pytest.warns(MisdWarning, match="'1' reads 'cat'"):
+    with pytest.raises(MisdError, match="LABEL=WORDS"):
         words_by_class(["1", "2", "3"], names)
     assert words_by_class(["0.0", "1.0"], {"0": "a", "1": "b"}) == {"0.0": "a", "1.0": "b"}
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("label\nbottle\ncap", ["bottle", "cap", "label"]),
+        ("label\nbottle\ncap", ["bottle", "cap"]),
+        ("species\ncat\ndog", ["cat", "dog"]),
+    ],
+)
+def test_the_labels_tell_a_heading_from_a_class(tmp_path, text, labels):
+    assert sorted(words_by_class(labels, parsed(tmp_path, text))) == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "cause"),
+    [
+        ("label\nbottle\ncap", [], "a heading or a class"),
+        ("animal\ncat\ndog", ["cat", "dog"], "a heading or a class"),
+        ("id\n0\n1", ["0", "1"], "no names"),
+        ("dog,cat", ["kitten", "puppy"], "LABEL=WORDS"),
+    ],
+)
+def test_a_list_that_could_be_misread_is_told(tmp_path, text, labels, cause):
+    with pytest.raises(MisdError, match=cause):
+        words_by_class(labels, parsed(tmp_path, text))

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from PIL import Image
 
 from misd import MisdError, MisdWarning
 from misd.data.images import decode, warn_of_frames
 from misd.data.pictures import named_pictures
+from tests.support.made_up import saved
 
 PICTURE = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
 SHARES = (PICTURE / 255).astype(np.float32)
@@ -95,3 +97,11 @@ def test_an_array_may_overshoot_but_not_be_normalised():
 
 def test_an_open_file_is_an_image():
     assert [*named_pictures(io.BytesIO(b"content"))] == [("0", b"content")]
+
+
+@pytest.mark.parametrize("peaks", [(1020, 1030), (4090, 4100), (250, 260), (500, 520)])
+def test_two_frames_of_one_scene_look_alike(peaks):
+    scene = np.linspace(0, 1, 4096).reshape(64, 64)
+    frames = (saved(Image.fromarray((peak * scene).astype(np.uint16))) for peak in peaks)
+    first, second = (np.mean(decode(frame)) for frame in frames)
+    assert first == pytest.approx(second, abs=6)

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import struct
 
 import imagecodecs
 import numpy as np
@@ -237,3 +238,18 @@ def test_further_frames_are_not_dropped_unsaid(tmp_path, kind):
     (tmp_path / "a").write_bytes(saved(NOISE, kind, save_all=True, append_images=[NOISE.rotate(9)]))
     with pytest.warns(MisdWarning, match="a has 2 frames or pages"):
         list(named_pictures(tmp_path))
+
+
+def test_a_mistyped_exif_tag_does_not_keep_a_photo_from_turning():
+    # The orientation 6, and a resolution that is text where a fraction belongs.
+    tags = struct.pack("<HHHII", 2, 0x0112, 3, 1, 6) + struct.pack(
+        "<HHI4sI", 0x011A, 2, 3, b"72", 0
+    )
+    content = saved(Image.new("RGB", (40, 20)), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    assert decode(content).size == (20, 40)
+
+
+def test_a_png_may_hold_megabytes_of_xmp():
+    info = PngInfo()
+    info.add_itxt("XML:com.adobe.xmp", "history " * 400_000, zip=True)
+    assert decode(saved(Image.new("RGB", (4, 2)), pnginfo=info)).size == (4, 2)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from misd import Embeddings, MisdError, MisdWarning
+from misd import Detector, Embeddings, MisdError, MisdWarning
 from misd.data.classes import NO_CLASS
 from misd.data.paths import RowReference, row_reference
 from misd.data.sources import read_source
@@ -67,7 +67,7 @@ def test_joined_tables_may_have_other_optional_columns(tmp_path):
 
 def test_corrections_read_back_as_they_were_written(tmp_path):
     names = ['a, "b".png', "=1+1.png", "-é.png", "two\nlines.png"]
-    labels = ["=cmd()", "-1", "'tis", '@home; "x"']
+    labels = ["=cmd()", "-2", "'tis", '@home; "x"']
     for name in names:
         (tmp_path / name).write_bytes(name.encode())
     for folder, start in ((tmp_path / "Downloads", tmp_path), (tmp_path, Path())):
@@ -78,11 +78,99 @@ def test_corrections_read_back_as_they_were_written(tmp_path):
 
 
 def test_corrections_may_hold_classes_that_differ_only_in_case(tmp_path):
-    with pytest.warns(MisdWarning, match="'A' and 'a' differ only in case"):
-        read = items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
+    read = items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
     assert [item.label for item in read] == ["a", "A"]
-    with pytest.raises(MisdError, match="spell one class one way"):
-        items(tmp_path, ["path", "label"], ["1", "a"], ["2", "A"])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("a", "A"), ("sea lake", "Sea_Lake"), ("t-shirt", "tshirt"), ("fox", "fox."), ("ﬁg", "fig")],
+)
+def test_two_spellings_of_a_label_are_told(tmp_path, pair):
+    with pytest.raises(MisdError, match=r"line 3: .*spell one class one way"):
+        items(tmp_path, ["path", "label"], ["1", pair[0]], ["2", pair[1]])
+
+
+@pytest.mark.parametrize(
+    "cell", ["-1", "-1.0", "NA", "#N/A", "nan", "NULL", "unlabeled", "no_label"]
+)
+def test_what_tools_write_for_no_label_is_none(tmp_path, cell):
+    read = items(tmp_path, ["path", "label"], ["1", "cat"], ["2", "dog"], ["3", cell])
+    assert [item.label for item in read] == ["cat", "dog", None]
+
+
+@pytest.mark.parametrize("labels", [["-1", "1"], ["EU", "NA", "AF"]])
+def test_the_same_words_may_be_classes(tmp_path, labels):
+    read = items(tmp_path, ["path", "label"], *enumerate(labels))
+    assert [item.label for item in read] == labels
+
+
+def test_pythons_none_is_told(tmp_path):
+    with pytest.raises(MisdError, match="'None' could be a class, or no label"):
+        items(tmp_path, ["path", "label"], ["1", "cat"], ["2", "None"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename, cat, dog\na.png, 1, 0\nb.png, 0, 1\n",
+        "a.png cat\nb.png dog\n",
+        "a.png\tcat\r\nb.png\tdog\r\n",
+        '"a.png","cat"\n"b.png","dog"',
+        "path,label\n/content/drive/MyDrive/pets/a.png,cat\nD:\\work\\pets\\b.png,dog\n",
+    ],
+    ids=["one-hot", "no header", "tabs", "quoted", "from other machines"],
+)
+def test_other_forms_of_a_table(tmp_path, text):
+    for name in "ab":
+        (tmp_path / f"{name}.png").write_text(name)
+    (tmp_path / "t.csv").write_text(text)
+    read = read_source(tmp_path / "t.csv").rows
+    assert [(item.read(), item.label) for item in read] == [(b"a", "cat"), (b"b", "dog")]
+
+
+def test_a_one_hot_row_with_two_classes_is_told(tmp_path):
+    with pytest.raises(MisdError, match="line 3: several classes"):
+        items(tmp_path, ["filename", "cat", "dog"], ["a.png", 1, 0], ["b.png", 1, 1])
+
+
+def test_a_missing_image_is_not_taken_for_its_namesake_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = table(tmp_path / "batch", ["path", "label"], ["3.png", "cat"], ["4.png", "dog"])
+    for name in ("batch/3.png", "3.png", "4.png"):
+        (tmp_path / name).write_text(name)
+    assert [str(item.read()) for item in read_source(path).rows] == [
+        "b'batch/3.png'",
+        "no such file",
+    ]
+
+
+def test_a_label_whose_images_are_all_missing_is_no_class(folders, tiny_siglip):
+    rows = [[str(path), path.parent.name] for path in folders.rglob("*.png")]
+    path = table(folders, ["path", "label"], *rows, ["gone.png", "zebra"])
+    detector = Detector(str(tiny_siglip), method="temperature").fit(path)
+    assert [*detector.classes_] == [*own_dataset(path).classes] == ["blue", "green", "red"]
+
+
+def test_a_merged_cell_labels_all_its_rows_and_a_bare_formula_is_told(tmp_path):
+    book = Workbook()
+    for row in [["path", "label"], ["a", "cat"], ["b"], ["c", "dog"]]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(path := tmp_path / "t.xlsx")
+    assert [item.label for item in read_source(path).rows] == ["cat", "cat", "dog"]
+    book.active["B4"] = '=LOWER("DOG")'
+    book.save(path)
+    with pytest.raises(MisdError, match="line 4: a formula has no stored value"):
+        read_source(path)
+
+
+def test_an_audit_counts_only_up_to_its_first_gap(tmp_path):
+    rows = [["a", "cat", "true"], ["b", "", "skipped"], ["c", "cat", "after a gap"]]
+    read = items(tmp_path, ["path", "label", "audit"], *rows)
+    assert [(item.label, item.audit) for item in read] == [("cat", True), ("cat", False)]
+    blanked = items(tmp_path, ["path", "label", "audit"], ["a", "cat", "true"], ["b", "", "true"])
+    assert not any(item.audit for item in blanked)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
@@ -104,16 +192,16 @@ def test_the_suspects_are_a_label_table(tmp_path):
 def test_rows_of_an_embeddings_file_are_located_like_images(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     moved = tmp_path / "Downloads"
-    paths = ["near.npz#3", "far.npz#train#0", "near.npz#4", "near.npz#x"]
+    paths = ["near.npz#3", f"{tmp_path}/far.npz#train#0", "near.npz#4", "near.npz#x"]
     path = table(moved, ["path", "label"], *([path, "cat"] for path in paths))
     for file in (moved / "near.npz", tmp_path / "near.npz", tmp_path / "far.npz"):
         file.touch()
     (moved / "near.npz#4").write_bytes(b"image")
     read = read_source(path).rows
-    assert [item.path for item in read[:2]] == [f"{moved / 'near.npz'}#3", "far.npz#train#0"]
+    assert [item.path for item in read[:2]] == [f"{moved / 'near.npz'}#3", paths[1]]
     assert [row_reference(item.path) for item in read] == [
         RowReference(moved / "near.npz", "test", 3),
-        RowReference(Path("far.npz"), "train", 0),
+        RowReference(tmp_path / "far.npz", "train", 0),
         None,
         None,
     ]
@@ -193,9 +281,16 @@ def test_too_few_groups_are_named_as_the_cause(folders):
         grouped(folders, lambda path: "one" if path.parent.name == "red" else "")
 
 
-def test_a_given_split_that_tears_a_group_is_reported(folders):
-    with pytest.warns(MisdWarning, match="3 group.*'blue', have both training and test"):
-        grouped(folders, lambda p: p.parent.name, split_of=lambda p: "test" * (p.stem == "0"))
+def test_a_given_split_that_tears_a_group_loses_its_training_images(folders):
+    def first_is_test(path):
+        return "test" * (path.stem == "0")
+
+    images, pooled, tested = grouped(
+        folders, lambda p: str(int(p.stem) // 3), split_of=first_is_test
+    )
+    assert (len(images.train), len(images.test), pooled & tested) == (27, 3, set())
+    with pytest.raises(MisdError, match="every training image of 'blue' shares a group"):
+        grouped(folders, lambda p: p.parent.name, split_of=first_is_test)
 
 
 def test_embed_writes_the_groups_and_marks_no_class(misd, folders, tiny_siglip, tmp_path):
@@ -245,5 +340,5 @@ def test_a_second_sheet_of_labels_is_named(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         for label in ("cat", "dog"):
             pd.DataFrame({"path": ["a.png"], "label": [label]}).to_excel(book, sheet_name=label)
-    with pytest.warns(MisdWarning, match="only the first counts"):
-        assert read_source(tmp_path / "t.xlsx").label_names == ["cat"]
+    with pytest.raises(MisdError, match="sheets"):
+        read_source(tmp_path / "t.xlsx")

@@ -9,7 +9,7 @@ import pytest
 
 from misd import Detector, MisdError, MisdWarning
 from misd.data.sources import read_source
-from tests.support.made_up import noise_images, own_dataset
+from tests.support.made_up import colour_folders, hub_folder, noise_images, own_dataset
 
 
 def make(folder, *names, **texts):
@@ -66,9 +66,10 @@ def test_a_namesake_is_not_taken_for_an_image(tmp_path):
     assert str(read_source(tmp_path / "c.csv").rows[1].read()) == "no such file"
 
 
-@pytest.mark.parametrize("name", ["holdout", "eval", "test_set", "Held-out", "seg_test"])
+@pytest.mark.parametrize("name", ["holdout", "eval", "test_set", "Held-out", "seg_test", "test_a"])
 def test_a_test_split_goes_by_many_names(tmp_path, name):
     make(tmp_path, "training_set/test_tube/a.jpg", f"{name}/test_tube/b.jpg")
+    (tmp_path / "training_set/flask").mkdir()
     assert {(label, test) for _, label, test in read(tmp_path)} == {
         ("test_tube", False),
         ("test_tube", True),
@@ -79,13 +80,13 @@ def test_a_test_split_goes_by_many_names(tmp_path, name):
 
 def test_an_unknown_split_is_told(tmp_path):
     make(tmp_path, "a.jpg", t="path,label,split\na.jpg,cat,query")
-    with pytest.warns(MisdWarning, match="'query' count as training"):
+    with pytest.raises(MisdError, match="'query' could be for training or for testing"):
         read(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize(
     ("label", "encoding"),
-    [("kočka", "cp1250"), ("bébé", "mac_roman"), ("bébé", "cp1252")],
+    [("kočka", "cp1250"), ("bébé", "cp1252")],
 )
 def test_an_encoding_that_is_not_unicode_is_named(tmp_path, label, encoding):
     (tmp_path / "t.csv").write_bytes(f"path,label\na.jpg,{label}\n".encode(encoding))
@@ -93,12 +94,13 @@ def test_an_encoding_that_is_not_unicode_is_named(tmp_path, label, encoding):
         assert (read_source(tmp_path / "t.csv").label_names == [label]) == (encoding == "cp1252")
 
 
-@pytest.mark.parametrize(("label", "encoding"), [("собака", "cp1251"), ("σκύλος", "cp1253")])
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("собака", "cp1251"), ("σκύλος", "cp1253"), ("bébé", "mac_roman"), ("żółw", "cp1250")],
+)
 def test_labels_that_another_encoding_garbles_are_refused(tmp_path, label, encoding):
     (tmp_path / "t.csv").write_bytes(f"path,label\na.jpg,{label}\n".encode(encoding))
-    with pytest.raises(
-        MisdError, match=r"line 2: the label .* is garbled; save the table in UTF-8"
-    ):
+    with pytest.raises(MisdError, match=r"line 2: .* is garbled; save it in UTF-8"):
         read_source(tmp_path / "t.csv")
 
 
@@ -209,8 +211,7 @@ def test_metadata_that_repeats_some_folders_leaves_the_others_their_labels(tmp_p
 
 def test_labels_that_may_be_none_several_or_unread_are_told(tmp_path):
     make(tmp_path, "a.jpg", na="path,label\na.jpg,#N/A", two="path,label\na.jpg,\"['x', 'y']\"")
-    with pytest.warns(MisdWarning, match="'#N/A' counts as a class"):
-        read(tmp_path / "na.csv")
+    assert read(tmp_path / "na.csv") == [("a.jpg", None, False)]
     with pytest.raises(MisdError, match="is a list"):
         read(tmp_path / "two.csv")
     with pytest.warns(MisdWarning, match="only if you name that file"):
@@ -225,3 +226,78 @@ def test_a_spreadsheet_may_drop_a_labels_zeros(folders, tiny_siglip, tmp_path):
     assert [*detector.fit_sources(folders, tmp_path / "corrections.csv").classes_] == sorted(
         folder.name for folder in folders.iterdir()
     )
+
+
+@pytest.mark.parametrize("name", ["no_label", "unlabeled", "Unlabelled images", "-1"])
+def test_a_folder_of_images_without_labels_is_no_class(tmp_path, name):
+    make(tmp_path, "cat/a.png", "dog/b.png", f"{name}/c.png")
+    assert {label for _, label, _ in read(tmp_path)} == {"cat", "dog", None}
+
+
+def test_the_subfolders_of_a_camera_or_of_years_do_not_become_classes(
+    misd, refusal, folders, tiny_siglip, tmp_path
+):
+    for place, names in {"photos": ("DCIM", "Downloads"), "years": ("2024", "2025")}.items():
+        made = colour_folders(tmp_path / "made", 3, seed=len(place))
+        for colour, name in zip(("red", "blue"), names, strict=True):
+            shutil.move(made / colour, tmp_path / place / name)
+        shutil.rmtree(made)
+    more = "--backbone", tiny_siglip, "--out", tmp_path / "d"
+    assert "--unlabelled" in refusal("fit", folders, tmp_path / "photos", *more)
+    assert "--unlabelled" in refusal("fit", tmp_path / "years", "--classes", "F=forest", *more)
+    assert misd("fit", folders, "--unlabelled", tmp_path / "photos", *more).returncode == 0
+    fitted = Detector.load(tmp_path / "d")
+    assert (len(fitted.classes_), fitted.summary_.unlabelled) == (3, 6)
+
+
+def test_a_label_column_needs_a_source_with_columns(refusal, folders, embeddings_file, tmp_path):
+    for command, out in (("fit", "d"), ("benchmark", "b")):
+        for source in (folders, embeddings_file):
+            said = refusal(command, source, "--label-column", "breed", "--out", tmp_path / out)
+            assert "--label-column breed names a column" in said or "embeddings fix the" in said
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_of_class_folders_is_read(tmp_path, kind):
+    make(tmp_path / "in", "pets/cat/a.png", "pets/dog/b.png", "__MACOSX/pets/cat/._a.png")
+    archive = shutil.make_archive(tmp_path / "pets", kind, tmp_path / "in")
+    assert read(archive) == [("pets/cat/a.png", "cat", False), ("pets/dog/b.png", "dog", False)]
+
+
+def test_a_folder_that_only_wraps_the_classes_is_told(refusal, folders, tiny_siglip, tmp_path):
+    shutil.move(folders, tmp_path / "download/colours")
+    said = refusal("fit", tmp_path / "download", "--backbone", tiny_siglip, "--out", tmp_path / "d")
+    assert "If 'colours' holds the class folders, name it" in said
+
+
+def test_roboflows_export_is_read(tmp_path):
+    make(
+        tmp_path / "train",
+        "a.jpg",
+        "b.jpg",
+        _classes="filename, cat, dog\na.jpg, 1, 0\nb.jpg, 0, 1",
+    )
+    assert read(tmp_path) == [("a.jpg", "cat", False), ("b.jpg", "dog", False)]
+
+
+def test_what_datasets_saves_is_read(tmp_path):
+    import datasets
+
+    hub = hub_folder(tmp_path / "hub", {"train": 4, "test": 2}, ["cat", "dog"])
+    wanted = [(row.read(), row.label, row.split) for row in read_source(hub).rows]
+    datasets.load_dataset(str(hub)).save_to_disk(tmp_path / "saved")
+    for source, rows in {
+        "saved": wanted,
+        "saved/test": wanted[4:],
+        "hub/train.parquet": wanted[:4],
+    }.items():
+        assert [(r.read(), r.label, r.split) for r in read_source(tmp_path / source).rows] == rows
+
+
+def test_a_label_for_a_row_of_a_hub_dataset_is_read_back(tiny_siglip, tmp_path):
+    hub = hub_folder(tmp_path / "hub", {"train": 24}, ["cat", "dog"])
+    row = read_source(hub).rows[0]
+    make(tmp_path / "Downloads", "x", t=f'path,label,audit\n"{row.path}",fox,false')
+    detector = Detector(str(tiny_siglip), method="temperature")
+    detector.fit_sources(hub, tmp_path / "Downloads/t.csv")
+    assert ([*detector.classes_], detector.summary_.labelled) == (["cat", "dog", "fox"], 24)

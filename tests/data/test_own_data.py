@@ -1,8 +1,11 @@
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from misd import MisdError, MisdWarning
+from misd import Embeddings, MisdError, MisdWarning
 from misd.data.class_file import parse_class_names
 from misd.data.classes import words_by_class
 from misd.data.sources import read_source
@@ -76,14 +79,15 @@ def test_class_names_can_be_overridden(tmp_path):
     (tmp_path / "names.txt").write_bytes("\ufeffn02=wolf\r\n\r\nfox\r\n".encode())
     given = parse_class_names(str(tmp_path / "names.txt"))
     assert words_by_class(["n01", "n02"], given) == {"n01": "n01", "n02": "wolf", "fox": "fox"}
-    assert words_by_class(["10", "2"], parse_class_names("two, ten")) == {"2": "two", "10": "ten"}
+    assert words_by_class(["2", "1"], parse_class_names("one, two")) == {"1": "one", "2": "two"}
     with pytest.raises(MisdError, match="leave out 'dog'"):
         words_by_class(["cat", "dog"], ["cat"])
 
 
-def test_names_by_position_follow_the_numbers_and_say_so():
-    with pytest.warns(MisdWarning, match="'class2' reads 'two'"):
-        assert words_by_class(["class10", "class2"], ["two", "ten"])["class10"] == "ten"
+def test_names_go_by_position_only_where_the_labels_count_up():
+    assert words_by_class([str(k) for k in range(11)], [*"abcdefghijk"])["10"] == "k"
+    with pytest.raises(MisdError, match="LABEL=WORDS"):
+        words_by_class(["class10", "class2"], ["two", "ten"])
 
 
 def test_a_misspelt_class_is_pointed_out():
@@ -100,3 +104,19 @@ def test_splits_are_found_beside_other_folders_and_in_a_table(tmp_path):
         True,
         False,
     ]
+
+
+def test_near_copies_stay_on_one_side_of_the_split(misd, tiny_siglip, tmp_path):
+    random = np.random.default_rng(0)
+    for number, picture in enumerate(random.uniform(20, 235, (24, 16, 16, 3))):
+        (folder := tmp_path / "images" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        for copy in range(4):
+            pixels = (picture + random.normal(0, 1, picture.shape)).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / f"{number}-{copy}.png")
+    images = own_dataset(tmp_path / "images")
+    train, test = ({Path(r.path).stem[:-2] for r in s.rows} for s in (images.train, images.test))
+    assert (len(train), len(test), train & test) == (12, 12, set())
+    misd("embed", tmp_path / "images", "--backbone", tiny_siglip, "--out", tmp_path / "e.npz")
+    data = Embeddings.load(tmp_path / "e.npz")
+    groups = np.unique(data.train_groups, return_counts=True)[1]
+    assert groups.tolist() == [4] * 12

@@ -12,6 +12,8 @@ AS_SAVED = {
     "excel": b"\xef\xbb\xbfConfidence;Correct\r\n0,9;WAHR\r\n0,25;FALSCH\r\n;\r\n",
     "unicode text": "correct\tconfidence\r\nTRUE\t90%\r\nFALSE\t25%\r\n".encode("utf-16"),
     "with a title": b'My run\n\nid, "confidence" ,correct\n1, 9e-1 ,yes\n2,.25,no',
+    "labels and predictions": b"y_true,y_pred,confidence\n3,3.0,0.9\n1,3.0,0.25\n",
+    "class names": b"true_label,pred_label,confidence\ncat,Cat,0.9\ndog,Cat,0.25\n",
     "joined": b"confidence,correct\r0.9,1.0\rconfidence,correct\r0.25,0.0\r",
 }
 
@@ -44,6 +46,7 @@ def test_a_workbook_equals_the_clean_file(tmp_path):
         ("confidence,correct\n0.5,2\n", "correct is '2'"),
         ('confidence,correct,note\n0.5,1,"blurry\n0.2,0,\n', "line 2: .*open quote"),
         ("confidence,correct\n0,5,1\n", "more cells"),
+        ("y_true,y_pred,confidence\ncat,0,0.5\ndog,1,0.5\n", "no class in common"),
         ("confidence;correct\n1,234;1\n", "decimals or thousands"),
     ],
 )
@@ -79,3 +82,10 @@ def test_what_programs_write_takes_the_fast_way(tmp_path, monkeypatch, text):
     monkeypatch.delattr(score_table, "_read_any")
     (tmp_path / "s.csv").write_bytes(text.encode("utf-8-sig"))
     assert read(tmp_path / "s.csv") == [[0.9, 0.25], [True, False]]
+
+
+def test_confidences_from_0_to_100_are_percentages(misd, tmp_path):
+    (tmp_path / "a.csv").write_text("confidence,correct\n90,1\n25,0\n")
+    (tmp_path / "b.csv").write_text("confidence,correct\n0.9,1\n0.25,0\n")
+    percent, share = (misd("metrics", tmp_path / f"{n}.csv", "--json").stdout for n in "ab")
+    assert percent == share

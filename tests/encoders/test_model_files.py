@@ -62,7 +62,10 @@ def test_nor_does_a_transformers_folder(copy, key):
 
 
 def test_a_file_alone_starts_no_download(downloads, misd, refusal, folders, tmp_path, tiny_siglip):
-    made_up_embeddings(width=32, backbone="stranger/model").save(data := tmp_path / "e.npz")
+    names = ["red", "green", "blue"]
+    made_up_embeddings(3, width=32, backbone="stranger/model", class_names=names).save(
+        data := tmp_path / "e.npz"
+    )
     Detector(method="temperature").fit(data).save(detector := tmp_path / "d")
     predict = ("predict", detector, folders / "red", "--out", tmp_path / "p.csv")
     assert "confirm it with --backbone" in refusal(*predict)
@@ -105,9 +108,12 @@ def test_the_papers_backbones_are_fetched_at_their_revisions(monkeypatch, tmp_pa
 
     asked = []
     (file := tmp_path / "open_clip_model.safetensors").touch()
-    monkeypatch.setattr(
-        open_clip.pretrained, "hf_hub_download", lambda **k: asked.append(k) or file
-    )
+
+    def download(repo, name, revision):
+        asked.append({"repo_id": repo, "revision": revision})
+        return file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     for name in ("clip-b32", "clip-l14"):
         spec = find_weights(name).spec
         known = open_clip.get_pretrained_cfg(spec.architecture, spec.tag)
@@ -180,3 +186,30 @@ def test_scikit_learn_cross_validates_a_detector(folders, tiny_siglip):
     paths = sorted(folders.rglob("*.png"))
     detector, labels = Detector(str(tiny_siglip)), [path.parent.name for path in paths]
     assert cross_val_score(detector, paths, labels, cv=2, error_score="raise").min() > 0.5
+
+
+def test_an_adapter_is_not_passed_over(copy):
+    (copy / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    with pytest.raises(MisdError, match="merge_and_unload"):
+        Embedder(str(copy))
+
+
+@pytest.mark.parametrize(
+    "as_saved",
+    [
+        lambda state: {"epoch": 3, "model_state_dict": state, "optimizer_state_dict": {}},
+        lambda state: {"state_dict": {f"model.{key}": value for key, value in state.items()}},
+        lambda state: {f"_orig_mod.module.{key}": value for key, value in state.items()},
+    ],
+    ids=["a training loop", "Lightning", "compiled and parallel"],
+)
+def test_a_checkpoint_as_training_code_saves_it(tmp_path, as_saved):
+    from misd.encoders.checkpoints import as_plain_weights
+
+    state = {"visual.proj": torch.eye(2), "logit_scale": torch.ones(())}
+    torch.save(as_saved(state), path := tmp_path / "epoch_3.pt")
+    with as_plain_weights(path) as plain:
+        torch.testing.assert_close(torch.load(plain), state)
+    torch.save({"student": state, "teacher": state}, path)
+    with pytest.raises(MisdError, match="several models"), as_plain_weights(path):
+        pass

@@ -104,3 +104,22 @@ def test_a_scheduler_that_does_not_answer_is_named(embeddings, monkeypatch):
         monkeypatch.setattr("misd.runtime.parallel._CONNECT_SECONDS", 0.2)
         with pytest.raises(MisdError, match="no Dask scheduler answers"):
             run_benchmark(embeddings, methods=["zero-shot"])
+
+
+def test_a_lost_scheduler_is_named(monkeypatch):
+    with ThreadPoolExecutor() as pool:
+        with distributed.LocalCluster(
+            n_workers=0, processes=False, protocol="tcp", **QUIET
+        ) as lost:
+            monkeypatch.setenv("MISD_SCHEDULER", lost.scheduler_address)
+            results = pool.submit(list, run_all([partial(abs, -3)]))
+            while not lost.scheduler.tasks and not results.done():
+                time.sleep(0.01)
+        with pytest.raises(MisdError, match="was lost; start it again"):
+            results.result(90)
+
+
+def test_a_local_worker_that_is_killed_is_named(monkeypatch):
+    monkeypatch.setenv("MISD_JOBS", "2")
+    with pytest.raises(MisdError, match="killed, most likely for lack of memory"):
+        list(run_all(2 * [partial(signal.raise_signal, signal.SIGKILL)], in_workers=True))

@@ -76,8 +76,9 @@ def own_dataset(source):
     """A user's images with their final split, as the pipeline makes it."""
     from misd.data.sources import read_source
     from misd.data.splitting import as_dataset, only_readable, train_test_split
+    from misd.encoders.copies import with_copies_grouped
 
-    return train_test_split(only_readable(as_dataset(read_source(source))))
+    return train_test_split(with_copies_grouped(only_readable(as_dataset(read_source(source)))))
 
 
 def table_of(name, classes, train, test, origin="made up"):

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from misd.data.classes import WORDNET_ID, ClassNames, Numbered, plain_number, to_words
+from misd.data.classes import WORDNET_ID, ClassNames, MaybeHeaded, Numbered, plain_number, to_words
 from misd.data.spreadsheet import heading, is_workbook, read_sheets, read_text
-from misd.errors import MisdError, one_line, warn
+from misd.errors import MisdError, one_line
 
 Entries = list[str] | dict[str, str]
 """Names, or for each label its words."""
@@ -20,7 +20,10 @@ _NAME_KINDS = ("words|displayname", r"\w*(?<!file)names?", "class(es)?|labels?",
 _NAME_HEADING = re.compile("|".join(_NAME_KINDS))
 _ID_HEADING = re.compile(r"(class|label|category)?(id|index|idx|number)|no|")
 _TITLES = 4
-_LONE_HEADING = re.compile(r"(class|label|category)?names?|class(es)?|labels?|categor(y|ies)|words")
+_LONE_HEADING = re.compile(
+    r"(class|label|category|species|common|display)?names?|class(es)?|(class)?labels?"
+    r"|categor(y|ies)|words|species|breeds?|taxon"
+)
 _COMMENT = re.compile(r"^\s*#(?!\d).*|\s#\s.*|^sep=.$|^\s*[-*•]\s")
 _NUMBERED = re.compile(rf"(\d+|{WORDNET_ID})(?:[.:)]| [-–])?[\s,;]+(.+)")
 _STRUCTURED = re.compile(r"""\s*(\[\s*["']|\[[^\]]*,|\{|- )""")
@@ -69,16 +72,26 @@ def _of_lines(lines: list[str], where: str) -> Entries:
     lines = [line.rstrip(",;\t ") for line in lines]
     if len(lines) == 1:
         return _of_names(_cells(lines[0], _delimiter(lines[0])))
-    if lines and _LONE_HEADING.fullmatch(heading(lines[0])):
+    first = heading(lines[0]) if lines else ""
+    is_id = bool(first and _ID_HEADING.fullmatch(first)) and first != "no"
+    if is_id and _are_numbers(lines[1:]):
+        raise MisdError(f"{where} lists the classes' numbers, and no names; add a column `name`")
+    is_headed = is_id or bool(_LONE_HEADING.fullmatch(first) and first not in ("label", "labels"))
+    lines = lines[is_headed:]
+    if first in ("label", "labels") and all(_NUMBERED.fullmatch(line) for line in lines[1:]):
         lines = lines[1:]
     numbered = [m.groups() for line in lines if (m := _NUMBERED.fullmatch(line.strip()))]
     if len(numbered) == len(lines) and _are_numbered(numbered, lines):
         return _of_pairs([(key, _unquoted(name)) for key, name in numbered])
     if is_wrapped:
         return _of_names([cell for line in lines for cell in _cells(line, ",", quotes_join=True)])
-    if all(re.fullmatch(r'[^"=]+[,;\t]\w[^=]*', line) for line in lines):
-        warn(f"{where}: all of {lines[0][:40]!r} is one class; if not, head its column `name`")
-    return _of_names(lines)
+    if not is_headed and all(re.fullmatch(r'[^"=]+[,;\t]\w[^=]*', line) for line in lines):
+        raise MisdError(
+            f"{where}: {lines[0][:40]!r} could be one class or several columns; put a header "
+            "above it that has `name` over the classes"
+        )
+    names = _of_names(lines)
+    return MaybeHeaded(names) if isinstance(names, list) and names and not is_headed else names
 
 
 def _table(lines: list[str]) -> list[list[str]] | None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
 from misd.embeddings import MAX_CLASSES
@@ -11,6 +11,10 @@ from misd.errors import MisdError, warn
 PLAIN_TEMPLATE = "a photo of a {}"
 NO_CLASS = "(none)"
 """The label of an image of no known class."""
+_NO_LABEL = re.compile(
+    r"NA|#?N/A|n/a|<NA>|[Nn]a[Nn]|NULL|null|\\N|\?|-1(\.0)?"
+    r"|(?i:_*(no[ _-]?labels?|un[ _-]?labell?ed|not[ _-]labell?ed)([ _-]?(images|data))?_*)"
+)
 
 
 def to_label(name: str) -> str:
@@ -36,6 +40,28 @@ def to_words(name: str) -> str:
 def match_key(name: str) -> str:
     """Equal for two spellings of one class name."""
     return "".join(filter(str.isalnum, to_words(plain_number(name))))
+
+
+def spelling_key(name: str) -> str:
+    """Equal for two labels that differ only in case, spacing, a full stop or a number's form."""
+    text = plain_number(unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
+    return re.sub(r"[\s_]|(?<=[^\W\d])-(?=[^\W\d])", "", text)
+
+
+def meaning_no_label(labels: Collection[str], where: object) -> set[str]:
+    """Those of a source's labels that tools write for an image without one."""
+    found = {label for label in labels if _NO_LABEL.fullmatch(label)}
+    if all(re.fullmatch("[A-Z]{1,3}", label) for label in labels):
+        found.discard("NA")  # among codes such as EU and AF
+    numbers = {plain_number(label.lstrip("+-")) for label in labels if label not in found}
+    if (minus_one := found & {"-1", "-1.0"}) and numbers == {"1"}:
+        found -= minus_one  # two classes are often called -1 and 1
+    if "None" in labels:
+        raise MisdError(
+            f"{where}: the label 'None' could be a class, or no label; spell the class none, or "
+            "leave those labels empty"
+        )
+    return found
 
 
 def plain_number(name: str) -> str:
@@ -68,6 +94,24 @@ class Numbered(list[str]):
         self.ids = sorted(number for number, _ in pairs)
 
 
+class MaybeHeaded(list[str]):
+    """The lines of a file, of which the first could be a heading."""
+
+    def without_heading(self, labels: Sequence[str]) -> list[str]:
+        first, keys = self[0], set(map(match_key, labels))
+        is_usual = first.casefold() in ("label", "labels")
+        if match_key(first) in keys:
+            return [*self]
+        if is_usual and labels and (len(self) > len(labels) or keys <= {*map(match_key, self[1:])}):
+            return self[1:]
+        if (is_usual and not labels) or keys == set(map(match_key, self[1:])):
+            raise MisdError(
+                f"the first line of the class list, {first!r}, could be a heading or a class; put "
+                "the line `name` above it if it is a class, and in its place if not"
+            )
+        return [*self]
+
+
 def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str, str]:
     """`labels` have images. A given name that matches none of them is a class without shots."""
     words = {label: to_words(label) for label in labels}
@@ -77,13 +121,18 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
     if isinstance(given, Mapping):
         for name, text in ((str(name), str(text)) for name, text in given.items()):
             words[name if name in words else label_of.get(match_key(name), name)] = text
+        _check_some_match(labels, [*map(str, given)])
     elif given is not None:
+        given = given.without_heading(labels) if isinstance(given, MaybeHeaded) else given
         names = given if isinstance(given, Numbered) else [str(name) for name in given]
         words = _from_list(list(labels), names, label_of)
     if not 2 <= len(words) <= MAX_CLASSES:
+        inside = (
+            f". If {labels[0]!r} holds the class folders, name it as the source" if labels else ""
+        )
         raise MisdError(
             f"found {len(words)} class(es), but it takes 2 to {MAX_CLASSES:,}; put each class's "
-            "images in a folder of their own, or name the classes with --classes"
+            f"images in a folder of their own, or name the classes with --classes{inside}"
         )
     absent = sorted(set(words) - set(labels)) if labels else []
     for name in absent[:_ABSENT_NAMED]:
@@ -107,6 +156,16 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
     return words
 
 
+def _check_some_match(labels: Sequence[str], named: Sequence[str]) -> None:
+    """One name may add a class to others. Beyond that, the folders may well be no classes."""
+    is_foreign = labels and named and {*map(match_key, named)}.isdisjoint(map(match_key, labels))
+    if is_foreign and (len(named) > 1 or all(_CODE.fullmatch(label) for label in labels)):
+        raise MisdError(
+            f"--classes names none of the labels, such as {labels[0]!r}; name the labels that "
+            "are classes, or give the folder with --unlabelled"
+        )
+
+
 def _from_list(labels: list[str], names: list[str], label_of: dict[str, str]) -> dict[str, str]:
     exact = set(labels)  # C++ and C# have one key
     matched = [name if name in exact else label_of.get(match_key(name)) for name in names]
@@ -121,14 +180,15 @@ def _from_list(labels: list[str], names: list[str], label_of: dict[str, str]) ->
     if len(names) != len(labels) or not in_order:
         missing = next(label for label in labels if label not in matched)
         raise MisdError(
-            f"the class names leave out {missing!r}; give all {len(labels)} in the sorted order of "
-            "the labels, or as LABEL=WORDS, or ignore the labels with --method label-free"
+            f"the class names leave out {missing!r}; list all {len(labels)} labels, or give "
+            "them as LABEL=WORDS, or ignore the labels with --method label-free"
         )
     # People count a list from 1 where programs label from 0, and seldom the other way.
     counted = ([str(first + k) for k in range(len(labels))] for first in ((0,) if ids else (0, 1)))
     if [*map(plain_number, labels)] not in counted:
-        warn(
-            f"the class names go to the labels in sorted order, so {labels[0]!r} reads "
-            f"{names[0]!r}; if these are no labels, use --method label-free"
+        label = next(label for label in labels if label not in matched)
+        raise MisdError(
+            f"the class names leave out {label!r}, and their order need not be the labels'; give "
+            "them as LABEL=WORDS, or ignore the labels with --method label-free"
         )
     return {label: to_words(name) for label, name in zip(labels, names, strict=True)}

@@ -20,7 +20,13 @@ _WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 _NO_DATA = (-9999, -32767, -32768)
 _LARGEST = 1e30  # beyond lie infinity, and the other marks for no data
 _DARK, _FLAT, _FEWEST_SHADES = 1 / 16, 1 / 32, 32
-_DARK_OF_255 = 1 / 4  # such values are more often a measurement, as metres of depth
+# A peak in the upper half of a usual range has that range's white. Between those, white rises with
+# the peak, so that two frames of one scene look alike. Values far below 1 or 255 are more often a
+# measurement, as metres of depth, and are stretched.
+_PEAKS, _WHITES_OF_PEAKS = np.array(
+    [(0, 0), (_DARK, _DARK), (2 * _DARK, 1), (1, 1), (64, 64)]
+    + [(peak, white) for white in _WHITES for peak in (white // 2, white)]
+).T
 _HIGHLIGHTS_START = 0.95  # a render's lamps and glints lie beyond white
 _PIXELS_AT_ONCE = 1 << 22
 
@@ -135,8 +141,7 @@ def _range(values: np.ndarray, marks: tuple[float, ...]) -> tuple[float, float]:
     white = next((white for white in (1, *_WHITES) if peak <= white), peak)
     if 2 * low > peak and peak - low < _FLAT * white and len(np.unique(sample)) > _FEWEST_SHADES:
         return low, peak  # such as a thermal camera's kelvins
-    dark = _DARK_OF_255 if white == 255 else _DARK
-    return 0, peak if 0 < peak < dark * white else white
+    return 0, max(float(np.interp(peak, _PEAKS, _WHITES_OF_PEAKS)), peak) if peak > 0 else 1
 
 
 def _was_eight_bits(sample: np.ndarray) -> bool:

@@ -11,7 +11,14 @@ import numpy as np
 from misd.arrays import Floats
 from misd.data.paths import row_reference
 from misd.data.table import ImageTable
-from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, check_features, descriptions
+from misd.embeddings import (
+    FORMAT_VERSION,
+    TEST_VIEW,
+    TRAIN_VIEW,
+    as_logits,
+    check_features,
+    descriptions,
+)
 from misd.errors import MisdError, naming_errors
 from misd.storage.archive import keys_of, read_archive, read_rows
 from misd.storage.rounding import PARTS, from_bytes
@@ -56,7 +63,9 @@ class EmbeddingsFile:
     def _rows(self, key: str) -> Iterator[Floats]:
         codes, *small = (f"{key}_{part}" for part in PARTS)
         if not (parts := read_archive(self.path, FORMAT_VERSION, small)):
-            yield from read_rows(self.path, key, _ROWS_A_BLOCK)
+            is_logits = key.endswith("logits")
+            blocks = read_rows(self.path, key, _ROWS_A_BLOCK, may_be_flat=is_logits)
+            yield from (as_logits(block) if is_logits else block for block in blocks)
             return
         factors = parts.get(factor := f"{key}_factor", np.empty(0))
         for number, block in enumerate(read_rows(self.path, codes, _ROWS_A_BLOCK)):

@@ -19,7 +19,8 @@ _LITTER |= {"$recycle.bin", "system volume information", "@eadir"}
 _SPLIT_NAME = "(?:seg|public|private|final)?(?:{})(?:set|data|dataset|split|images|imgs)?[0-9]*"
 _POOL = re.compile(_SPLIT_NAME.format("train|training|trainval|val|valid|validation|dev"))
 _TEST = re.compile(_SPLIT_NAME.format("test|testing|holdout|heldout|eval|evaluation"))
-METADATA = ("metadata.csv", "metadata.jsonl")
+ONE_HOT_TABLE = "_classes.csv"
+METADATA = ("metadata.csv", "metadata.jsonl", ONE_HOT_TABLE)
 _MOST_SPLITS = 10
 _NO_CLASS_FOLDER = re.compile(r"images?|imgs?|unknown|unlabell?ed", re.I)
 
@@ -102,6 +103,12 @@ def split_words(name: str) -> list[str]:
     return [word for word in _words(name) if is_split(word)]
 
 
+def split_in(name: str) -> str:
+    """The name of a split, as `test` of `test_a`. Empty if it names none, or both kinds."""
+    words = [name] if is_split(name) else split_words(name)
+    return words[0] if len({*map(split_of, words)}) == 1 else ""
+
+
 def _are_twin_splits(pool: str, test: str) -> bool:
     """As `cars_train` and `cars_test` are, and `freight_train` and `test_tube` are not."""
     words = _words(pool), _words(test)
@@ -126,6 +133,8 @@ def splits_among(folders: list[Path]) -> dict[Path, str]:
     for pool, test in permutations(hinted[:_MOST_SPLITS], 2):
         if _are_twin_splits(pool.name, test.name):
             named |= {pool: "train", test: "test"}
+    if any(map(_holds_classes, named)):
+        named = {path: split_in(path.name) for path in hinted if split_in(path.name)} | named
     # A lone `train` among other folders is a class of vehicles, unless it holds classes itself.
     return named if len(named) == len(folders) or any(map(_holds_classes, named)) else {}
 

@@ -1,12 +1,13 @@
 """Read an image dataset through `datasets`, from the hub or from a folder in the hub's layout."""
 
+import glob
 import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from misd.data.folders import split_of
+from misd.data.folders import is_test_split, split_in, split_of
 from misd.data.images import warn_of_frames
 from misd.data.table import ImageRow
 from misd.errors import MisdError, unknown
@@ -56,14 +57,35 @@ def read_splits(
     return splits, names
 
 
+def is_saved_to_disk(folder: Path) -> bool:
+    is_dataset = (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+    return is_dataset or (folder / "dataset_dict.json").is_file()
+
+
 def _load(location: str, revision: str | None, is_wanted: _Wanted) -> Any:
     import datasets
 
-    _refuse_other_hosts(Path(location))
+    if (path := Path(location)).is_file():
+        split = "test" if is_test_split(split_in(path.stem)) else "train"
+        return {split: datasets.Dataset.from_parquet(glob.escape(location))}
+    if is_saved_to_disk(path):
+        saved = datasets.load_from_disk(str(path.resolve()))
+        splits = saved if isinstance(saved, dict) else {split_of(path.resolve().name): saved}
+        return {name: table for name, table in splits.items() if is_wanted(name)} or splits
+    _refuse_other_hosts(path)
+    config = None
+    if not path.exists() and location.count("/") == 2:
+        location, _, config = location.rpartition("/")
     try:
-        files = dict(datasets.load_dataset_builder(location, revision=revision).config.data_files)
-    except Exception:  # offline, each of the client's ways to give up raises its own kind
-        if prepared := _prepared(location, revision, is_wanted):
+        builder = datasets.load_dataset_builder(location, config, revision=revision)
+        files = dict(builder.config.data_files)
+    except Exception as error:  # offline, each of the client's ways to give up raises its own kind
+        if choices := re.search(r"(?:available configs|Available): (\[.*?\])", str(error)):
+            way_out = (
+                f"name one, as in {location}/NAME" if not path.exists() else "name one's folder"
+            )
+            raise MisdError(f"{location} has the configurations {choices[1]}; {way_out}") from error
+        if not config and (prepared := _prepared(location, revision, is_wanted)):
             return prepared
         raise
     needed = {str(name): list(files[name]) for name in files if is_wanted(str(name))}
@@ -71,7 +93,7 @@ def _load(location: str, revision: str | None, is_wanted: _Wanted) -> Any:
         raise MisdError(f"{location} has no train or test split, only {', '.join(map(str, files))}")
     try:
         return datasets.load_dataset(
-            location, revision=revision, data_files=needed, verification_mode="no_checks"
+            location, config, revision=revision, data_files=needed, verification_mode="no_checks"
         )
     finally:
         verify_downloads(_cached_files(location))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from misd.data.colour import drop_profile, in_srgb, profile_of, to_eight_bits
 from misd.errors import MisdError, one_line, warn
@@ -22,6 +22,7 @@ BACKGROUND = "white"
 # Pillow would hand EPS to Ghostscript, which runs it as a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 _JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MAYBE_DEEP = (b"P5", b"P6", b"Pf", b"\0\0\0\x0cjP", b"\xff\x4f")
 _BITS_A_SAMPLE, _COMPRESSION, _PHOTOMETRIC, _BANDS, _SAMPLE_FORMAT = 258, 259, 262, 277, 339
 _KIND, _DESCRIPTION = 254, 270
 _NEWER_COMPRESSIONS = 34000  # from here on, it depends on how Pillow was built
@@ -35,6 +36,23 @@ _NOT_READ = {
 _DEEP_PPM, _NEARLY_BLACK = re.compile(rb"P6\s+(#.*\s+)*\d+\s+\d+\s+65535\s"), 16
 _UNUSUAL_GAMMA = re.compile(rb"gAMA(?!\0\0\xb1)")
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\b"), 0)
+_TURNS = dict(
+    enumerate(
+        [
+            "FLIP_LEFT_RIGHT",
+            "ROTATE_180",
+            "FLIP_TOP_BOTTOM",
+            "TRANSPOSE",
+            "ROTATE_270",
+            "TRANSVERSE",
+            "ROTATE_90",
+        ],
+        2,
+    )
+)
+"""By EXIF orientation."""
+# Photoshop writes megabytes of history. Pillow's limit on all of a file's text still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 class AsPublished(bytes):
@@ -119,7 +137,7 @@ def _open(content: bytes) -> Image.Image:
 
 @cache
 def _heif() -> str:
-    from pillow_heif import register_heif_opener
+    from pi_heif import register_heif_opener
 
     register_heif_opener()
     return "HEIF"
@@ -150,7 +168,13 @@ def reading_of(content: bytes) -> bytes:
     else:
         has_profile = b"iCCP" in content or _UNUSUAL_GAMMA.search(content)
         is_plain = content.startswith(_PNG) and not (has_profile or _is_deep_png(content))
-    return b"" if is_plain or isinstance(content, AsPublished) else b"profiles, depths and no data:"
+    if is_plain or isinstance(content, AsPublished):
+        return b""
+    with suppress(Exception), pillow_quiet():  # `decode` will name the damage
+        is_deep_tiff = content.startswith(_TIFF) and not _is_plain_tiff(content)
+        if is_deep_tiff or _is_deep_png(content) or content.startswith(_MAYBE_DEEP):
+            return b"an even scale for deep pixels:"
+    return b"profiles, depths and no data:"
 
 
 def warn_of_frames(name: object, content: bytes) -> None:
@@ -178,9 +202,20 @@ def looks_like_image(path: Path) -> bool:
         return False
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's own function also rewrites the EXIF data, and fails on a tag of the wrong type."""
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is None:
+        return image.copy()
+    image = image.transpose(Image.Transpose[turn])
+    for key in ("exif", "Raw profile type exif", "XML:com.adobe.xmp", "xmp"):
+        image.info.pop(key, None)
+    return image
+
+
 def to_rgb(image: Image.Image) -> Image.Image:
     """A copy, upright, in 8 bits of sRGB, and on the background."""
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     profile = profile_of(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
         image = Image.fromarray(to_eight_bits(np.asarray(image)))

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from misd.arrays import Floats, Ints, unit
 from misd.data.classes import (
     NO_CLASS,
     ClassNames,
+    MaybeHeaded,
     match_key,
     plain_number,
     to_words,
     words_by_class,
 )
+from misd.data.paths import absolute, is_hub_row
 from misd.data.table import ImageRow, ImageTable, warn_of_two_labels
 from misd.errors import MisdError, warn
 
@@ -53,6 +55,7 @@ def classes_for_prompts(
     """The tables, each class's words, and how many of the last classes only later tables name."""
     named = {match_key(str(name)) for name in names or ()}
     tables = _without_false_classes(tables, named, isinstance(names, Mapping), label_free)
+    check_later_folders(tables, [str(name) for name in names or ()])
     first = next((t.label_names for t in tables if not _is_review(t) and t.label_names), [])
     tables, later = respelt(tables, {label: label for label in first})
     if isinstance(names, Mapping | None):
@@ -86,6 +89,40 @@ def _without_false_classes(
     return result
 
 
+def check_later_folders(tables: Sequence[ImageTable], named: Collection[str]) -> None:
+    """The subfolders of a later source, such as DCIM, may be new classes or none at all."""
+    known = {*map(match_key, named)}
+    for place, table in enumerate(tables):
+        own = {*map(match_key, table.label_names)}
+        is_later = any(earlier.label_names for earlier in tables[:place])
+        if is_later and own and own.isdisjoint(known) and os.path.isdir(table.name):
+            raise MisdError(
+                f"no folder in {table.name}, such as {table.label_names[0]!r}, is a class of the "
+                "sources before it; give it with --unlabelled if they are no classes, and "
+                "otherwise name one with --classes LABEL=WORDS, or list them in a table"
+            )
+        known |= own
+
+
+def with_hub_images(tables: Sequence[ImageTable]) -> list[ImageTable]:
+    """A table's row that names a row of a hub dataset gets its image from that source."""
+    wanted = {row.path for table in tables for row in table.rows if is_hub_row(row.path)}
+    if not wanted:
+        return [*tables]
+    readers: dict[str, Any] = {}
+    for table in sorted(tables, key=_is_review):
+        for row in table.rows:
+            if row.path in wanted:
+                readers.setdefault(absolute(row.path), row.read)
+    return [
+        table.with_rows(
+            row._replace(read=readers[absolute(row.path)]) if row.path in wanted else row
+            for row in table.rows
+        )
+        for table in tables
+    ]
+
+
 def _is_review(table: ImageTable) -> bool:
     """What a reviewer typed is never a folder's name, nor a stand-in for a class in the list."""
     return any(row.audit is not None for row in table.rows)
@@ -100,6 +137,7 @@ def classes_without_prompts(
         labels.sort(key=int)
     if logit_count is None:
         return _at_least_two(labels), integers
+    names = names.without_heading(labels) if isinstance(names, MaybeHeaded) else names
     listed = [] if isinstance(names, Mapping | None) else [str(name) for name in names]
     numbers = [str(number) for number in range(logit_count)]
     if len(listed) == logit_count and {*labels} <= {*listed}:

@@ -16,6 +16,7 @@ from misd.errors import MisdError, warn
 from misd.storage.files import undo_inert
 
 _ROW = re.compile(r"(?P<file>.+\.(?i:npz))(?P<end>(?P<train>#train)?#(?P<row>[0-9]{1,18}))", re.S)
+_HUB_ROW = re.compile(r"(?P<place>.+), [\w.]+ row \d+", re.S)
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as misd writes a name that is not UTF-8
 Held = dict[Path, set[str]]
 """The wanted names that each folder holds."""
@@ -36,12 +37,23 @@ def row_reference(name: str) -> RowReference | None:
     return RowReference(Path(match["file"]), split, int(match["row"]))
 
 
+def is_hub_row(name: str) -> bool:
+    """Whether it names a row of a hub dataset, as `hub.read_splits` does."""
+    return bool(_HUB_ROW.fullmatch(name))
+
+
+def absolute(name: str) -> str:
+    """As a table in any folder can name it."""
+    is_on_hub = (row := _HUB_ROW.fullmatch(name)) and not os.path.exists(row["place"])
+    return name if is_on_hub else os.path.abspath(name)
+
+
 def locate_all(written: Sequence[str], splits: Sequence[str], table: Path) -> list[str]:
     """Where each path of a table leads. One that leads nowhere stays in the table's folder."""
-    names = [_locate(path, table.parent) for path in written]
+    names = _from_one_folder(written, table.parent)
     lost_by_split = {split: dict[int, Path]() for split in splits}
     for row, (name, split) in enumerate(zip(names, splits, strict=True)):
-        if not (os.path.isfile(name) or row_reference(name)):
+        if not (os.path.isfile(name) or row_reference(name) or is_hub_row(name)):
             lost_by_split[split][row] = Path(name)
     for split, lost in lost_by_split.items():
         found = _with_suffixes(lost.values())
@@ -56,13 +68,31 @@ def locate_all(written: Sequence[str], splits: Sequence[str], table: Path) -> li
     return names
 
 
+def _from_one_folder(written: Sequence[str], home: Path) -> list[str]:
+    """Relative paths all start at the table's folder, unless more lead on from the working one.
+
+    So an image that is gone is not taken for its namesake in the other.
+    """
+    found = [_locate(path, home) for path in written]
+    relative = [at for at, path in enumerate(written) if not PureWindowsPath(path).anchor]
+    if not all(found[at] for at in relative):
+        elsewhere = {at: _locate(written[at], Path()) for at in relative}
+        own = sum(bool(found[at]) for at in relative)
+        if sum(map(bool, elsewhere.values())) > own and not (own and _are_bare(written, relative)):
+            found = [elsewhere.get(at, name) for at, name in enumerate(found)]
+    return [name or str(home / undo_inert(path)) for name, path in zip(found, written, strict=True)]
+
+
+def _are_bare(written: Sequence[str], rows: Sequence[int]) -> bool:
+    return all(Path(written[at]).name == written[at] for at in rows)
+
+
 def _locate(location: str, folder: Path) -> str:
-    """Look in the table's folder, then in the working one."""
     if found := _find(location, folder):
         return str(found)
     if (match := _ROW.fullmatch(location)) and (found := _find(match["file"], folder)):
         return f"{found}{match['end']}"
-    return str(folder / undo_inert(location))
+    return location if is_hub_row(location) else ""
 
 
 def _find(location: str, folder: Path) -> Path | None:
@@ -71,8 +101,9 @@ def _find(location: str, folder: Path) -> Path | None:
     unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(int(byte[1], 16)), plain)
     spellings = [location, plain, unescaped, written.as_posix()]
     spellings += [unicodedata.normalize(form, written.as_posix()) for form in ("NFC", "NFD")]
-    candidates = [start / name for start in (folder, Path()) for name in dict.fromkeys(spellings)]
-    if written.drive:  # written on another machine: its end may still lead to the image from here
+    candidates = [folder / name for name in dict.fromkeys(spellings)]
+    # If it was written on another machine, its end may still lead to the image from here.
+    if written.drive or (written.root and not os.path.isdir(os.path.dirname(plain))):
         parts = written.parts
         candidates += [folder.joinpath(*parts[first:]) for first in range(1, len(parts))]
     return next(filter(_exists, candidates), None)

@@ -24,7 +24,8 @@ _OVERSHOOT, _NORMALISED_ENDS = 0.005, 4
 
 def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
     """Each image with its path, or with its position where it has none. Files are read lazily."""
-    for position, image in enumerate([images] if _is_single(images) else images):  # type: ignore[arg-type]
+    images, _ = images_and_labels(images, lazily=True)
+    for position, image in enumerate([images] if _is_single(images) else images):
         if isinstance(image, str | os.PathLike):
             yield from ((str(path), read_image(path)) for path in find_images(Path(image)))
         elif isinstance(image, bytes) or hasattr(image, "read"):
@@ -35,6 +36,46 @@ def named_pictures(images: ImagesLike) -> Iterator[tuple[str, Picture]]:
             yield str(position), _loaded(image)
         else:
             yield str(position), _from_array(image)
+
+
+def images_and_labels(given: Any, lazily: bool = False) -> tuple[Any, list[Any] | None]:
+    """Unpack what torch, pandas and `datasets` hold images in. Anything else stays as it is.
+
+    An `ImageFolder` gives its files, since each model does its own preprocessing. With `lazily`,
+    no labels are needed.
+    """
+    kinds = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(given).__mro__}
+    if "pandas.DataFrame" in kinds:
+        paths = given.filter(["path", "image"]) if given.shape[1] > 1 else given
+        if not paths.shape[1]:
+            raise MisdError("a table of images needs a column path")
+        return paths.iloc[:, 0].tolist(), given["label"].tolist() if "label" in given else None
+    if "datasets.Dataset" in kinds and "image" in given.features:
+        names = getattr(given.features.get("label"), "names", None)
+        labels = [*given["label"]] if "label" in given.features else None
+        return given["image"], _named(labels, names)
+    if "torch.DataLoader" in kinds:
+        return images_and_labels(given.dataset, lazily)
+    if "torchvision.DatasetFolder" in kinds:
+        return [path for path, _ in given.samples], [given.classes[k] for _, k in given.samples]
+    if "torch.Subset" in kinds and hasattr(given.dataset, "samples"):
+        paths, labels = images_and_labels(given.dataset)
+        return [paths[at] for at in given.indices], labels and [labels[at] for at in given.indices]
+    if "torch.Dataset" in kinds:
+        items = given if "torch.IterableDataset" in kinds else (given[k] for k in range(len(given)))
+        pairs = (item if isinstance(item, tuple | list) else [item] for item in items)
+        if lazily:
+            return (pair[0] for pair in pairs), None
+        listed = [(*pair, None) for pair in pairs]
+        labels = _named([pair[1] for pair in listed], getattr(given, "classes", None))
+        return [pair[0] for pair in listed], labels
+    return given, None
+
+
+def _named(labels: list[Any] | None, names: Any) -> list[Any] | None:
+    if labels is None or not names:
+        return labels
+    return [None if label is None or label < 0 else names[label] for label in labels]
 
 
 def in_rgb(picture: Picture) -> Picture:

@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import suppress
+from functools import cache
 from math import nan
 from pathlib import Path
 
@@ -10,11 +11,27 @@ import numpy as np
 import pandas as pd
 
 from misd.arrays import Flags, Floats
-from misd.data.spreadsheet import places_of, read_columns, read_content, truth
+from misd.data.classes import spelling_key
+from misd.data.spreadsheet import has_columns, places_of, read_columns, read_content, truth
 from misd.errors import MisdError
 
 MAX_SCORES = 20_000_000
 _COLUMNS = {"confidence": ["score"], "correct": ["iscorrect"]}
+_ANSWERS = {
+    "confidence": _COLUMNS["confidence"],
+    "ytrue": [
+        "truelabel",
+        "trueclass",
+        "label",
+        "target",
+        "truth",
+        "groundtruth",
+        "actual",
+        "true",
+    ],
+    "ypred": ["predlabel", "predictedlabel", "predictedclass", "prediction", "predicted", "pred"],
+}
+"""In the place of `correct`."""
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:[eE]([+-]?\d{1,3}))?\s*(%?)")
 _MAYBE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}\s*%?"
 
@@ -44,7 +61,10 @@ def _read_plain(path: Path) -> tuple[Floats, Flags] | None:
 
 
 def _read_any(path: Path) -> tuple[Floats, Flags]:
-    table = read_columns(path, _COLUMNS, most=MAX_SCORES)
+    if has_columns(path, _COLUMNS) or not has_columns(path, _ANSWERS):
+        table = read_columns(path, _COLUMNS, most=MAX_SCORES)
+    else:
+        table = _with_correct(path, read_columns(path, _ANSWERS, most=MAX_SCORES))
     written, correct = table["confidence"], table["correct"]
 
     def refuse(cells: pd.Series, is_faulty: pd.Series | Flags, fault: str) -> None:
@@ -67,6 +87,26 @@ def _read_any(path: Path) -> tuple[Floats, Flags]:
         fault = "{} stands among percentages but has no % sign; add it"
         refuse(written, ~is_percent & (scores > 1), fault)
     return scores, outcomes.to_numpy(bool)
+
+
+def _with_correct(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+    if (is_blank := (table[["ytrue", "ypred"]] == "").any(axis=1)).any():
+        raise MisdError(
+            f"{path}, line {is_blank.idxmax()}: a label is empty; mend or remove the row"
+        )
+    label, answer = (table[column].map(cache(spelling_key)) for column in ("ytrue", "ypred"))
+    if {*label}.isdisjoint(answer):
+        raise MisdError(
+            f"{path}: the labels, such as {label.iloc[0]!r}, and the predictions, such as "
+            f"{answer.iloc[0]!r}, have no class in common; write both the same way"
+        )
+    return table.assign(correct=(label == answer).astype(str))
+
+
+def are_percentages(path: Path, scores: Floats) -> bool:
+    """Logits and energies seldom pass 50, and are seldom headed `confidence`."""
+    is_in_range = scores.min() >= 0 and 50 < scores.max() <= 100
+    return bool(is_in_range and has_columns(path, {"confidence": []}))
 
 
 def _number(cell: str) -> float:

@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from misd.data import folders, hub
-from misd.data.classes import NO_CLASS, to_label
-from misd.data.pictures import named_pictures
+from misd.data.archives import is_archive, unpacked
+from misd.data.classes import NO_CLASS, meaning_no_label, to_label
+from misd.data.pictures import images_and_labels, named_pictures
 from misd.data.table import ImageRow, ImageTable, Split, in_memory
-from misd.embeddings import Embeddings, check_features, is_embeddings_file
-from misd.errors import MisdError, one_line, warn
+from misd.embeddings import Embeddings, as_logits, check_features, is_embeddings_file
+from misd.errors import MisdError, warn, why_unreachable
 from misd.storage.files import PathLike
 from misd.tensors import as_array
 from misd.views import INNER
 
 Source = Embeddings | PathLike
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+){1,2}")
+"""Its owner, its name and any configuration."""
 
 
 def read_source(source: Source, label_column: str | None = None) -> ImageTable:
@@ -28,23 +31,53 @@ def read_source(source: Source, label_column: str | None = None) -> ImageTable:
     if isinstance(source, Embeddings) or is_embeddings_file(source):
         return _from_embeddings(source, ("train", "test"))
     path = Path(source)
-    if path.is_file():
+    if is_archive(path):
+        rows = _from_folder(unpacked(path), label_column)
+    elif path.is_file() and path.suffix.lower() != ".parquet":
         from misd.data.label_table import read_label_table  # pandas is slow to import
 
         rows = read_label_table(path, label_column)
-    elif path.is_dir() and not _is_hub_layout(path):
-        rows = _from_folders(path, label_column)
-        if not any(row.label for row in rows):
-            _warn_of_tables(path, label_column)
     elif path.is_dir():
-        rows = _from_hub(str(path), label_column)
-    elif re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)) and not path.parent.is_dir():
+        rows = _from_folder(path, label_column)
+    elif path.is_file() or (_HUB_NAME.fullmatch(str(source)) and not path.parents[-2].is_dir()):
         rows = _from_hub(str(source), label_column)
     else:
         raise MisdError(f"{source}: no such file or folder")
     if not rows:
         raise MisdError(f"{source} holds no images")
     return ImageTable(str(source), rows)
+
+
+def check_label_column(sources: Iterable[object], label_column: str | None) -> None:
+    """It must be a column of at least one source."""
+
+    def has_columns(source: object) -> bool:
+        if not isinstance(source, str | os.PathLike) or is_embeddings_file(source):
+            return False
+        path = unpacked(Path(source)) if is_archive(Path(source)) else Path(source)
+        patterns = (f"{depth}{name}" for depth in ("", "*/", "*/*/") for name in folders.METADATA)
+        return not path.is_dir() or _is_hub_layout(path) or any(any(path.glob(p)) for p in patterns)
+
+    if label_column and not any(map(has_columns, sources)):
+        raise MisdError(
+            f"--label-column {label_column} names a column, and folders, embeddings and arrays "
+            "have none; drop it, or name the table itself as the source"
+        )
+
+
+def _from_folder(path: Path, label_column: str | None) -> list[ImageRow]:
+    if _is_hub_layout(path):
+        return _from_hub(str(path), label_column)
+    rows = _without_false_labels(_from_folders(path, label_column), path)
+    if not any(row.label for row in rows):
+        _warn_of_tables(path, label_column)
+    return rows
+
+
+def _without_false_labels(rows: list[ImageRow], where: object) -> list[ImageRow]:
+    # A folder called None was named so on purpose.
+    none = meaning_no_label({row.label for row in rows if row.label} - {"None"}, where)
+    return [row._replace(label=None) if row.label in none else row for row in rows]
 
 
 def read_split(source: Source, split: Split, label_column: str | None = None) -> ImageTable:
@@ -68,9 +101,12 @@ def from_python(
     if labels is None and isinstance(images, Embeddings | str | os.PathLike):
         table = read_split(images, split, label_column)
     else:
+        if not are_features:
+            images, own_labels = images_and_labels(images)
+            labels = own_labels if labels is None else labels
         table = _from_arrays(images, labels, are_features, logits is not None, split)
     if logits is not None:
-        table = _with_column(table, "logits", as_array(logits), "rows of logits")
+        table = _with_column(table, "logits", as_logits(logits), "rows of logits")
     if groups is not None:
         given = [None if group is None else str(group) for group in plain_labels(groups)]
         table = _with_column(table, "group", given, "groups")
@@ -105,9 +141,9 @@ def _from_arrays(
     given = [None] * len(rows) if labels is None else plain_labels(labels)
     if are_features or has_logits:
         given = [int(label) if isinstance(label, bool) else label for label in given]
-        # As in an embeddings file, -1 is none. But two classes are often called -1 and 1.
-        if set(given) != {-1, 1}:
-            given = [_label_of_minus_one(split) if label == -1 else label for label in given]
+    # As in an embeddings file, -1 is none. But two classes are often called -1 and 1.
+    if set(given) != {-1, 1}:
+        given = [_label_of_minus_one(split) if label == -1 else label for label in given]
     if len({label for label in given if isinstance(label, float)}) > max(len(given) / 2, 20):
         raise MisdError("the labels are continuous numbers; give each image its class")
     if len(given) != len(rows):
@@ -163,7 +199,8 @@ def _from_embeddings(source: Source, splits: Iterable[Split]) -> ImageTable:
 
 
 def _is_hub_layout(folder: Path) -> bool:
-    return any(folder.glob("[!.]*.parquet")) or any(folder.glob("data/[!.]*.parquet"))
+    is_parquet = any(folder.glob("[!.]*.parquet")) or any(folder.glob("data/[!.]*.parquet"))
+    return is_parquet or hub.is_saved_to_disk(folder)
 
 
 def _from_hub(location: str, label_column: str | None) -> list[ImageRow]:
@@ -173,10 +210,11 @@ def _from_hub(location: str, label_column: str | None) -> list[ImageRow]:
         raise
     except Exception as error:  # the hub client and pyarrow each raise their own kinds
         raise MisdError(
-            f"{location} is no file, class folder or readable hub dataset ({one_line(error)})"
+            f"{location} is no file, folder or readable hub dataset ({why_unreachable(error)})"
         ) from error
     rows = (row for split in splits.values() for row in split)
-    return [row._replace(label=row.label and _no_class_or(row.label)) for row in rows]
+    named = [row._replace(label=row.label and _no_class_or(row.label)) for row in rows]
+    return _without_false_labels(named, location)
 
 
 def _from_folders(folder: Path, label_column: str | None, split_name: str = "") -> list[ImageRow]:

@@ -15,7 +15,25 @@ Hashed = list[tuple[bytes, ImageRow]]
 
 def as_dataset(table: ImageTable, class_names: ClassNames | None = None) -> ImageTable:
     """Its labelled rows, with their classes and a name."""
+    table = without_unreadable_classes(table)
     return replace(labelled_part(table), classes=words_by_class(table.label_names, class_names))
+
+
+def without_unreadable_classes(table: ImageTable) -> ImageTable:
+    """A label is no class if none of its images can be read. The others are found out later."""
+    readable, faults = set[str | None](), dict[str, MisdError]()
+    for row in table.rows:
+        if row.label is not None and row.label not in readable:
+            if row.read and isinstance(image := decoded(row.picture()), MisdError):
+                faults[row.path] = image
+            else:
+                readable.add(row.label)
+    if not readable:
+        return table
+    lost = {row.path for row in table.rows if row.path in faults and row.label not in readable}
+    for path in sorted(lost):
+        warn(f"{path} is left out: {faults[path]}")
+    return table.with_rows(row for row in table.rows if row.path not in lost)
 
 
 def labelled_part(table: ImageTable) -> ImageTable:
@@ -58,11 +76,18 @@ def train_test_split(table: ImageTable, unreadable: int = 0) -> ImageTable:
     if not (pool and given):
         pool, test = _halves(_distinct(hashed))
         _check_halves(table.name, pool, test)
-    elif torn := sorted({row.group for row in pool if row.group} & {row.group for row in given}):
+    elif torn := {row.group for row in pool if row.group} & {row.group for row in given}:
+        kept = [row for row in pool if row.group not in torn]
+        if lost := sorted({str(row.label) for row in pool} - {str(row.label) for row in kept}):
+            raise MisdError(
+                f"every training image of {lost[0]!r} shares a group with a test image, or is its "
+                "near-copy, which would flatter the test; give each group one split"
+            )
         warn(
-            f"{len(torn)} group(s), such as {torn[0]!r}, have both training and test images, "
-            "which flatters the test; give each group one split"
+            f"{len(pool) - len(kept)} training image(s) share a group with a test image, or are "
+            "its near-copy, and are left out"
         )
+        pool = kept
     rows = [row._replace(split="train") for row in pool]
     rows += [row._replace(split="test") for row in test]
     origin = f"{table.origin}, less {unreadable} unreadable" if unreadable else table.origin

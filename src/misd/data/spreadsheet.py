@@ -30,6 +30,12 @@ _TOO_MANY_CELLS = (
     "more cells than the header has; quote any value that holds the separator, such as a decimal "
     "comma"
 )
+_NOT_COMPUTED = "\0formula"
+_HIGH = "\u00a1-\u00ff\u0152-\u0192"
+_GARBLED = re.compile(
+    rf"(?<![A-Za-z])[{_HIGH}]{{2,}}(?![A-Za-z])|[{_HIGH}]{{4}}|[a-z][ŽŠŸ]|[a-z][³¹¿][a-z]"
+)
+"""How other alphabets, and the accents of other code pages, look in cp1252."""
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column, and the other headings that it may go by."""
 
@@ -45,7 +51,7 @@ def read_columns(
 
     An optional column that the table lacks is absent, or NaN where only a joined part lacks it.
     """
-    cells = _from_header(path, columns, whole=True)
+    cells = _from_header(path, columns, most)
     places = places_of(path, cells.iloc[0].tolist(), columns)
     # Files that were joined repeat their header, perhaps with other optional columns.
     headers = cells
@@ -63,9 +69,15 @@ def read_columns(
     return table
 
 
+def first_row(path: Path, columns: Columns) -> list[str]:
+    """The header that has these columns."""
+    header = _from_header(path, columns, most=0).iloc[0]
+    return list(header.tolist()[: _width(header)])
+
+
 def has_columns(path: Path, columns: Columns) -> bool:
     try:
-        return not _from_header(path, columns, whole=False).empty
+        return not _from_header(path, columns, most=0).empty
     except NoHeaderError:
         return False
 
@@ -113,6 +125,11 @@ def read_text(path: Path) -> str:
     except UnicodeError as error:
         raise MisdError(f"{path} is not text in a known encoding; save it in UTF-8") from error
     if not (content.isascii() or encoding.lower().startswith("utf")):
+        if garbled := _GARBLED.search(text):
+            line = text.count("\n", 0, garbled.start()) + 1
+            raise MisdError(
+                f"{path}, line {line}: {garbled[0][:40]!r} is garbled; save it in UTF-8"
+            )
         warn(f"{path} is not in Unicode, so it is read as Western European (cp1252)")
     return text.replace("\ufeff", "").rstrip("\x1a\0")  # marks that joining files leaves
 
@@ -131,6 +148,9 @@ def read_sheets(path: Path) -> list[pd.DataFrame]:
             sheets = pd.read_excel(
                 content, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
             )
+            parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+            if any(re.search(rb"<(\w+:)?(mergeCell|f)[ >]", part) for part in parts):
+                sheets = _as_shown(content, sheets)
     except Exception as error:  # openpyxl, zipfile and the XML parser each raise their own
         raise MisdError(
             f"cannot read {path} as a workbook ({one_line(error)}); save it as xlsx or CSV"
@@ -138,15 +158,38 @@ def read_sheets(path: Path) -> list[pd.DataFrame]:
     return [_tidy(sheet, 1) for sheet in sheets.values()]
 
 
-def _from_header(path: Path, columns: Columns, whole: bool) -> pd.DataFrame:
-    """The cells from the header down, or only the first of them if not `whole`."""
+def _as_shown(content: io.BytesIO, sheets: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """pandas gives a merged cell to its first row alone, and no sign of a formula with no value."""
+    from openpyxl import load_workbook
+
+    formulas, values = (load_workbook(content, data_only=only) for only in (False, True))
+    is_stale = bool(formulas.calculation and formulas.calculation.fullCalcOnLoad)
+    for name in sheets:
+        sheet = formulas[name]
+        size = {"index": range(sheet.max_row), "columns": range(sheet.max_column)}
+        cells = sheets[name] = sheets[name].reindex(**size).astype(object)
+        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
+            stored = values[name][cell.coordinate]
+            # Some libraries store 0 for every formula, and ask the next program to compute them.
+            if stored.data_type == "n" and (
+                stored.value is None or (is_stale and not stored.value)
+            ):
+                cells.iloc[cell.row - 1, cell.column - 1] = _NOT_COMPUTED
+        for span in sheet.merged_cells.ranges:
+            top, column = span.min_row - 1, span.min_col - 1
+            cells.iloc[top : span.max_row, column] = cells.iloc[top, column]
+    return sheets
+
+
+def _from_header(path: Path, columns: Columns, most: int) -> pd.DataFrame:
+    """The cells from the header down. With 0 for `most` rows, the first of them are enough."""
     if is_workbook(path) or path.suffix.lower() == ".jsonl":
         tables = read_sheets(path) if is_workbook(path) else [_json_lines(path)]
         found = [
             each.loc[line:] for each in tables if (line := _header_line(each, columns)) is not None
         ]
         if len(found) > 1:
-            warn(f"{path} has several such sheets, and only the first counts; save each as a file")
+            raise MisdError(f"{path} has {len(found)} such sheets; save each as a file of its own")
         if found:
             return found[0]
     else:
@@ -155,11 +198,22 @@ def _from_header(path: Path, columns: Columns, whole: bool) -> pd.DataFrame:
             tables.append(head)
             if line := _header_line(head, columns):
                 width = _width(head.loc[line]) + _SPARE_COLUMNS
-                return _body(path, text, delimiter, line, width) if whole else head.loc[line:]
+                if not most:
+                    return head.loc[line:]
+                _refuse_too_long(path, text, line, most)
+                return _body(path, text, delimiter, line, width)
     rows = (row for each in tables for _, row in each.head(_HEADER_WITHIN).iterrows())
     widest: list[str] = max((row.tolist()[: _width(row)] for row in rows), key=len, default=[])
     seen = f"its widest row starts {one_line(Exception(widest[:6]))}" if widest else "it is empty"
     raise NoHeaderError(f"{path} needs a header with the columns {' and '.join(columns)}; {seen}")
+
+
+def _refuse_too_long(path: Path, text: str, header_line: int, most: int) -> None:
+    """Counting takes a fraction of the time of parsing."""
+    if text.count("\n") > most:
+        header, *lines = re.sub(r'"[^"]*"', "x", text).split("\n")[header_line - 1 :]
+        rows = sum(1 for line in lines if line != header and line.strip(f"{_DELIMITERS} "))
+        check_row_count(path, rows or 1, most)
 
 
 def _header_line(cells: pd.DataFrame, columns: Columns) -> int | None:
@@ -175,7 +229,13 @@ def _under_header(path: Path, cells: pd.DataFrame, columns: Columns) -> pd.DataF
     if (beyond := (rows.iloc[:, _width(header) :] != "").any(axis=1)).any():
         raise MisdError(f"{path}, line {beyond.idxmax()}: {_TOO_MANY_CELLS}")
     places = places_of(path, header.tolist(), columns)
-    return rows[[*places.values()]].set_axis([*places], axis=1)
+    wanted = rows[[*places.values()]].set_axis([*places], axis=1)
+    if (unknown := (wanted == _NOT_COMPUTED).any(axis=1)).any():
+        raise MisdError(
+            f"{path}, line {unknown.idxmax()}: a formula has no stored value; open the workbook in "
+            "a spreadsheet program, and save it again"
+        )
+    return wanted
 
 
 def _heads(text: str) -> Iterator[tuple[str, pd.DataFrame]]:

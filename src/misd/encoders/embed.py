@@ -11,6 +11,7 @@ from misd.data.classes import PLAIN_TEMPLATE, fill
 from misd.data.splitting import train_test_split
 from misd.data.table import ImageTable
 from misd.embeddings import TEST_VIEW, Embeddings
+from misd.encoders.copies import with_copies_grouped
 from misd.encoders.embedder import Embedder
 from misd.encoders.text_encoder import how_to_load
 from misd.encoders.views import make_views
@@ -89,7 +90,8 @@ def embed_split(
 
     table = with_features(images, embedder)
     if not table.is_split:
-        table = train_test_split(table, unreadable=len(images) - len(table)).with_pool(None)
+        unreadable = len(images) - len(table)
+        table = train_test_split(with_copies_grouped(table), unreadable).with_pool(None)
     features = np.array([row.features for row in table.rows])
     made = make_views(views_in(views), plain, table, features.shape[1])
 

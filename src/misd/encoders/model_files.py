@@ -8,7 +8,7 @@ from typing import Any
 
 from misd.errors import MisdError, one_line
 
-WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 # One model in several formats, as hub repositories have it.
 _USUAL_STEMS = {"open_clip_model", "open_clip_pytorch_model", "model", "pytorch_model"}
@@ -51,6 +51,15 @@ def checkpoint(path: Path) -> Path:
             "timm/vit_base_patch32_clip_224.openai or its like"
         )
     return found[0]
+
+
+def refuse_adapter(folder: Path) -> None:
+    """The libraries would load the base model beside it, or leave the adapter's weights out."""
+    if (folder / "adapter_config.json").is_file():
+        raise MisdError(
+            f"{folder} holds a LoRA or other adapter, which misd does not apply; save the model "
+            "with PEFT's merge_and_unload() to a folder of its own, and name that"
+        )
 
 
 def _is_torchscript(file: Path) -> bool:

@@ -1,12 +1,14 @@
 """CLIP and its relatives as open_clip holds them."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, cast
 
 import open_clip
 from PIL import Image
 from torch import Tensor, nn
 
+from misd.encoders.checkpoints import as_plain_weights
 from misd.encoders.encoder import Encoder
 from misd.encoders.preprocessing import Resizing
 from misd.encoders.weights import Weights
@@ -26,10 +28,12 @@ class OpenClipEncoder(Encoder):
                 for key in ("mean", "std", "interpolation", "resize_mode")
             }
             options["force_quick_gelu"] = known.get("quick_gelu", False)
-            options["pretrained"] = str(weights.path)
-        self.model, _, self.transform = open_clip.create_model_and_transforms(
-            name, require_pretrained=True, **options
-        )
+        with ExitStack() as stack:
+            if weights.spec.architecture:
+                options["pretrained"] = str(stack.enter_context(as_plain_weights(weights.path)))
+            self.model, _, self.transform = open_clip.create_model_and_transforms(
+                name, require_pretrained=True, **options
+            )
         self.tokenizer = open_clip.get_tokenizer(name)
         self.image_tower = self.model.visual
         self.logit_scale = float(self.model.logit_scale.detach().exp())

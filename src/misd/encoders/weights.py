@@ -1,13 +1,14 @@
 """Find a model's files, on the hub or in a folder, and identify them by content."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from misd.encoders import model_files
 from misd.encoders.model_files import OPEN_CLIP_CONFIG, WEIGHT_SUFFIXES, settings
-from misd.errors import MisdError, one_line, unknown
+from misd.errors import MisdError, unknown, why_unreachable
 from misd.storage.checksums import file_digest, verify_downloads
 from misd.storage.files import PathLike, local_copy
 
@@ -47,6 +48,7 @@ BACKBONES = {
         "transformers", "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
     ),
 }
+_OPEN_CLIP_WEIGHTS = "open_clip_model.safetensors"
 SECOND_ENCODERS = {
     "dinov2-small": ModelSpec(
         "transformers", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -117,6 +119,7 @@ def find_weights(name: str, folder: PathLike | None = None, cache: bool = True) 
             f"the weights for {name} are not at {folder}; name their place with --weights"
         )
     path = Path(folder) if folder is not None else local_copy(name) or _download(name, spec, cache)
+    model_files.refuse_adapter(path)
     if spec.library == "open_clip":
         return Weights(spec, model_files.checkpoint(path), cache)
     if path.is_file():
@@ -140,23 +143,30 @@ def _download(name: str, spec: ModelSpec, cache: bool) -> Path:
         raise
     except Exception as error:  # the hub client raises many kinds, and open_clip wraps them
         raise MisdError(
-            f"cannot get the weights of {name} ({one_line(error)}); put a copy in "
+            f"cannot get the weights of {name} ({why_unreachable(error)}); put a copy in "
             f"local_copies/{name}, or name a folder with --weights or in params.yaml"
         ) from error
 
 
 def _from_open_clip(spec: ModelSpec) -> Path:
-    import open_clip
+    """After any fault, open_clip's own download takes the pickle, which has another checksum."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     if spec.revision:
-        download = open_clip.pretrained.download_pretrained_from_hf
-        return Path(download(spec.repo, revision=spec.revision))
+        return Path(hf_hub_download(spec.repo, _OPEN_CLIP_WEIGHTS, revision=spec.revision))
+
+    import open_clip
+
     pretrained = open_clip.get_pretrained_cfg(spec.architecture, spec.tag)
     if not pretrained:
         tags = open_clip.list_pretrained_tags_by_model(spec.architecture)
         if not tags:
             raise unknown("open_clip architecture", spec.architecture, open_clip.list_models())
         raise unknown(f"tag of {spec.architecture}", spec.tag, tags)
+    if (repo := pretrained.get("hf_hub", "")).endswith("/"):
+        with suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(repo.rstrip("/"), _OPEN_CLIP_WEIGHTS))
     return Path(open_clip.download_pretrained(pretrained))
 
 

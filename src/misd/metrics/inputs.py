@@ -5,10 +5,17 @@ from numpy.typing import ArrayLike
 
 from misd.arrays import Flags, Floats
 from misd.errors import MisdError
+from misd.tensors import as_array
+
+
+def _column(values: ArrayLike) -> np.ndarray:
+    """Also from a tensor, or from a table of one column."""
+    array = as_array(values)
+    return array[:, 0] if array.shape[1:] == (1,) else array
 
 
 def scored(score: ArrayLike, correct: ArrayLike) -> tuple[Floats, Flags]:
-    scores, outcomes = np.asarray(score, np.float64), np.asarray(correct)
+    scores, outcomes = _column(score).astype(np.float64, copy=False), _column(correct)
     if scores.ndim != 1 or scores.shape != outcomes.shape:
         raise MisdError(
             f"scores of shape {scores.shape} and outcomes of shape {outcomes.shape} must be two "

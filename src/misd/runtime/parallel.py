@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -62,7 +63,13 @@ def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> I
         left = spent / max(done, 1) * (len(jobs) - done)
         if workers > 1 and (in_workers or left > _WORTH_STARTING_WORKERS) and done < len(jobs) - 1:
             pool = Parallel(min(workers, len(jobs) - done), return_as="generator")
-            yield from pool(delayed(_on_one_thread)(job) for job in jobs[done:])
+            try:
+                yield from pool(delayed(_on_one_thread)(job) for job in jobs[done:])
+            except BrokenExecutor as error:
+                raise MisdError(
+                    "a worker was killed, most likely for lack of memory; run it again with fewer "
+                    "--jobs, which keeps the finished work"
+                ) from error
             return
         start = time.perf_counter()
         result = _on_one_thread(job)
@@ -73,7 +80,10 @@ def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> I
 def _on_cluster(jobs: Sequence[Callable[[], Result]], address: str) -> Iterator[Result]:
     """The scheduler hands a dead worker's jobs to the others."""
     try:
+        import asyncio
+
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise MisdError("a scheduler needs Dask: pip install 'misd-bench[cluster]'") from error
     try:
@@ -92,3 +102,8 @@ def _on_cluster(jobs: Sequence[Callable[[], Result]], address: str) -> Iterator[
                 yield waiting.pop(0).result()
             except KilledWorker as error:
                 raise MisdError("a job killed several workers; give them more memory") from error
+            except (CancelledError, asyncio.CancelledError, CommClosedError) as error:
+                raise MisdError(
+                    f"the Dask scheduler at {address} was lost; start it again, and run the same "
+                    "command, which keeps the finished work"
+                ) from error

@@ -75,13 +75,16 @@ def keys_of(path: PathLike) -> set[str]:
         return {name.removesuffix(".npy") for name in archive.namelist()}
 
 
-def read_rows(path: PathLike, key: str, block: int) -> Iterator[NDArray[Any]]:
+def read_rows(
+    path: PathLike, key: str, block: int, may_be_flat: bool = False
+) -> Iterator[NDArray[Any]]:
     """One matrix, a block of rows at a time, so that its size does not matter."""
     with _opened(path) as archive:
         if f"{key}.npy" not in archive.namelist():
             raise MisdError(f"it lacks {key}")
         with archive.open(entry := archive.getinfo(f"{key}.npy")) as content:
             shape, by_column, dtype = _read_header(content, entry)
+            shape = (*shape, 1) if may_be_flat and len(shape) == 1 else shape
             if len(shape) != 2 or not prod(shape):
                 raise MisdError(f"{key} must be a matrix, one row a vector, not of shape {shape}")
             if by_column:  # its rows are scattered all over the file

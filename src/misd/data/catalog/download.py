@@ -15,7 +15,7 @@ from misd.data.classes import match_key
 from misd.data.folders import split_of
 from misd.data.images import decode
 from misd.data.table import ImageRow, ImageTable, in_memory
-from misd.errors import MisdError, one_line
+from misd.errors import MisdError, why_unreachable
 from misd.storage.checksums import blob_id
 from misd.storage.files import local_copy
 
@@ -57,7 +57,7 @@ def with_its_pool(dataset: str) -> ImageTable:
 
 def unreachable(dataset: str, source: str, error: Exception, suffix: str = "") -> MisdError:
     return MisdError(
-        f"cannot get the dataset {dataset} from {source} ({one_line(error)}); put a copy in "
+        f"cannot get the dataset {dataset} from {source} ({why_unreachable(error)}); put a copy in "
         f"local_copies/{dataset}{suffix}, or give its path under `sources` in params.yaml"
     )
 

@@ -1,0 +1,61 @@
+"""An open_clip checkpoint as training code saves it: among other state, and with a prefix."""
+
+import argparse
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+from misd.errors import MisdError
+
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model")
+_IMAGE_TOWER = "visual."
+
+
+@contextmanager
+def as_plain_weights(path: Path) -> Iterator[Path]:
+    """A file of the model's weights alone. Most are one already."""
+    if path.suffix == ".safetensors":
+        with safe_open(path, "pt") as file:
+            is_plain = _prefixes(dict.fromkeys(file.keys())) in ({""}, set())
+        saved: Any = None if is_plain else load_file(path)
+    else:
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            saved = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    weights = saved and _models_weights(saved, path)
+    if weights is None or weights is saved:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        torch.save(weights, plain := Path(scratch, "weights.pt"))
+        yield plain
+
+
+def _prefixes(state: Mapping[Any, Any]) -> set[str]:
+    return {str(key).partition(_IMAGE_TOWER)[0] for key in state if _IMAGE_TOWER in str(key)}
+
+
+def _models_weights(saved: Mapping[str, Any], path: Path) -> Mapping[str, Any] | None:
+    """None where no image tower is found: open_clip knows some other layouts."""
+    if not _prefixes(saved):
+        inner = {k: v for k, v in saved.items() if isinstance(v, Mapping) and _prefixes(v)}
+        chosen = [key for key in _USUAL_KEYS if key in inner][:1] or [*inner]
+        if len(chosen) > 1:
+            raise MisdError(f"{path} holds several models, {' and '.join(chosen)}; save one alone")
+        if not chosen:
+            return None
+        saved = dict(inner[chosen[0]])
+    prefix, *others = sorted(_prefixes(saved))
+    if others:
+        raise MisdError(
+            f"{path} holds several models, {prefix!r} and {others[0]!r}; save one alone"
+        )
+    if not prefix:
+        return saved
+    return {key.removeprefix(prefix): v for key, v in saved.items() if key.startswith(prefix)}
