@@ -1,5 +1,6 @@
 """Round the loop in a real browser: label by keyboard, reload, save, and fit again."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def test_suspects_are_mended_in_the_page(desk, page, misd, tiny_siglip, tmp_path
     misd("fit", "easy", "--suspects", "suspects.html", *command)
     page.goto((tmp_path / "suspects.html").as_uri())
     assert (Path(text(page, "#path")).name, text(page, "#label")) == ("misplaced.png", "blue")
-    press(page, "Enter", "=")
+    enter(page, "red")
+    press(page, "=")
     said = misd("fit", "easy", download(page, tmp_path), *command).stdout
     assert "36 labelled" in said
     assert "misplaced.png: blue is now red" in said
@@ -78,5 +80,24 @@ def test_starting_from_class_names_alone(desk, page, misd, tiny_siglip, tmp_path
     label_truly(page, 15)
     saved = download(page, tmp_path)
     assert set(pd.read_csv(saved)["label"]) == {"red", "green", "blue"}
-    fit = misd("fit", saved, *options, "--out", "d")
+    shutil.copy(saved, tmp_path)
+    fit = misd(*shlex.split(text(page, "#saved code"))[1:])
     assert ("4 classes, 15 labelled" in fit.stdout, fit.returncode) == (True, 0)
+
+
+def test_the_pages_command_fits_the_same_detector(
+    desk, page, misd, tiny_siglip, tmp_path, monkeypatch
+):
+    options = ["--backbone", tiny_siglip, "--prompt", "some {}", "--target-error", "20%"]
+    options += ["--classes", "red,green,blue,black", "--keep-predictions", "--seed", 3]
+    misd("fit", "colours", *options, "--out", "my d")
+    misd("predict", "my d", "stream", "--out", "review.html")
+    page.goto((tmp_path / "review.html").as_uri())
+    label_truly(page, 6)
+    saved = download(page, tmp_path)
+    misd("fit", "colours", saved, *options, "--out", "by hand")
+    monkeypatch.chdir(saved.parent)
+    assert misd(*shlex.split(text(page, "#saved code"))[1:]).returncode == 0
+    shown, by_hand = (Detector.load(tmp_path / name) for name in ("my d", "by hand"))
+    assert (shown.summary_.labelled, shown.threshold_) == (42, by_hand.threshold_)
+    assert [*shown.assess(tmp_path / "stream")] == [*by_hand.assess(tmp_path / "stream")]

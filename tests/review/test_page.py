@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from misd.storage.files import inert
 
 CLASSES = ["cat", "dog", "SeaLake", "Crème brûlée", "3d printer", "bobcat", "猫"]
 CLASSES += [f"species {n}" for n in range(2000)]
+DOUBLE_TAP_MS = 500
 HOSTILE = [
     "</script><script>window.ran = 1</script>",
     '<img src="x" onerror="window.ran = 1">',
@@ -96,13 +98,14 @@ def listed(page):
 def saved_bytes(page, save=None):
     with page.expect_download() as download:
         save() if save else press(page, "Control+s")
-    assert download.value.suggested_filename == "corrections.csv"
+    assert download.value.suggested_filename in text(page, "#saved")
     return Path(download.value.path()).read_bytes()
 
 
 def saved(page, save=None):
     content = io.StringIO(saved_bytes(page, save).decode("utf-8-sig"), newline="")
-    return [(row["path"], row["label"]) for row in csv.DictReader(content, strict=True)]
+    rows = csv.DictReader(content, strict=True)
+    return [(row["path"], row["label"]) for row in rows if row["audit"] != "skipped"]
 
 
 def test_a_card_shows_its_evidence(opened, cards):
@@ -136,7 +139,7 @@ def test_the_keyboard_alone_labels_and_saves(opened, cards):
         "\ufeffpath,label,audit\r\n/0,cat,false\r\n/1,cat,false\r\n/3,(none),true\r\n"
         "/4,cat,false\r\n/f.npz#5,Crème brûlée,true\r\n"
     )
-    expect(page.locator("#saved")).to_contain_text("misd fit SOURCES corrections.csv --out")
+    expect(page.locator("#saved")).to_contain_text(re.compile(r"fit SOURCES corrections\S+ --out"))
 
 
 def test_typing_finds_any_class(opened, cards):
@@ -212,6 +215,7 @@ def test_a_phone_needs_no_keys(opened, cards):
     page = opened(cards, viewport={"width": 360, "height": 700}, is_mobile=True, has_touch=True)
     for target in ("#confirm", "#option-1", "#skip", "#keep", "#none", "#undo"):
         page.tap(target)
+        page.wait_for_timeout(DOUBLE_TAP_MS)
         assert page.evaluate("document.activeElement.id") != "search"
     page.tap("#search")
     page.keyboard.insert_text("fox")
@@ -332,3 +336,109 @@ def test_many_cards_make_few_elements(opened):
 
 def test_a_page_without_cards_says_so(opened):
     expect(opened([], []).locator("#finished")).to_contain_text("No images")
+
+
+def audited(count=6):
+    reasons = ["low confidence", "random audit"]
+    return [Card(f"/{n}", "cat", 0.5, reason=reasons[n % 2], audit=True) for n in range(count)]
+
+
+def random_sample(page, folder):
+    (folder / "saved.csv").write_bytes(saved_bytes(page))
+    return [item.path for item in read_source(folder / "saved.csv").rows if item.audit]
+
+
+def test_a_skipped_audit_image_ends_the_random_sample_until_it_is_answered(opened, tmp_path):
+    page = opened(audited(4))
+    press(page, "Enter", "ArrowRight", "Enter", "Enter")
+    assert b"/1,,skipped" in saved_bytes(page)
+    assert random_sample(page, tmp_path) == ["/0"]
+    page.click("#revisit")
+    press(page, "Enter")
+    assert random_sample(page, tmp_path) == ["/0", "/1", "/2", "/3"]
+
+
+def test_what_a_filter_leaves_is_no_random_sample(opened, tmp_path):
+    page = opened(audited())
+    page.select_option("#reason-filter", "low confidence")
+    press(page, "Enter", "Enter", "Enter")
+    assert random_sample(page, tmp_path) == ["/0"]
+
+
+def test_stopping_early_keeps_the_sample_and_warns_of_nothing(opened, tmp_path):
+    page = opened(audited())
+    press(page, "Enter", "Enter", "Enter")
+    assert random_sample(page, tmp_path) == ["/0", "/1", "/2"]
+    assert "guarantee" not in text(page, "#saved")
+
+
+def test_each_save_has_its_own_name(opened, cards):
+    page, names = opened(cards), set()
+    for _ in range(3):
+        press(page, "Enter")
+        saved(page)
+        names.add(text(page, "#saved code"))
+    assert len(names) == 3
+
+
+def test_unsaved_answers_outlive_a_new_version_of_the_page(opened, cards):
+    press(opened(cards), "-", "Enter")
+    page = opened(cards[1:])
+    assert saved(page) == [("/1", "dog")]
+    with page.expect_download() as download:
+        page.click("#save-earlier")
+    assert b"/0,(none),false" in Path(download.value.path()).read_bytes()
+
+
+def test_a_reload_still_says_that_the_saved_file_is_behind(opened, cards):
+    page = opened(cards)
+    press(page, "Enter")
+    saved(page)
+    press(page, "Enter")
+    page.reload()
+    expect(page.locator("#saved")).to_have_class("notice stale")
+
+
+def test_a_run_of_enter_stops_after_the_last_suspect(opened):
+    suspect = Card("/0", "dog", reason="suspect label", label="cat")
+    page = opened([suspect, Card("/1", "cat", reason="label in use", label="cat")])
+    press(page, *["Enter"] * 4)
+    assert text(page, "#finished-heading") == "That was the last suspect"
+    assert saved(page) == [("/0", "dog")]
+
+
+def test_enter_keeps_an_earlier_answer(opened, cards):
+    page = opened(cards)
+    press(page, "2", "ArrowLeft", "Enter")
+    assert saved(page) == [("/0", "dog")]
+
+
+def test_a_double_tap_is_one_answer(opened):
+    page = opened(audited(), viewport={"width": 360, "height": 700}, has_touch=True)
+    page.locator("#none").dblclick(delay=100)
+    assert saved(page) == [("/0", "(none)")]
+
+
+def test_the_page_and_the_fit_agree_on_what_a_class_is(opened, tmp_path):
+    page = opened(audited(), ["forest", "cat"])
+    enter(page, "none")
+    enter(page, "forest.", "Shift+Enter")
+    enter(page, "[1]", "Shift+Enter")
+    enter(page, "_")
+    (tmp_path / "saved.csv").write_bytes(saved_bytes(page))
+    labels = [item.label for item in read_source(tmp_path / "saved.csv").rows]
+    assert labels == ["(none)", "forest", "[1]"]
+
+
+def test_the_answer_keys_work_after_a_filter_is_chosen_by_keyboard(opened):
+    page = opened(audited())
+    page.focus("#reason-filter")
+    press(page, "ArrowDown", "Enter", "-")
+    assert saved(page) == [("/0", "cat"), ("/2", "(none)")]
+
+
+def test_a_phone_held_sideways_shows_the_picture_and_the_buttons(opened, cards):
+    page = opened(cards, viewport={"width": 740, "height": 340}, has_touch=True)
+    page.tap("#confirm")
+    for part in ("#picture", "#confirm", "#none", "#skip"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)

@@ -26,7 +26,10 @@ def block(page, name):
 
 def pictures(cards):
     lines = block(written(cards), "pictures").splitlines()
-    return [Image.open(io.BytesIO(base64.b64decode(line))) if line else None for line in lines]
+    return [
+        Image.open(io.BytesIO(base64.b64decode(line.split()[1]))) if line else None
+        for line in lines
+    ]
 
 
 def encoded(size, colour="teal", kind="JPEG", **options):

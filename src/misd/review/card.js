@@ -6,6 +6,7 @@ const DIGITS = 9;
 
 function showCard(index, answer) {
   const card = data.cards[index];
+  const isKept = card.label !== null && card.label === card.prediction;
   const readable = card.error === null;
   fill("picture", cardPicture(index, fileName(card.path)));
   fill("path", card.path);
@@ -18,10 +19,11 @@ function showCard(index, answer) {
   byId("choices").hidden = !readable;
 
   byId("confirm").hidden = card.prediction === null;
-  fill("confirm-as", card.label === null ? "Confirm" : "Change to");
+  fill("confirm-as", card.label === null ? "Confirm" : isKept ? "Keep its label" : "Change to");
+  byId("confirm").classList.toggle("answered", answer !== undefined);
   fill("prediction", labelText(card.prediction));
   fill("confidence", card.confidence !== null && percent(card.confidence));
-  byId("keep").hidden = card.label === null;
+  byId("keep").hidden = card.label === null || isKept;
   fill("label", labelText(card.label));
 
   byId("nearest").hidden = card.nearest.length === 0;

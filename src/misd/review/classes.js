@@ -3,10 +3,14 @@
 
 const NONE = "(none)";
 
-/** Equal for names that differ only in case or spacing: `SeaLake`, `sea lake`, `sea_lake`. */
+/** Equal for names that `misd fit` takes for one class: `SeaLake`, `sea lake`, `07.sea_lake.`. */
 function identity(name) {
   return name
     .normalize("NFKC")
+    .trim()
+    .replace(/^0*(\d+)(\.0+)?$/, "$1")
+    .replace(/^(\d+\.|0\d+[_\- ])[_\- ]*(?=[\p{L}_])/u, "")
+    .replace(/\.+$/, "")
     .toUpperCase() // first, so that ß meets SS
     .toLowerCase()
     .replace(/[\s_]|(?<=\p{L})-(?=\p{L})/gu, "")
@@ -70,12 +74,14 @@ class Classes {
   named(text) {
     const [names, wanted] = [[...this.all(), NONE], identity(text)];
     if (names.includes(text)) return text;
-    return names.find((name) => this.spelling(name).identity === wanted);
+    const found = names.find((name) => this.spelling(name).identity === wanted);
+    return found ?? (["none", "noneofthese"].includes(wanted) ? NONE : undefined);
   }
 
   /** Best match first. Among equal matches, the `likely` classes lead, and then short names. */
   matching(text, likely) {
     const [typed, words, exact] = [folded(text), wordsOf(text), this.named(text)];
+    if (!typed) return exact === undefined ? [] : [exact];
     const grade = (name) => {
       const spelling = this.spelling(name);
       const beginsWord = (word) => spelling.words.some((own) => own.startsWith(word));
@@ -93,6 +99,7 @@ class Classes {
       .filter((match) => match.grade >= 0)
       .sort((a, b) => a.grade - b.grade || a.place - b.place || a.name.length - b.name.length)
       .map((match) => match.name);
+    if (typed.length > 2 && "noneofthese".startsWith(typed) && exact !== NONE) others.push(NONE);
     return exact === undefined ? others : [exact, ...others];
   }
 

@@ -4,7 +4,8 @@
 const byId = (id) => document.getElementById(id);
 
 const data = JSON.parse(byId("data").textContent);
-const pictures = byId("pictures").textContent.split("\n");
+const lines = byId("pictures").textContent.split("\n").map((line) => line.split(" "));
+const [checksums, pictures] = [0, 1].map((part) => lines.map((line) => line[part]));
 byId("pictures").remove();
 
 function element(tag, properties, ...children) {

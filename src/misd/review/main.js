@@ -2,7 +2,8 @@
 "use strict";
 
 const { cards } = data;
-const work = new Work(byId("digest").textContent);
+const images = cards.map((card, index) => `${checksums[index]} ${card.path}`);
+const work = new Work(byId("digest").textContent, images);
 const named = cards.flatMap((card) => [...suggestions(card).keys()]);
 const classes = new Classes([...data.classes, ...named], () => work.answers.values());
 const options = new Options(classes);
@@ -12,6 +13,8 @@ const answerable = [...cards.keys()].filter((index) => cards[index].error === nu
 const audited = answerable.filter((index) => cards[index].audit);
 
 let current = null; // the index of the card in focus, or null when none is left
+let recovered; // from earlier versions of this page
+let paused = false; // between the last suspect and the labels that look right
 let spelling = false; // a name is being typed, so digits and signs are text
 
 const unanswered = (indices) => indices.filter((index) => !work.answers.has(index));
@@ -20,8 +23,9 @@ const say = (...content) => byId("status").replaceChildren(...content);
 
 // Showing
 
-function goTo(index) {
+function goTo(index, pause = false) {
   current = index;
+  paused = pause;
   search.value = "";
   spelling = false;
   remember();
@@ -53,7 +57,22 @@ function show() {
   byId("skip").disabled = current === null;
   byId("back").disabled = previous() === undefined;
   byId("undo").disabled = work.history.length === 0;
+  showSaved();
+}
+
+function showSaved() {
+  if (!work.savedAs) return;
+  const [before, after] = data.command;
+  const command = ["misd fit", before, work.savedAs, after].filter(Boolean).join(" ");
   byId("saved").classList.toggle("stale", work.unsaved);
+  fill(
+    "saved",
+    `Saved ${work.savedAs} to your downloads. In that folder, run `,
+    element("code", {}, command),
+    before === "SOURCES" && " with the labelled images that you have so far as SOURCES.",
+    " ",
+    auditGap(),
+  );
 }
 
 function showOptions() {
@@ -73,21 +92,24 @@ function showFinished() {
   const skipped = overview.shown.filter((index) => work.skipped.has(index)).length;
   let heading = left ? "That was the last one" : "All answered";
   if (overview.shown.length === 0) heading = "No images to show";
-  fill("finished-heading", heading);
+  fill("finished-heading", paused ? "That was the last suspect" : heading);
   fill(
     "finished-text",
     skipped > 0 && `You skipped ${number(skipped)}. `,
-    left > skipped && `The filters hide ${counted(left - skipped, "unanswered image")}. `,
+    paused && "The other labels look right. ",
+    !paused && left > skipped && `The filters hide ${counted(left - skipped, "unanswered image")}. `,
     auditGap(),
   );
   byId("show-all").hidden = overview.shown.length === cards.length;
   byId("revisit").hidden = skipped === 0;
+  byId("go-on").hidden = !paused;
   byId("finish").hidden = work.answers.size === 0;
 }
 
 function auditGap() {
-  const left = unanswered(audited).length;
-  return left > 0 && `${counted(left, "audit image")} still to answer, or the guarantee is biased.`;
+  const gaps = auditGaps(cards, work.answers, work.skipped).length;
+  const cost = "Until then, the later audit images do not count towards a guarantee.";
+  return gaps > 0 && `${counted(gaps, "audit image")} still to answer. ${cost}`;
 }
 
 // Moving
@@ -99,7 +121,10 @@ function nextOpen(after = -1) {
   return ahead ?? open.find((index) => !work.skipped.has(index)) ?? null;
 }
 
-const previous = () => overview.shown.findLast((index) => current === null || index < current);
+function previous() {
+  const isBefore = (index) => (paused ? cards[index].reason === "suspect label" : index < current);
+  return overview.shown.findLast((index) => (current === null && !paused) || isBefore(index));
+}
 
 function back() {
   if (previous() !== undefined) goTo(previous());
@@ -118,7 +143,15 @@ function answer(label) {
   work.change(current, { label });
   const name = element("bdi", {}, fileName(cards[current].path));
   say(isNew ? "New class " : "", element("b", {}, labelNode(label)), " for ", name);
-  goTo(nextOpen(current));
+  advance(nextOpen(current));
+}
+
+/** A run of Enter must not go on from the suspects into the other labels. */
+function advance(next) {
+  const isSuspect = (index) => cards[index].reason === "suspect label";
+  const isInUse = next !== null && cards[next].reason === "label in use";
+  if (isSuspect(current) && isInUse) goTo(null, true);
+  else goTo(next);
 }
 
 function skip() {
@@ -127,7 +160,7 @@ function skip() {
     if (!work.skipped.has(current)) work.change(current, { skipped: true });
     say(cards[current].audit ? "Skipped an audit image. Please come back to it." : "Skipped.");
   }
-  goTo(overview.shown.find((index) => index > current) ?? nextOpen(current));
+  advance(overview.shown.find((index) => index > current) ?? nextOpen(current));
 }
 
 function removeAnswer() {
@@ -149,24 +182,28 @@ function enter(makeNew) {
   const picked = (makeNew && options.items.find((o) => o.isNew)) || options.items[options.active];
   if (picked) answer(picked.name);
   else if (search.value.trim()) say("Pick a class from the list, or Shift Enter for a new one.");
+  else if (work.answers.has(current)) answer(work.answers.get(current));
   else if (cards[current].prediction === null) say("Nothing is suggested: pick or type a class.");
   else answer(cards[current].prediction);
 }
 
 function save() {
   if (work.answers.size === 0) return say("Nothing to save yet: answer an image first.");
-  download(data.download, csvText(cards, work.answers));
+  work.savedAs = freshName(data.download, work.savedAs);
+  download(work.savedAs, csvText(cards, work.answers, work.skipped));
   work.unsaved = false;
   remember();
-  byId("saved").classList.remove("stale");
-  fill(
-    "saved",
-    `Saved ${counted(work.answers.size, "answer")} to your downloads. Next, run `,
-    element("code", {}, data.command),
-    " with the file's full path. SOURCES are the labelled images that you have so far, if any. ",
-    auditGap(),
-  );
+  showSaved();
   scrollTo(0, 0);
+}
+
+function saveEarlier() {
+  const others = recovered.left.map(([image]) => ({ path: image.replace(/^\S* /, ""), audit: false }));
+  const answers = new Map(recovered.left.map(([, label], index) => [index, label]));
+  const name = freshName(`earlier-${data.download}`);
+  download(name, csvText(others, answers, new Set()));
+  work.forgetEarlier();
+  fill("earlier-answers", `Saved ${name} to your downloads. Name it in misd fit too.`);
 }
 
 // Keys
@@ -202,7 +239,9 @@ function actionFor(event) {
     if (letter === "s") return save;
     return letter === "z" && !event.shiftKey && !search.value ? undo : undefined;
   }
-  if (event.altKey || target.matches("select")) return undefined;
+  // A filter keeps the keys that choose in it, and leaves the answers theirs.
+  const isAnswerKey = /^(Enter|Escape|Arrow(Left|Right)|[\d=-])$/.test(key);
+  if (event.altKey || (target.matches("select") && !isAnswerKey)) return undefined;
   if (target.matches("button") && (key === "Enter" || key === " ")) return undefined;
   if (key === "Enter") return () => enter(event.shiftKey);
   if (key === "Escape") return () => spell(false);
@@ -238,15 +277,23 @@ function focusSearch() {
 
 // Clicks
 
-const DOUBLE_CLICK_MS = 250;
-let lastClick = -Infinity;
+const DOUBLE_TAP_MS = 500;
+const DOUBLE_TAP_PIXELS = 24;
+let lastTap = null; // that changed the image in view
+
+/** The second half of a double click or tap would answer the next image, unseen. */
+function isSecondTap(event) {
+  if (lastTap === null || event.detail === 0) return false; // 0 comes from the keyboard
+  const distance = Math.hypot(event.clientX - lastTap.clientX, event.clientY - lastTap.clientY);
+  return event.timeStamp - lastTap.timeStamp < DOUBLE_TAP_MS && distance < DOUBLE_TAP_PIXELS;
+}
 
 function onClick(id, action) {
   byId(id).addEventListener("click", (event) => {
-    // The second half of a double click would answer the next image, unseen.
-    if (event.detail === 2 && event.timeStamp - lastClick < DOUBLE_CLICK_MS) return;
-    lastClick = event.timeStamp;
+    if (isSecondTap(event)) return focusSearch();
+    const before = current;
     action(event.target);
+    lastTap = current === before || ["back", "undo"].includes(id) ? null : event;
     focusSearch();
   });
 }
@@ -262,6 +309,8 @@ onClick("save", save);
 onClick("finish", save);
 onClick("show-all", () => filter([]));
 onClick("revisit", () => goTo(nextOpen()));
+onClick("go-on", () => goTo(nextOpen(previous())));
+onClick("save-earlier", saveEarlier);
 onClick("options", (target) => {
   const row = target.closest("li");
   if (row) answer(options.items[row.dataset.place].name);
@@ -312,11 +361,17 @@ function start() {
   if (/Mac|iPhone|iPad/.test(navigator.platform)) {
     for (const key of document.querySelectorAll(".control")) key.textContent = "⌘";
   }
-  if (work.place) {
+  recovered = work.recover();
+  byId("earlier-answers").hidden = recovered.left.length === 0;
+  fill("earlier-count", counted(recovered.left.length, "unsaved answer"));
+  if (work.place && !recovered.taken) {
     overview.filter(work.place.filters);
     goTo(work.place.current);
   } else filter([]);
   if (work.answers.size) say(`Carrying on with your ${counted(work.answers.size, "answer")}.`);
+  if (recovered.taken) {
+    say(`Took back ${counted(recovered.taken, "unsaved answer")} from an earlier version of this page.`);
+  }
   focusSearch();
 }
 

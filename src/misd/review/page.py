@@ -36,6 +36,13 @@ class Example(NamedTuple):
     label: str
 
 
+class Command(NamedTuple):
+    """The words of `misd fit`, before and after the saved table."""
+
+    before: Sequence[str] = ("SOURCES",)
+    after: Sequence[str] = ("--out", "DETECTOR")
+
+
 @dataclass(frozen=True)
 class Card:
     path: str
@@ -66,8 +73,9 @@ def write_page(
     title: str,
     summary: str,
     download: str = "corrections.csv",
+    command: Command | None = None,
 ) -> None:
-    """Write the cards, in order, to a UTF-8 file. `download` names the CSV that the page saves."""
+    """Write the cards, in order, to a UTF-8 file. Each saved CSV is `download` with the time."""
     examples = list(dict.fromkeys(example.path for card in cards for example in card.nearest))
     places = {path: place for place, path in enumerate(examples)}
     data = _encodable(
@@ -75,7 +83,7 @@ def write_page(
             "title": title,
             "summary": summary,
             "download": download,
-            "command": f"misd fit SOURCES {shlex.quote(download)} --out DETECTOR",
+            "command": [*map(shlex.join, command or Command())],
             "classes": list(classes),
             "examples": examples,
             "cards": [_described(card, places) for card in cards],
@@ -167,7 +175,7 @@ def _thumbnails(contents: Iterable[tuple[bytes | None, int]]) -> Iterator[str]:
 
 
 def _thumbnail(content: bytes | None, side: int) -> str:
-    """A JPEG in base64, or nothing if there is no picture."""
+    """The file's checksum and a JPEG in base64, or nothing if there is no picture."""
     if content is None:
         return ""
     try:
@@ -181,4 +189,6 @@ def _thumbnail(content: bytes | None, side: int) -> str:
         image.save(jpeg, "JPEG", quality=95, subsampling=0, optimize=True)
     else:
         image.save(jpeg, "JPEG", quality=75, optimize=True)
-    return base64.b64encode(jpeg.getvalue()).decode()
+    return (
+        f"{hashlib.sha256(content).hexdigest()[:12]} {base64.b64encode(jpeg.getvalue()).decode()}"
+    )

@@ -2,15 +2,19 @@
 "use strict";
 
 const UNDO_DEPTH = 1000;
+const PREFIX = "misd-review:";
 
 class Work {
-  constructor(digest) {
-    this.key = `misd-review:${digest}`;
+  /** `images` names each card's image in a way that holds when the page is written again. */
+  constructor(digest, images) {
+    this.key = `${PREFIX}${digest}`;
+    this.images = images;
     this.answers = new Map(); // a card's index → its label
     this.skipped = new Set();
     this.history = [];
     this.place = null; // the card and the filters in view
     this.unsaved = false; // changed since the CSV was last saved
+    this.savedAs = null;
     this.stored = true; // the browser holds all of this
     this.load();
   }
@@ -39,22 +43,67 @@ class Work {
 
   load() {
     try {
-      const { answers, skipped, history, place, unsaved } = JSON.parse(localStorage[this.key]);
+      const { answers, skipped, history, place, unsaved, savedAs } = JSON.parse(localStorage[this.key]);
       const kept = { answers: new Map(answers), skipped: new Set(skipped), history: [...history] };
-      Object.assign(this, kept, { place, unsaved });
+      Object.assign(this, kept, { place, unsaved, savedAs });
     } catch {
       // Nothing was kept, or storage is off, which `store` finds out.
     }
   }
 
   store() {
-    const { history, place, unsaved } = this;
-    const kept = { answers: [...this.answers], skipped: [...this.skipped], history, place, unsaved };
+    const { history, place, unsaved, savedAs } = this;
+    const kept = { answers: [...this.answers], skipped: [...this.skipped], history, place, unsaved, savedAs };
+    if (unsaved) {
+      kept.file = location.pathname;
+      kept.byImage = kept.answers.map(([index, label]) => [this.images[index], label]);
+    }
     try {
       localStorage.setItem(this.key, JSON.stringify(kept));
       this.stored = true;
     } catch {
       this.stored = false;
+    }
+  }
+
+  /**
+   * Takes over the unsaved answers of earlier versions of this file. Gives how many, and those
+   * that are left since their images are not on this page, or have another answer here.
+   */
+  recover() {
+    const places = new Map(this.images.map((image, index) => [image, index]));
+    const found = { taken: 0, left: [] };
+    for (const [key, record] of this.earlier()) {
+      record.byImage = record.byImage.filter(([image, label]) => {
+        const index = places.get(image);
+        if (index !== undefined && !this.answers.has(index)) {
+          this.change(index, { label });
+          found.taken++;
+        }
+        return this.answers.get(index) !== label;
+      });
+      found.left.push(...record.byImage);
+      this.store();
+      if (this.stored) localStorage.setItem(key, JSON.stringify(record));
+    }
+    return found;
+  }
+
+  /** Once the answers that were left are saved. */
+  forgetEarlier() {
+    for (const [key, record] of this.earlier()) {
+      localStorage.setItem(key, JSON.stringify({ ...record, byImage: [] }));
+    }
+  }
+
+  earlier() {
+    try {
+      return Object.entries(localStorage)
+        .filter(([key]) => key.startsWith(PREFIX) && key !== this.key)
+        .map(([key, text]) => [key, JSON.parse(text)])
+        .filter(([, record]) => record.file === location.pathname && record.byImage.length);
+    } catch {
+      return [];
     }
   }
 
