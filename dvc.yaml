@@ -6,7 +6,13 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python stages/download.py ${item}
-      deps: [stages/download.py, embeddings, local_copies, src/misd/data]
+      deps:
+        - stages/download.py
+        - embeddings
+        - local_copies
+        - src/misd/data
+        - src/misd/encoders/copies.py
+        - src/misd/learning/near_copies.py
       params: [shipped, source, sources, pool_images, test_images, precision]
       outs: ["artifacts/images/${item}"]
 
@@ -184,6 +190,7 @@ stages:
       - src/misd/learning/losses.py
       - src/misd/report
     outs:
+      - paper_tables/.checksums.json: *in_git
       - paper_tables/figures: *in_git
       - paper_tables/tables: *in_git
       - paper_tables/report.html: *in_git

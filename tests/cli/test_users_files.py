@@ -1,14 +1,19 @@
 """No output replaces what is the user's, and a killed run leaves nothing for good."""
 
+import errno
+import os
+import shutil
+
 import numpy as np
 import pytest
 
-from misd import MisdError
+from misd import MisdError, run_benchmark
 from misd.cli.options import check_output
-from misd.cli.overwriting import refuse_to_replace_report
+from misd.report.replacing import check_replaceable
 from misd.runtime.messages import plain_messages
 from misd.storage.checksums import file_digest, sha256_of
 from misd.storage.files import atomic, write_text
+from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
 
 
@@ -16,16 +21,18 @@ def test_fit_replaces_no_image_labels_or_embeddings(refusal, folders, embeddings
     (tmp_path / "labels.csv").write_text("Path;Label\ncolours/red/0.png;red\n")
     (folders / "notes").write_text("mine")
     (tmp_path / "epoch_1.pt").write_text("weights")
-    for source, out, cause in [
-        (folders, folders / "red/0.png", "is an image"),
-        (tmp_path / "labels.csv", folders / "red/0.png", "is an image"),
-        (folders, tmp_path / "labels.csv", "holds labels"),
-        (folders, embeddings_file, "holds embeddings"),
-        (folders, folders / "notes", "is a file of the input"),
-        (folders, tmp_path / "epoch_1.pt", "weights"),
+    (tmp_path / "notes.detector").write_text("mine")
+    for source, out in [
+        (folders, folders / "red/0.png"),
+        (tmp_path / "labels.csv", folders / "red/0.png"),
+        (folders, tmp_path / "labels.csv"),
+        (folders, embeddings_file),
+        (folders, folders / "notes"),
+        (folders, tmp_path / "notes.detector"),
+        (folders, tmp_path / "epoch_1.pt"),
     ]:
         before = out.read_bytes()
-        assert cause in refusal("fit", source, "--out", out)
+        assert "choose another name" in refusal("fit", source, "--out", out)
         assert out.read_bytes() == before
 
 
@@ -34,20 +41,49 @@ def test_nor_do_the_other_commands(refusal, folders, tmp_path):
     for name in ("paper.tex", "report.md"):
         (tmp_path / name).write_text("mine")
     assert "did not write" in refusal("embed", folders, "--out", arrays)
-    assert "no table of" in refusal("versus", tmp_path, "a", "b", "--latex", tmp_path / "paper.tex")
-    assert "not misd's report" in refusal("report", tmp_path)
-    refuse_to_replace_report(ROOT / "paper_tables")
+    assert "not written by" in refusal(
+        "versus", tmp_path, "a", "b", "--latex", tmp_path / "paper.tex"
+    )
+    with pytest.raises(MisdError, match="not misd's report"):
+        check_replaceable(tmp_path)
+    check_replaceable(ROOT / "paper_tables")
     check_output(next(ROOT.glob("paper_tables/tables/*.tex")))
 
 
-def test_misd_replaces_its_own_outputs_until_they_hold_labels(misd, refusal, folders, tiny_siglip):
-    fit = ["fit", folders, "--out", folders / "d", "--suspects", folders / "s.csv"]
-    predict = ["predict", folders / "d", folders]
-    predict += [f"--out={folders}/p.{kind}" for kind in ("csv", "jsonl", "html")]
-    for command in 2 * [[*fit, "--backbone", tiny_siglip, "--method", "temperature"], predict]:
+@pytest.fixture
+def commands(folders, tiny_siglip, tmp_path):
+    fit = ["fit", folders, "--out", tmp_path / "d", "--suspects", tmp_path / "s.csv"]
+    predict = ["predict", tmp_path / "d", folders]
+    predict += [f"--out={tmp_path}/p.{kind}" for kind in ("csv", "jsonl", "html")]
+    return [*fit, "--backbone", tiny_siglip, "--method", "temperature"], predict
+
+
+def test_misd_replaces_its_own_outputs_until_they_are_edited(misd, refusal, commands, tmp_path):
+    fit, predict = commands
+    for command in 2 * commands:
         assert misd(*command).returncode == 0
-    (folders / "p.csv").write_text("path,prediction,label\nred/0.png,blue,red\n")
-    assert "holds labels" in refusal(*predict)
+    for name, command in {"s.csv": fit, "p.csv": predict, "p.jsonl": predict}.items():
+        written = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(edited := written.replace(b"red", b"blue", 1))
+        assert f"{name} has been edited" in refusal(*command)
+        assert (tmp_path / name).read_bytes() == edited
+        (tmp_path / name).write_bytes(written)
+
+
+def test_a_full_disk_replaces_none_of_several_outputs(misd, commands, tmp_path, monkeypatch):
+    fit, predict = commands
+    misd(*fit), misd(*predict)
+    before = {path: path.read_bytes() for path in tmp_path.glob("p.*")}
+    shutil.rmtree(fit[1] / "red")
+    room = iter([None, None])
+
+    def fsync(file):
+        if next(room, errno.ENOSPC):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "No space left" in misd(*predict).stderr
+    assert {path: path.read_bytes() for path in tmp_path.glob("*p.*")} == before
 
 
 def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
@@ -89,10 +125,8 @@ def test_only_what_misd_wrote_is_replaced(tmp_path, name, text):
         check_output(tmp_path / name)
 
 
-def test_the_outputs_of_the_first_release_are_misds_own(tmp_path):
+def test_the_archives_of_the_first_release_are_misds_own():
     stored = ROOT / "tests/formats/v1"
-    (tmp_path / "p.csv").write_text("path,prediction,confidence,accept,zero_shot,error\r\n")
-    check_output(tmp_path / "p.csv")
     check_output(stored / "lmn.misd", embeddings=False)
     check_output(stored / "embeddings.npz")
     with pytest.raises(MisdError, match="is a detector"):
@@ -104,3 +138,31 @@ def test_a_second_benchmark_leaves_the_users_report(misd, refusal, embeddings_fi
     assert misd(*run, "--out", tmp_path / "b").returncode == 0
     (tmp_path / "b/report.md").write_text("mine")
     assert "not misd's report" in refusal(*run, "--out", tmp_path / "b")
+
+
+@pytest.mark.parametrize("name", ["report.md", "metrics.csv", "tables/leaderboard.tex"])
+@pytest.mark.parametrize("more", [[], ["--no-report"]])
+def test_an_edited_result_is_kept(refusal, small_results, tmp_path, name, more):
+    folder = shutil.copytree(small_results / "b", tmp_path / "b")
+    (folder / name).write_text(edited := (folder / name).read_text() + "mine\n")
+    run = ["benchmark", small_results / "e.npz", "--methods", "zero-shot", "--out", folder, *more]
+    assert f"{name} has been edited" in refusal(*run)
+    assert (folder / name).read_text() == edited
+
+
+def test_a_report_without_checksums_is_set_aside(misd, small_results, tmp_path):
+    folder = shutil.copytree(small_results / "b", tmp_path / "b")
+    (folder / ".checksums.json").unlink()
+    (folder / "report.md").write_text(edited := (folder / "report.md").read_text() + "mine\n")
+    assert "earlier_report_1" in misd("report", folder).stderr
+    assert (folder / "earlier_report_1/report.md").read_text() == edited
+
+
+@pytest.fixture(scope="module")
+def small_results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    made_up_embeddings().save(folder / "e.npz")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MISD_JOBS", "1")
+        run_benchmark(folder / "e.npz", folder / "b", methods=["zero-shot"], shots=[2], seeds=1)
+    return folder

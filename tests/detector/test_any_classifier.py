@@ -67,7 +67,7 @@ def test_logits_go_beside_images_past_an_unreadable_one(tiny_siglip, folders):
 
 def test_rows_that_the_network_was_trained_on_are_warned_of(network):
     with pytest.warns(MisdWarning, match="if it was trained on them"):
-        Detector().fit(replace(network, train_logits=np.eye(5)[network.train_labels]))
+        Detector().fit(replace(network, train_logits=9 * np.eye(5)[network.train_labels]))
 
 
 def test_features_and_labels_alone(misd, refusal, embeddings, tmp_path):

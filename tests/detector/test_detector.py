@@ -189,7 +189,7 @@ def test_each_file_is_decoded_once(misd, tiny_siglip, folders, tmp_path, monkeyp
         assert not misd(
             command, folders, "--backbone", tiny_siglip, "--out", tmp_path / out
         ).returncode
-    assert len(opened) == 2 * 36
+    assert len(opened) == 2 * (36 + 3)  # one image of each label first shows that it is a class
 
 
 def test_labels_may_be_truths_and_class_names_an_array(folders, tiny_siglip, tmp_path):

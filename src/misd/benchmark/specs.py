@@ -164,7 +164,7 @@ def _changed_settings(method: Method) -> str:
 
 def _apart(specs: list[MethodSpec]) -> list[MethodSpec]:
     """Classes of one module are told apart by their names, and objects by their places."""
-    names, apart = [spec.name for spec in specs], []
+    names, apart = [spec.name for spec in specs], list[MethodSpec]()
     for at, spec in enumerate(specs):
         name = spec.name
         if names.count(name) > 1 and not isinstance(spec.use, str):

@@ -99,7 +99,6 @@ def benchmark(
 ) -> None:
     """Compare methods on one dataset or on several."""
     from misd.benchmark.specs import split_entries
-    from misd.cli.overwriting import refuse_to_replace_report
     from misd.leaderboard import run
     from misd.leaderboard.datasets import expanded
 
@@ -119,9 +118,12 @@ def benchmark(
         raise MisdError(f"{files[0]} holds embeddings, and --severities needs the images")
     options.check_output(out, folder=True)
     run.check_folder(out)
-    refuse_to_replace_report(out)
     options.choose_workers(jobs, scheduler)
 
+    if files != sources:
+        from misd.data.sources import check_label_column
+
+        check_label_column([*sources, *others], label_column)
     views = views_asked_for(names or ())
     reader = Reader(backbone, weights, classes, prompt, label_column, precision, views)
     of_files = reader if files == sources else reader.for_files_among_images()
@@ -210,6 +212,7 @@ def versus(
     from misd.leaderboard.versus import compare_two
     from misd.report.table import Best
     from misd.storage.files import write_text
+    from misd.storage.written import mark_as_written
 
     if latex and latex.suffix.lower() != ".tex":
         raise MisdError(f"--latex {latex} must end in .tex")
@@ -222,11 +225,14 @@ def versus(
     print(textwrap.fill(" ".join([caption, *table.notes]), 100))
     if latex:
         write_text(latex, table.latex())
+        mark_as_written(latex)
         print(f"Wrote {latex}.")
 
 
 def metrics(
-    file: Annotated[Path, Argument(help="A CSV or xlsx with the columns confidence and correct.")],
+    file: Annotated[
+        Path, Argument(help="A CSV or xlsx of confidence, and either correct or y_true and y_pred.")
+    ],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     bins: Annotated[int, Option(min=1, max=10**6, help="Of the ECE.")] = 20,
     target_error: Annotated[
@@ -234,15 +240,16 @@ def metrics(
     ] = None,
 ) -> None:
     """Measure anyone's confidences: ranking, calibration and, if asked, a threshold."""
-    from misd.data.score_table import read_scores
+    from misd.data.score_table import are_percentages, read_scores
     from misd.metrics.calibration import calibration_metrics
     from misd.metrics.ranking import ranking_metrics
 
     target = options.share("--target-error", target_error)
     score, correct = read_scores(file)
     found: dict[str, Any] = {"rows": len(score), **ranking_metrics(score, correct)}
-    calibration = calibration_metrics(score.clip(0, 1), correct, bins)
-    is_probability = score.min() >= 0 and score.max() <= 1
+    whole = 100 if are_percentages(file, score) else 1
+    calibration = calibration_metrics(score.clip(0, whole) / whole, correct, bins)
+    is_probability = score.min() >= 0 and score.max() <= whole
     found |= calibration if is_probability else dict.fromkeys(calibration)
     if target is not None:
         from misd.metrics.selective import threshold_for_risk  # SciPy takes a while to import
@@ -257,5 +264,7 @@ def metrics(
     for name, value in found.items():
         text = f"{value:.4f}" if isinstance(value, float) and name != "threshold" else value
         print(f"{name:<16}{'undefined' if value is None else text}")
+    if whole > 1:
+        print("The confidences are read as percentages.")
     if not is_probability:
         print("Calibration is undefined, since the confidences are not all from 0 to 1.")

@@ -14,10 +14,15 @@ _HOLDS = {
     "embeddings": "vectors of images and prompts",
     "git": "datasets fetched from git",
     "digests": "checksums of weights",
+    "unpacked": "the content of zip and tar files",
+    "fits": "where each detector's labelled images lie",
+    "written": "checksums of the outputs that misd may replace",
 }
 _FILE_NAMES = {
     "embeddings": r"[0-9a-f]{24}-\w+-\w+\.sqlite(-journal)?",
     "digests": r"[0-9a-f]{64}|\.[0-9a-f]{64}\.[0-9a-f]{8}\.partial",
+    "fits": r"[0-9a-f]{64}\.json",
+    "written": r"[0-9a-f]{64}",
 }
 
 
@@ -49,6 +54,8 @@ def cache(
 def _own_entries(folder: Path) -> list[Path]:
     """By name and kind, since MISD_CACHE may name a folder that holds other things too."""
     entries = [path for path in folder.glob("*") if not path.is_symlink()]
+    if folder.name == "unpacked":
+        return [path for path in entries if re.fullmatch("[0-9a-f]{64}", path.name)]
     if names := _FILE_NAMES.get(folder.name):
         return [path for path in entries if re.fullmatch(names, path.name) and path.is_file()]
     return [path for path in entries if (path / "HEAD").is_file() and path.name in _clone_names()]

@@ -1,12 +1,14 @@
 """`misd fit`, `predict`, `evaluate` and `pick`."""
 
 import json
-import shlex
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -35,15 +37,28 @@ _PageSize = Annotated[int, Option(min=1, max=10_000, help="The most images on a 
 
 
 def fit(
+    out: Annotated[Path, Option(help="The detector's file.")],
     source: Annotated[
-        list[str],
+        list[str] | None,
         Argument(
             metavar="SOURCE...",
             help="Class folders, tables of path and label, hub datasets or embeddings files. "
             "A later label overrides an earlier one.",
+            show_default=False,
         ),
-    ],
-    out: Annotated[Path, Option(help="The detector's file.")],
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE", help="Images whose folders or labels are to be ignored."),
+    ] = None,
+    like: Annotated[
+        Path | None,
+        Option(
+            metavar="DETECTOR",
+            help="Take the model, prompt, classes, method and targets from this detector. "
+            "Any other option still holds.",
+        ),
+    ] = None,
     classes: options.Classes = None,
     prompt: options.Prompt = None,
     keep_predictions: Annotated[
@@ -71,15 +86,17 @@ def fit(
         str | None, Option(metavar="SHARE", help="Of the images to come, those of other classes.")
     ] = None,
     coverage: Annotated[
-        str, Option(metavar="SHARE", help="How often the candidates hold the true class.")
-    ] = "95%",
+        str | None,
+        Option(metavar="SHARE", help="How often the candidates hold the true class. Default: 95%."),
+    ] = None,
     guarantee_cost: Annotated[
-        str,
+        str | None,
         Option(
             metavar="SHARE",
-            help="After a review, the part of the accepted images to give up for a guarantee.",
+            help="After a review, the part of the accepted images to give up for a guarantee. "
+            "Default: 10%.",
         ),
-    ] = "10%",
+    ] = None,
     suspects: Annotated[
         list[Path] | None,
         Option(help="Rank the labels, most suspect first, in a .csv, .jsonl or .html file."),
@@ -95,13 +112,17 @@ def fit(
     ] = False,
     page_size: _PageSize = 500,
     method: Annotated[
-        str, Option(metavar="NAME", help="auto is second-opinion, or label-free without labels.")
-    ] = "auto",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The default, auto, is second-opinion, or label-free without labels.",
+        ),
+    ] = None,
     backbone: options.Backbone = None,
     weights: options.Weights = None,
     precision: options.Precision = "auto",
     label_column: options.LabelColumn = None,
-    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    seed: Annotated[int | None, Option(min=0, max=2**31, help="Default: 0.")] = None,
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
 ) -> None:
@@ -110,19 +131,28 @@ def fit(
         POINT_KINDS,
         ROW_KINDS,
         kind_of,
+        page_options,
         write_operating_points,
         write_suspects,
     )
     from misd.data.classes import PLAIN_TEMPLATE
-    from misd.data.sources import read_split
+    from misd.data.sources import check_label_column, read_split
     from misd.detector import storage
-    from misd.detector.fitting import FitSettings, fit_detector
+    from misd.detector.fitting import FitSettings, fit_detector, settings_of
     from misd.detector.model import LazyEmbedder, require_same
     from misd.detector.summary import describe_changes, describe_details, describe_fit
     from misd.detector.thresholds import Goal
     from misd.encoders.weights import anchored
+    from misd.kit.registry import installed_methods
+    from misd.storage.files import together
+    from misd.storage.written import mark_as_written
 
-    options.check_output(out, *source, calibration, classes, weights, backbone, embeddings=False)
+    source, unlabelled = source or [], unlabelled or []
+    if not (source or unlabelled):
+        raise MisdError("name at least one SOURCE; see misd fit --help")
+    options.check_output(
+        out, *source, *unlabelled, calibration, classes, weights, backbone, embeddings=False
+    )
     suspects, operating_points, taken = (
         suspects or [],
         operating_points or [],
@@ -138,33 +168,80 @@ def fit(
             if (other := taken.setdefault(path.resolve(), flag)) != flag:
                 raise MisdError(f"{flag} {path} is also the {other}; choose another name")
     options.choose_workers(jobs, scheduler)
-    goal = Goal(
-        unknown_share=options.share("--unknown-share", unknown_share) or 0,
-        coverage=options.share("--coverage", coverage) or 0,
-        guarantee_cost=options.share("--guarantee-cost", guarantee_cost) or 0,
-    ).with_aim(*_aim(target_error, review_budget))
-    names, template = options.class_names(classes), PLAIN_TEMPLATE if prompt is None else prompt
-    settings = FitSettings(
-        goal, names, template, method, keep_predictions, seed, _class_targets(class_target or [])
-    )
-    tables = [read_split(each, "train", label_column) for each in source]
-    held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
     embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
+    usual = FitSettings(Goal())
+    if like:
+        earlier = storage.load(like, method=method)
+        usual, identity = settings_of(earlier), earlier.model.identity
+        if identity.backbone and not backbone:
+            embedder = replace(embedder, backbone=identity.backbone, is_users_choice=False)
+            embedder.weights = weights or identity.weights or None
+        if any(map(options.is_embeddings, source)):  # those fix their own classes and prompt
+            usual = replace(usual, class_names=None, template=PLAIN_TEMPLATE)
+    shares = {
+        "unknown_share": options.share("--unknown-share", unknown_share),
+        "coverage": options.share("--coverage", coverage),
+        "guarantee_cost": options.share("--guarantee-cost", guarantee_cost),
+    }
+    goal = replace(usual.goal, **_given(shares))
+    if target_error or review_budget:
+        goal = goal.with_aim(*_aim(target_error, review_budget))
+    chosen = {
+        "class_names": options.class_names(classes),
+        "template": prompt,
+        "method": method,
+        "keep_predictions": keep_predictions or None,
+        "seed": seed,
+        "class_targets": _class_targets(class_target or [])
+        if class_target or review_budget
+        else None,
+    }
+    settings = replace(usual, goal=goal, **_given(chosen))
+    check_label_column([*source, calibration], label_column)
+    tables = [read_split(each, "train", label_column) for each in source]
+    tables += [read_split(each, "train").unlabelled() for each in unlabelled]
+    held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
     fitted, report = fit_detector(tables, held_out, embedder, settings)
+    more = [*(("--unlabelled", each) for each in unlabelled), ("--calibration", calibration)]
+    arguments = [*map(_findable, source), *_flags((flag, x and _findable(x)) for flag, x in more)]
+    arguments += _flags(
+        [("--label-column", label_column), ("--precision", precision != "auto" and precision)]
+    )
+    arguments += _flags(
+        [("--method", method and method not in installed_methods() and _findable(method))]
+    )
+    fitted = replace(fitted, arguments=tuple(arguments))
     if backbone and any(map(options.is_embeddings, source)):
         require_same("model", anchored(backbone), fitted.model.identity.backbone)
     said = [describe_fit(fitted, report.merged.overridden)]
     with suppress(MisdError):  # what lies there may be nothing, or no detector
         said.append(describe_changes(storage.load(out), fitted))
-    storage.save(fitted, out)
-    for path in suspects:
-        write_suspects(path, fitted, report, page_size)
-    for path in operating_points:
-        write_operating_points(path, fitted)
+    with together():
+        storage.save(fitted, out)
+        for path in suspects:
+            write_suspects(
+                path, fitted, report, partial(page_options, out, fitted, page_size, embedder)
+            )
+        for path in operating_points:
+            write_operating_points(path, fitted)
+    mark_as_written(*suspects, *operating_points)
     saved = f"Saved {', '.join(map(str, [out, *suspects, *operating_points]))}."
     if details:
         said += ["", describe_details(fitted, report.merged.overridden), ""]
     print(*said, saved if details else f"{saved} For more figures, add --details.", sep="\n")
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _findable(source: str | Path) -> str:
+    """From any folder."""
+    return os.path.abspath(source) if os.path.exists(source) else str(source)
+
+
+def _flags(pairs: Iterable[tuple[str, object]]) -> list[str]:
+    return [word for flag, value in pairs if value for word in (flag, str(value))]
 
 
 def _aim(target_error: str | None, review_budget: str | None) -> tuple[float | None, float | None]:
@@ -198,6 +275,13 @@ def predict(
     prompt: options.Prompt = None,
     method: _Method = None,
     page_size: _PageSize = 500,
+    labelled: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FOLDER",
+            help="Where the page finds the labelled images, if they were fitted on elsewhere.",
+        ),
+    ] = None,
     precision: options.Precision = "auto",
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
@@ -206,12 +290,12 @@ def predict(
 
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
-    from misd.cli.outputs import write_predictions
+    from misd.cli.outputs import page_options, write_predictions
     from misd.data.folders import find_images
     from misd.detector import storage
     from misd.detector.model import LazyEmbedder
 
-    if missing := [path for path in images if not path.exists()]:
+    if missing := [path for path in (*images, *(labelled or ())) if not path.exists()]:
         raise MisdError(f"{missing[0]}: no such file or folder")
     for path in out:
         options.check_output(path, detector, classes, *images)
@@ -233,11 +317,12 @@ def predict(
     if not files and not embedded:
         raise MisdError(f"{images[0]} holds no images")
     streams = [fitted.on_file(path) for path in embedded]
+    embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
     if files:
-        embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
         streams.append(fitted.on_images(fitted.model.encoder(embedder), files))
     blocks = _announced(fitted, chain(*streams), None if embedded else len(files))
-    tally = write_predictions(out, fitted, blocks, page_size)
+    page = partial(page_options, detector, fitted, page_size, embedder, labelled or ())
+    tally = write_predictions(out, fitted, blocks, page)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
 
 
@@ -281,12 +366,13 @@ def evaluate(
     Of a source with splits it takes the test rows, and of a review's table the audit rows.
     It exits with status 3 if the images show that a target is missed.
     """
-    from misd.data.sources import read_split
+    from misd.data.sources import check_label_column, read_split
     from misd.detector import evaluation, storage
     from misd.detector.model import LazyEmbedder
     from misd.detector.summary import describe_evaluation
 
     options.choose_workers(jobs, scheduler)
+    check_label_column([source], label_column)
     fitted = storage.load(detector, method=method, backbone=backbone, weights=weights)
     fitted = fitted.at(*_aim(target_error, review_budget))
     embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
@@ -319,6 +405,9 @@ def pick(
     from misd.detector.fitting import FitSettings, fit_detector
     from misd.detector.model import LazyEmbedder
     from misd.detector.thresholds import Goal
+    from misd.review.cards import PageOptions
+    from misd.review.examples import Examples
+    from misd.review.page import Command
 
     if out.suffix.lower() != ".html":
         raise MisdError(f"{out} must end in .html, since it is a page to label in")
@@ -334,10 +423,20 @@ def pick(
     count = count or min(max(usual, _FEWEST_PICKS), _MOST_PICKS)
     parts = (rows[at : at + _ROWS_A_BLOCK] for at in range(0, len(rows), _ROWS_A_BLOCK))
     streams = (fitted.on_features(fitted.model.stacked(p), [r.path for r in p]) for p in parts)
-    write_predictions([out], fitted, chain.from_iterable(streams), count, first_labels=True)
-    picked, total = min(count, len(rows)), len(rows)
-    given = {"--classes": classes, "--prompt": prompt, "--backbone": backbone, "--weights": weights}
-    flags = [str(part) for flag in given.items() if flag[1] for part in flag]
-    again = shlex.join([source, "labels.csv", *flags])
-    print(f"Picked {picked:,} of {total:,} images. Label them in {out} and save. Then run:")
-    print(f"  misd fit {again} --out my.detector")
+    is_file = classes and os.path.isfile(classes)
+    given = {
+        "--classes": _findable(str(classes)) if is_file else classes,
+        "--prompt": prompt,
+        "--backbone": backbone and _findable(backbone),
+        "--weights": weights and _findable(weights),
+    }
+    after = [*_flags(given.items()), "--out", "my.detector"]
+    is_embedded = options.is_embeddings(source)
+    before = [_findable(source)] if is_embedded else []
+    command = Command(before, after if is_embedded else ["--unlabelled", _findable(source), *after])
+    page = PageOptions(count, Examples(fitted, embedder), command, {r.path: r.read for r in rows})
+    write_predictions([out], fitted, chain.from_iterable(streams), lambda: page)
+    print(
+        f"Picked {min(count, len(rows)):,} of {len(rows):,} images. Label them in {out} and save."
+    )
+    print("The page then shows the command that fits a detector on them.")

@@ -180,6 +180,10 @@ def embed(
         raise MisdError(f"--out {out} must end in .npz")
     options.check_output(out, source, classes, weights, backbone)
     options.choose_workers(jobs, scheduler)
+    if label_column and not options.is_embeddings(source):
+        from misd.data.sources import check_label_column
+
+        check_label_column([source], label_column)
     data, _ = Reader(backbone, weights, classes, prompt, label_column, precision, wanted).dataset(
         source
     )

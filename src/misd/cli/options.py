@@ -110,8 +110,7 @@ def check_output(
     if path.exists() and any(map(path.samefile, filter(os.path.exists, filter(None, inputs)))):
         raise MisdError(f"{flag} {path} is also an input; choose another name")
     if path.is_file():
-        folders = [Path(each) for each in inputs if each and os.path.isdir(each)]
-        refuse_to_replace(path, folders, flag, embeddings)
+        refuse_to_replace(path, flag, embeddings)
     parent = next(above for above in path.absolute().parents if above.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise MisdError(f"cannot write {path}: {parent} is no folder that you may write to")

@@ -1,19 +1,26 @@
 """Write predictions as they come, or what a fit found: as CSV, JSON Lines, a page or a plot."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from itertools import takewhile
 from json.encoder import encode_basestring
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from misd.detector.labels import LabelReport, Suspect
+from misd.detector.model import LazyEmbedder
 from misd.detector.operating_points import OperatingPoint, operating_points, plot_operating_points
 from misd.detector.prediction import Assessment, Block, FittedDetector, Tally
 from misd.errors import MisdError, unknown
-from misd.storage.files import atomic, inert
+from misd.storage.files import atomic, inert, together
+from misd.storage.written import mark_as_written
+
+if TYPE_CHECKING:
+    from misd.review.cards import PageOptions
 
 ROW_KINDS, POINT_KINDS = (".csv", ".jsonl", ".html"), (".csv", ".jsonl", ".png", ".pdf")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
@@ -26,22 +33,40 @@ def kind_of(path: Path, kinds: Sequence[str] = ROW_KINDS) -> str:
     return path.suffix.lower()
 
 
+def page_options(
+    detector: Path,
+    fitted: FittedDetector,
+    size: int,
+    embedder: LazyEmbedder,
+    labelled: Sequence[Path] = (),
+) -> "PageOptions":
+    """The page's command fits this detector again, on its own sources and the saved table."""
+    from misd.review.cards import PageOptions
+    from misd.review.examples import Examples
+    from misd.review.page import Command
+
+    given = fitted.arguments or (*map(os.path.abspath, labelled),) or ("SOURCES",)
+    sources = [*takewhile(lambda word: not word.startswith("--"), given)]
+    file = os.path.abspath(detector)
+    command = Command(sources, [*given[len(sources) :], "--like", file, "--out", file])
+    return PageOptions(size, Examples(fitted, embedder, labelled), command)
+
+
 def write_predictions(
     paths: Sequence[Path],
     fitted: FittedDetector,
     blocks: Iterable[Block],
-    page_size: int,
-    first_labels: bool = False,
+    page: Callable[[], "PageOptions"],
 ) -> Tally:
     """Each suffix chooses a format. The files appear only once the stream has ended well."""
     tally, tables, pages = Tally(), [], []
-    with ExitStack() as stack:
+    with together(), ExitStack() as stack:
         for path in paths:
             kind, file = kind_of(path), stack.enter_context(_text_file(path))
             if kind == ".html":
                 from misd.review.cards import StreamReview
 
-                pages.append((StreamReview(fitted, page_size, first_labels), file))
+                pages.append((StreamReview(fitted, page()), file))
             else:
                 tables.append(_table(file, kind, Assessment._fields))
         for block in blocks:
@@ -54,16 +79,19 @@ def write_predictions(
             raise MisdError(f"none of the {tally.images} images could be read")
         for review, file in pages:
             review.write(file, tally)
+    mark_as_written(*paths)
     return tally
 
 
-def write_suspects(path: Path, fitted: FittedDetector, report: LabelReport, page_size: int) -> None:
+def write_suspects(
+    path: Path, fitted: FittedDetector, report: LabelReport, page: Callable[[], "PageOptions"]
+) -> None:
     from misd.review.cards import write_suspects_page
 
     kind = kind_of(path)
     with _text_file(path) as file:
         if kind == ".html":
-            write_suspects_page(file, fitted, report, page_size)
+            write_suspects_page(file, fitted, report, page())
         else:
             _table(file, kind, Suspect._fields)([*zip(*report.suspects, strict=True)])
 

@@ -21,12 +21,10 @@ def report(
 ) -> None:
     """Rebuild the tables, figures and report from results, with no download."""
     from misd.benchmark.results import Results
-    from misd.cli.overwriting import refuse_to_replace_report
     from misd.report.build import write_everything
 
     out = out or _place_of_report(results)
     options.check_output(out, folder=True)
-    refuse_to_replace_report(out)
     write_everything(Results.load(results), out)
     print(f"Wrote {out / 'report.html'}.")
 
@@ -116,13 +114,11 @@ def leaderboard(
     """Fit the rows that the leaderboard lacks, and write its page."""
     if not find_spec("ruamel"):
         raise MisdError("this needs the pipeline: pip install 'misd-bench[pipeline]'")
-    from misd.cli.overwriting import refuse_to_replace_report
     from misd.leaderboard.full_grid import Leaderboard
 
     if check:
         print("\n".join(Leaderboard(folder).check(check)) or "No row has changed.")
         return
-    refuse_to_replace_report(folder)
     options.choose_workers(jobs, scheduler)
     failed = Leaderboard(folder).run(options.listed(methods), refit)
     print(f"Wrote {folder / 'metrics.csv'} and {folder / 'report.html'}.")

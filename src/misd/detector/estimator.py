@@ -18,7 +18,7 @@ from misd.data.class_file import plain_class_names
 from misd.data.classes import PLAIN_TEMPLATE, ClassNames
 from misd.data.embeddings_file import Vectors
 from misd.data.pictures import ImagesLike
-from misd.data.sources import Source, from_python, plain_labels, read_split
+from misd.data.sources import Source, check_label_column, from_python, plain_labels, read_split
 from misd.data.table import ImageTable
 from misd.detector import evaluation, storage
 from misd.detector.fitting import FitSettings, fit_detector
@@ -28,7 +28,7 @@ from misd.detector.operating_points import OperatingPoint, operating_points
 from misd.detector.prediction import Assessment, Block, FittedDetector
 from misd.detector.rule import Summary
 from misd.detector.thresholds import Goal
-from misd.embeddings import Embeddings, is_embeddings_file
+from misd.embeddings import Embeddings, as_logits, is_embeddings_file
 from misd.errors import MisdError, one_line, warn
 from misd.metrics.scorecard import Scorecard
 from misd.metrics.selective import Threshold
@@ -105,6 +105,7 @@ class Detector(ClassifierMixin, BaseEstimator):
         """
         images = _checked_matrix(X) if (are_features := _is_matrix(X)) else X
         table = from_python(images, y, are_features, "train", logits, groups, self.label_column)
+        check_label_column([X, calibration], self.label_column)
         return self.fit_sources(table, calibration=calibration)
 
     def fit_sources(
@@ -199,7 +200,7 @@ class Detector(ClassifierMixin, BaseEstimator):
         return self
 
     def _blocks(self, images: ImagesLike | Embeddings, logits: Any) -> Iterator[Block]:
-        fitted, logits = self.fitted_, None if logits is None else as_array(logits)
+        fitted, logits = self.fitted_, None if logits is None else as_logits(logits)
         if isinstance(images, Embeddings):
             fitted.model.require_same_model(images)
             inner = images.test.view(INNER) if images.test.has_view(INNER) else None
@@ -245,7 +246,7 @@ class Detector(ClassifierMixin, BaseEstimator):
             return self._embedder
 
     def save(self, path: PathLike) -> None:
-        storage.save(self.fitted_, path)
+        storage.save(self.fitted_, path, self.cache)
 
     @classmethod
     def load(
@@ -357,6 +358,11 @@ def _is_matrix(images: Any) -> bool:
         first = images[0] if images else None
         is_row = isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1
         return is_row and np.ndim(first) == 1  # type: ignore[arg-type]
+    if (
+        hasattr(images, "select_dtypes")
+        and images.select_dtypes(["number", "bool"]).shape != images.shape
+    ):
+        return not ({"path", "image"} & {*images.columns} or images.shape[1] == 1)
     if hasattr(images, "__array__") and not hasattr(images, "ndim"):
         images = np.asarray(images)
     return getattr(images, "ndim", 0) == 2

@@ -3,11 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from misd.classifier import Images
-from misd.data.classes import NO_CLASS, PLAIN_TEMPLATE, ClassNames, check_template, match_key
+from misd.data.classes import (
+    NO_CLASS,
+    PLAIN_TEMPLATE,
+    ClassNames,
+    check_template,
+    match_key,
+    to_words,
+)
 from misd.data.merging import Merged, merge
 from misd.data.table import ImageTable
 from misd.detector import rehearsal
@@ -21,7 +29,7 @@ from misd.detector.labels import (
     check_labels,
 )
 from misd.detector.model import LazyEmbedder, Model, choose_model, with_known_classes
-from misd.detector.prediction import FittedDetector
+from misd.detector.prediction import Asked, FittedDetector
 from misd.detector.rule import DecisionRule
 from misd.detector.thresholds import Goal
 from misd.errors import MisdError, unknown
@@ -115,8 +123,30 @@ def fit_detector(
         unlisted_accepted=_unlisted_accepted(rule, task, rows[~check.suspect]),
     )
     rule = replace(rule, summary=summary)
-    detector = FittedDetector(model, rule, RememberedImages.of(given, paths))
+    names = _as_settled(settings.class_names, model)
+    asked = Asked(settings.method, settings.keep_predictions, settings.seed, names)
+    detector = FittedDetector(model, rule, RememberedImages.of(given, paths), asked)
     return detector, LabelReport.of(model.identity.classes, merged, shots, check[stand_in])
+
+
+def _as_settled(names: ClassNames | None, model: Model) -> list[str] | dict[str, str] | None:
+    """A list that a later fit reads alike, even one that has fewer or more labels."""
+    if names is None or isinstance(names, Mapping):
+        return None if names is None else {str(label): str(words) for label, words in names.items()}
+    own = dict(islice(model.identity.words_by_label.items(), model.own_classes))
+    return [*own] if all(to_words(label) == words for label, words in own.items()) else own
+
+
+def settings_of(detector: FittedDetector) -> FitSettings:
+    """Those that fit the same detector again."""
+    identity, rule = detector.model.identity, detector.rule
+    goal = rule.goal or Goal()
+    asked = detector.asked or Asked(rule.name, False, 0, identity.words_by_label)
+    targets = {identity.labels[label]: target for label, target in goal.class_targets}
+    template = identity.template or PLAIN_TEMPLATE
+    return FitSettings(
+        goal, asked.class_names, template, asked.method, asked.keep_predictions, asked.seed, targets
+    )
 
 
 def _by_number(targets: Mapping[str, float], model: Model) -> tuple[tuple[int, float], ...]:

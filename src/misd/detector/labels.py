@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from math import isnan
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from misd.learning.near_copies import connected, near_copies
 from misd.learning.shot_mixture import ShotMixture
 from misd.method import Task
 from misd.runtime.hardware import require_memory
+from misd.storage.checksums import sha256_of
 
 Label = str | int
 _ROWS_TO_SUSPECT_TRAINING = 100
@@ -309,6 +312,14 @@ class LabelReport(NamedTuple):
         return cls(suspects, [merged.labelled[at] for at in order], merged)
 
 
+def file_checksum(path: str | Path) -> str:
+    """Empty if it cannot be read."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            return sha256_of(Path(path))[:32]
+    return ""
+
+
 @dataclass(frozen=True, eq=False)
 class RememberedImages:
     """What a detector keeps of its labelled images, to know them again. It holds no pixels."""
@@ -317,11 +328,14 @@ class RememberedImages:
     labels: Ints
     roles: Ints
     paths: list[str]
-    """Absolute, and empty where the image is no file."""
+    """Where each lies on this machine, if that is known. A detector's file holds none."""
+    checksums: list[str] | None = None
+    """Of each file, and empty for an image that is none. Format version 2 has paths instead."""
 
     @classmethod
     def of(cls, rows: LabelledSet, paths: list[str]) -> "RememberedImages":
-        return cls(directions(rows.images.features), rows.labels, rows.roles, paths)
+        checksums = [path and file_checksum(path) for path in paths]
+        return cls(directions(rows.images.features), rows.labels, rows.roles, paths, checksums)
 
     @cached_property
     def index(self) -> ImageIndex:

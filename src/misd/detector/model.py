@@ -12,12 +12,19 @@ from pydantic import BaseModel
 
 from misd.arrays import Floats, unit
 from misd.classifier import Classifier, Images
-from misd.data.classes import PLAIN_TEMPLATE, ClassNames, match_key, to_words
+from misd.data.classes import PLAIN_TEMPLATE, ClassNames, MaybeHeaded, match_key, to_words
 from misd.data.embeddings_file import EmbeddingsFile, Vectors, with_referenced_rows
-from misd.data.merging import classes_for_prompts, classes_without_prompts, respelt
+from misd.data.merging import (
+    check_later_folders,
+    classes_for_prompts,
+    classes_without_prompts,
+    respelt,
+    with_hub_images,
+)
 from misd.data.paths import row_reference
+from misd.data.splitting import without_unreadable_classes
 from misd.data.table import ImageRow, ImageTable
-from misd.embeddings import Embeddings, check_features, check_logits
+from misd.embeddings import Embeddings, check_features, check_logits, refuse_probabilities
 from misd.encoders.embed import class_vectors, with_features
 from misd.encoders.embedder import Embedder
 from misd.encoders.weights import anchored, find_weights, is_place, weights_on_disk
@@ -76,6 +83,7 @@ class ModelIdentity(BaseModel):
     def require_classes(self, given: ClassNames) -> None:
         """A list may hold the labels or their words. A mapping may cover some of the classes."""
         words = self.words_by_label
+        given = given.without_heading(self.words) if isinstance(given, MaybeHeaded) else given
         if isinstance(given, Mapping):
             require_same("classes", words | {str(k): v for k, v in given.items()}, words)
         elif sorted(map(match_key, given)) != sorted(map(match_key, self.words)):
@@ -145,6 +153,8 @@ class InputFormat:
     """Whether the model has a prompt for those."""
     inner_width: int = 0
     """0 unless every image of the fit had the view `inner`."""
+    refuses_probabilities: bool = True
+    """In the place of logits. A detector of format version 2 may have been fitted on them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +188,8 @@ class Model:
             )
         if logits is not None:
             logits = check_logits("the logits", logits, len(features), self.own_classes)
+            if inputs.refuses_probabilities:
+                refuse_probabilities("the logits", logits, by_range=False)
         views = {}
         if inputs.inner_width and inner is not None:
             if np.shape(inner)[1:] != (inputs.inner_width,):
@@ -287,6 +299,7 @@ def choose_model(
     """The one that made the tables' embeddings, or else the user's. Labels become its classes."""
     if not (rows := [row for table in tables for row in table.rows]):
         raise MisdError("there are no images to fit on")
+    tables = [*map(without_unreadable_classes, with_hub_images(tables))]
     data = next((table.embeddings for table in tables if table.embeddings), None)
     only_refers = all(row.read is None and row.features is None for row in rows)
     if not data and only_refers and (reference := row_reference(rows[0].path)):
@@ -297,6 +310,7 @@ def choose_model(
                 "embeddings fix the classes and the prompt; to change them, embed again"
             )
         tables = [t.unlabelled() if label_free and t.embeddings else t for t in tables]
+        check_later_folders(tables, data.class_names)
         tables, added = respelt(tables, {name: name for name in data.class_names})
         return _of_embeddings(data, added, embedder), tables
     if rows[0].features is not None or rows[0].logits is not None:
@@ -343,6 +357,8 @@ def _of_embeddings(data: Embeddings, added: list[str], embedder: LazyEmbedder) -
 def _without_text(table: ImageTable, names: ClassNames | None, embedder: LazyEmbedder) -> Model:
     """From Python: features, or images with a network's logits."""
     features, logits = table.rows[0].features, table.rows[0].logits
+    if logits is not None:
+        refuse_probabilities("the logits", np.array([row.logits for row in table.rows]))
     logit_count = None if logits is None else np.size(logits)
     classes, integers = classes_without_prompts(table, names, logit_count)
     identity = _identity(classes, integers, embedder, has_images=features is None)

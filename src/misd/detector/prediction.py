@@ -88,6 +88,16 @@ class Tally:
         return f"{self.images:,} images: {counts}.{more}"
 
 
+@dataclass(frozen=True)
+class Asked:
+    """What a fit was asked for, where the result does not tell."""
+
+    method: str
+    keep_predictions: bool
+    seed: int
+    class_names: list[str] | dict[str, str] | None
+
+
 @dataclass(frozen=True, eq=False)
 class FittedDetector:
     """It works a block at a time, so that memory does not grow with the stream."""
@@ -95,6 +105,10 @@ class FittedDetector:
     model: Model
     rule: DecisionRule
     remembered: RememberedImages | None = None
+    asked: Asked | None = None
+    """Format version 2 lacks it."""
+    arguments: tuple[str, ...] = ()
+    """Of `misd fit`, those that name its sources. Only the machine that fitted it knows them."""
     recent: RecentImages = field(default_factory=RecentImages)
 
     def at(self, target_error: float | None, review_budget: float | None) -> "FittedDetector":

@@ -1,7 +1,10 @@
 """A detector's file (docs/formats.md)."""
 
+import hashlib
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from misd.data.classes import ClassNames
 from misd.detector.labels import RememberedImages
 from misd.detector.model import InputFormat, Model, ModelIdentity, require_same
 from misd.detector.novelty import Familiarity, Novelty, UnknownClasses
-from misd.detector.prediction import FittedDetector
+from misd.detector.prediction import Asked, FittedDetector
 from misd.detector.rule import DecisionRule, PredictionSets, Summary
 from misd.detector.thresholds import Goal, HeldOut
 from misd.embeddings import check_features
@@ -23,7 +26,7 @@ from misd.metrics.recalibration import Recalibration
 from misd.metrics.scorecard import Scorecard
 from misd.metrics.selective import Threshold
 from misd.storage.archive import read_archive, write_archive
-from misd.storage.files import PathLike
+from misd.storage.files import PathLike, cache_dir, write_text
 from misd.storage.state import pack, unpack
 
 FORMAT_VERSION = 3
@@ -42,7 +45,8 @@ _SHARED = ("method", "novelty")
 _REMEMBERED = ("directions", "labels", "roles")
 
 
-def save(detector: FittedDetector, path: PathLike) -> None:
+def save(detector: FittedDetector, path: PathLike, cache: bool = True) -> None:
+    """Where its images and sources lie is kept apart, in the cache of this machine."""
     rule, model, classifier = detector.rule, detector.model, detector.model.classifier
     arrays = {"text_features": classifier.text_features} if classifier.has_text else {}
     about = {
@@ -62,9 +66,26 @@ def save(detector: FittedDetector, path: PathLike) -> None:
         own = {name: value for name, value in vars(other).items() if name not in _SHARED}
         about["without_inner"] = pack(own, arrays, DecisionRule.__module__)
     if remembered := detector.remembered:
-        about["known_paths"] = remembered.paths
+        about["known_checksums"] = remembered.checksums or [""] * len(remembered.labels)
         arrays |= {f"known_{name}": getattr(remembered, name) for name in _REMEMBERED}
-    write_archive(path, {"detector": json.dumps(about), **arrays}, FORMAT_VERSION)
+    about["asked"] = detector.asked and asdict(detector.asked)
+    write_archive(path, {"detector": (text := json.dumps(about)), **arrays}, FORMAT_VERSION)
+    places = {"paths": remembered.paths if remembered else [], "arguments": detector.arguments}
+    if cache and (any(places["paths"]) or detector.arguments):
+        with suppress(MisdError):  # a full or read-only cache
+            write_text(_places_file(text), json.dumps(places))
+
+
+def _places_file(about: str) -> Path:
+    return cache_dir() / "fits" / f"{hashlib.sha256(about.encode()).hexdigest()}.json"
+
+
+def _with_places(detector: FittedDetector, about: str) -> FittedDetector:
+    with suppress(OSError, ValueError, KeyError):  # it was fitted elsewhere
+        places, known = json.loads(_places_file(about).read_bytes()), detector.remembered
+        known = known and replace(known, paths=places["paths"])
+        return replace(detector, remembered=known, arguments=tuple(places["arguments"]))
+    return detector
 
 
 def load(
@@ -96,7 +117,7 @@ def load(
     require_same("prompt", template, identity.template)
     if class_names is not None:
         identity.require_classes(class_names)
-    return detector
+    return _with_places(detector, arrays["detector"].item()) if cache else detector
 
 
 def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDetector:
@@ -127,8 +148,9 @@ def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDet
     if "without_inner" in about:
         other = unpack(about["without_inner"], arrays, DecisionRule.__module__)
         rule = replace(rule, without_inner=replace(rule, **other))
-    model = Model(identity, classifier, InputFormat(**inputs))
-    detector = FittedDetector(model, rule, _remembered(about, arrays, len(identity.classes)))
+    model = Model(identity, classifier, InputFormat(**{"refuses_probabilities": False} | inputs))
+    asked = Asked(**about["asked"]) if about.get("asked") else None
+    detector = FittedDetector(model, rule, _remembered(about, arrays, len(identity.classes)), asked)
     detector.try_out()
     return detector
 
@@ -156,11 +178,13 @@ def _record(tree: Any, arrays: dict[str, np.ndarray], kind: type) -> Any:
 def _remembered(
     about: dict[str, Any], arrays: dict[str, np.ndarray], classes: int
 ) -> RememberedImages | None:
-    if "known_paths" not in about:
+    checksums = about.get("known_checksums")
+    paths = about.get("known_paths", checksums and [""] * len(checksums))
+    if paths is None:
         return None
     columns = {name: arrays[f"known_{name}"] for name in _REMEMBERED}
-    if {len(column) for column in columns.values()} != {len(about["known_paths"])}:
+    if {len(column) for column in columns.values()} != {len(paths)}:
         raise ValueError("its remembered images differ in number")
     if columns["labels"].max(initial=0) >= classes:
         raise ValueError("a remembered label is out of range")
-    return RememberedImages(**columns, paths=list(map(str, about["known_paths"])))
+    return RememberedImages(**columns, paths=list(map(str, paths)), checksums=checksums)

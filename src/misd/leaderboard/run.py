@@ -28,8 +28,10 @@ from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown
 from misd.kit.registry import built_in_methods
 from misd.leaderboard.datasets import distinct_names, expanded
+from misd.report.replacing import check_replaceable, remove_report
 from misd.runtime.defaults import DEFAULT_METHODS
-from misd.storage.files import PathLike
+from misd.storage.files import PathLike, together
+from misd.storage.written import list_as_written, refuse_edits
 
 ALL_SHOTS = "all"
 _RESAMPLES = 1000
@@ -212,34 +214,36 @@ def check_protocol(name: str, has_foreign_images: bool, has_shifts: bool = False
 
 def check_folder(folder: Path) -> None:
     """An earlier benchmark is replaced. Other files of the same names are not ours to replace."""
-    with suppress(MisdError):
-        if Results.load(folder)["claims"].empty:  # only the pipeline judges the paper's claims
-            return
-    tables = [f"{name}.csv" for each in analyses_of("benchmark") for name in each.files]
+    is_ours = False
+    with suppress(MisdError):  # only the pipeline judges the paper's claims
+        is_ours = Results.load(folder)["claims"].empty
     for name in (
-        "provenance.json",
-        "report.html",
-        "report.md",
-        "tables",
-        "figures",
-        SCORES_FILE,
-        *tables,
+        () if is_ours else (*_result_files(), "report.html", "report.md", "tables", "figures")
     ):
         if (folder / name).exists():
             raise MisdError(f"{folder / name} is not from misd benchmark; choose another folder")
+    refuse_edits(folder, _result_files())
+    check_replaceable(folder)
+
+
+def _result_files() -> list[str]:
+    tables = [f"{name}.csv" for each in analyses_of("benchmark") for name in each.files]
+    return ["provenance.json", SCORES_FILE, *tables]
 
 
 def write_folder(
     folder: Path, about: About, datasets: Sequence[Dataset], runs: list[Run], report: bool = True
 ) -> pd.DataFrame:
     """Write the results and their report side by side, and return the table of metrics.csv."""
-    from misd.report.build import remove_report, write_everything
-
-    with suppress(MisdError):  # an earlier run's tables must not pass for this one's
-        remove_report(Results.load(folder), folder)
+    refuse_edits(folder, _result_files())  # the fits may have taken long
+    remove_report(folder)  # an earlier run's tables must not pass for this one's
     class_names = {(each.data.backbone, each.name): each.data.class_names for each in datasets}
-    tables = write_results(Study(about, runs, class_names), folder, metrics_only=not report)
-    write_scores(folder, runs)
+    with together():
+        tables = write_results(Study(about, runs, class_names), folder, metrics_only=not report)
+        write_scores(folder, runs)
+    list_as_written(folder, _result_files())
     if report:
+        from misd.report.build import write_everything  # the plotting libraries are slow to import
+
         write_everything(Results.load(folder), folder)
     return tables["metrics"]

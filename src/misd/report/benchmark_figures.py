@@ -210,7 +210,7 @@ def ablation(results: Results) -> Figure | None:
             ax.plot(x[names], means.reindex(names), color=style.GREY, lw=0.8)
         for method, look in looks.items():
             if method in x.index:
-                ax.plot(x[method], means.get(method), **look | {"ms": 4.5})
+                ax.plot(x[method], means.get(method, np.nan), **{**look, "ms": 4.5})
             elif method in means:
                 ax.axhline(means[method], color=look["color"], ls=look["ls"], lw=0.8)
         ax.set_xticks(range(len(values)), map(str, values))

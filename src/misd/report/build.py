@@ -7,6 +7,7 @@ from pathlib import Path
 from misd.benchmark.results import Results
 from misd.report import leaderboard_page, opening, style
 from misd.report.page import Part, Picture, Top, write_report
+from misd.report.replacing import PAGES, remove_report
 from misd.report.sections import (
     BENCHMARK_SECTIONS,
     LEADERBOARD_SECTIONS,
@@ -17,10 +18,12 @@ from misd.report.sections import (
     SectionSpec,
 )
 from misd.report.table import Table, quoted_notes
+from misd.storage.written import list_as_written
 
 
 def write_everything(results: Results, folder: Path) -> None:
-    parts, kind = [], results.about.kind
+    remove_report(folder)
+    parts, kind, summary = [], results.about.kind, None
     for section, own in _sections(results):
         shown, files = ([*_write(items, own, folder)] for items in (section.shown, section.files))
         if shown or files or kind == "paper":
@@ -38,18 +41,15 @@ def write_everything(results: Results, folder: Path) -> None:
             summary,
         )
     write_report(top, parts, folder)
+    items = [item for part in parts for item in (*part.items, *part.files)]
+    names = (name for item in (*items, summary) if item for name in _files_of(item))
+    list_as_written(folder, [*names, *PAGES])
 
 
-def remove_report(results: Results, folder: Path) -> None:
-    """Delete the files that these results gave, and nothing else that may lie beside them."""
-    items = [item for section, _ in _sections(results) for item in (*section.shown, *section.files)]
-    tables = [t.name for item in items if not isinstance(item, FigureSpec) for t in item(results)]
-    tables.append("timings_all")  # an earlier misd wrote it
-    names = [f"tables/{name}.{kind}" for name in tables for kind in ("md", "tex", "csv")]
-    figures = [item.name for item in (*SUMMARIES.values(), *items) if isinstance(item, FigureSpec)]
-    names += [f"figures/{name}.{kind}" for name in figures for kind in ("png", "pdf")]
-    for name in (*names, "report.html", "report.md"):
-        (folder / name).unlink(missing_ok=True)
+def _files_of(item: Table | Picture) -> list[str]:
+    if isinstance(item, Table):
+        return [f"tables/{item.name}.{kind}" for kind in ("md", "tex", "csv")]
+    return [f"figures/{item.name}.{kind}" for kind in ("png", "pdf")]
 
 
 def _sections(results: Results) -> list[tuple[SectionSpec, Results]]:
@@ -77,8 +77,6 @@ def _write_figure(results: Results, spec: FigureSpec, folder: Path) -> bool:
     png, pdf = (folder / "figures" / f"{spec.name}.{kind}" for kind in ("png", "pdf"))
     with style.themed(spec.in_column):
         if (figure := spec.draw(results)) is None:
-            png.unlink(missing_ok=True)
-            pdf.unlink(missing_ok=True)
             return False
         style.save_figure(figure, png, pdf)
     return True

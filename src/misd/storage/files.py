@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_waiting = ContextVar[list[tuple[Path, Path]] | None]("scratch files and targets", default=None)
 
 
 def cache_dir() -> Path:
@@ -46,7 +48,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            scratch.replace(target)
+            if (waiting := _waiting.get()) is None:
+                scratch.replace(target)
+            else:
+                waiting.append((scratch.replace(scratch.with_suffix(".whole")), target))
     except OSError as error:
         if error.errno is None:
             raise
@@ -54,6 +59,21 @@ def atomic(path: PathLike) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """The files that are written in this block all appear at its end, or none does."""
+    waiting: list[tuple[Path, Path]] = []
+    token = _waiting.set(waiting)
+    try:
+        yield
+        for scratch, target in waiting:
+            scratch.replace(target)
+    finally:
+        _waiting.reset(token)
+        for scratch, _ in waiting:
+            scratch.unlink(missing_ok=True)
 
 
 def _lock(file: IO[bytes]) -> bool:
@@ -69,7 +89,7 @@ def _lock(file: IO[bytes]) -> bool:
 
 def _clear_abandoned(target: Path) -> None:
     """Remove the scratch files that killed runs have left for this target."""
-    pattern = re.compile(rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.partial")
+    pattern = re.compile(rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.(partial|whole)")
     with suppress(OSError):
         for name in filter(pattern.fullmatch, os.listdir(target.parent)):
             with (scratch := target.parent / name).open("rb+") as file:
