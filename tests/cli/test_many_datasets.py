@@ -127,7 +127,7 @@ def test_versus_reads_the_committed_results():
 @pytest.mark.slow
 def test_the_torch_tutorial_followed_to_the_letter(misd, files, tmp_path, monkeypatch):
     """The shipped datasets are made-up ones here, which take seconds."""
-    code, commands = code_blocks("docs/new-method.md")[4:6]
+    code, commands = code_blocks("docs/new-method.md")[6:8]
     assert code.count("\n") < 40
     (files[0].parent / "tuned").mkdir()
     monkeypatch.setenv("MISD_SHIPPED", str(files[0].parent))
@@ -151,3 +151,16 @@ def test_a_folder_of_embeddings_is_no_cause_for_a_warning(tmp_path, recwarn):
     (tmp_path / "a.npz").touch()
     assert expanded([tmp_path]) == [str(tmp_path / "a.npz")]
     assert not recwarn.list
+
+
+@pytest.mark.slow
+def test_the_first_tutorial_followed_to_the_letter(misd, tmp_path, monkeypatch):
+    code, command = code_blocks("docs/new-method.md")[:2]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "embeddings").symlink_to(ROOT / "embeddings")
+    (tmp_path / "nearness.py").write_text(code)
+    done = misd(*shlex.split(command.replace("\\\n", ""))[1:], "--seeds", 1)
+    assert done.returncode == 0, done.stderr
+    for name in ("ablation", "shift"):
+        assert "nearness(weight=100)" in (tmp_path / f"trial/tables/{name}.tex").read_text("utf-8")
+    assert (tmp_path / "trial/figures/risk_coverage.pdf").exists()

@@ -78,8 +78,10 @@ def test_corrections_read_back_as_they_were_written(tmp_path):
 
 
 def test_corrections_may_hold_classes_that_differ_only_in_case(tmp_path):
-    read = items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
+    read = items(tmp_path, ["path", "label", "audit"], ["/1", "a", "0"], ["/2", "A", "0"])
     assert [item.label for item in read] == ["a", "A"]
+    with pytest.raises(MisdError, match="spell one class one way"):  # no page wrote this one
+        items(tmp_path, ["path", "label", "audit"], ["1", "a", "0"], ["2", "A", "0"])
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_two_spellings_of_a_label_are_told(tmp_path, pair):
 
 
 @pytest.mark.parametrize(
-    "cell", ["-1", "-1.0", "NA", "#N/A", "nan", "NULL", "unlabeled", "no_label"]
+    "cell", ["-1", "-1.0", "NA", "#N/A", "#REF!", "[]", "nan", "NULL", "unlabeled", "no_label"]
 )
 def test_what_tools_write_for_no_label_is_none(tmp_path, cell):
     read = items(tmp_path, ["path", "label"], ["1", "cat"], ["2", "dog"], ["3", cell])
@@ -105,9 +107,34 @@ def test_the_same_words_may_be_classes(tmp_path, labels):
     assert [item.label for item in read] == labels
 
 
-def test_pythons_none_is_told(tmp_path):
-    with pytest.raises(MisdError, match="'None' could be a class, or no label"):
-        items(tmp_path, ["path", "label"], ["1", "cat"], ["2", "None"])
+@pytest.mark.parametrize("labels", [["cat", "None"], ["-1", "0", "1"]])
+def test_a_word_that_could_be_either_is_told(tmp_path, labels):
+    with pytest.raises(MisdError, match="could be a class, or no label"):
+        items(tmp_path, ["path", "label"], *enumerate(labels))
+
+
+@pytest.mark.parametrize(
+    "text", ["a.png 0 train\nb.png 1 test\n", "filename,malignant,is_valid\na.png,1,0\nb.png,0,0\n"]
+)
+def test_columns_that_may_be_no_labels_are_told(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(MisdError, match="needs a header with the columns path and label"):
+        read_source(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("there", "listed", "found"),
+    [
+        (["cat/1.png", "9.png"], ["cat/1.png", "dog/9.png"], [True, False]),
+        (["0.png"], ["cat/0.png", "dog/0.png"], [False, False]),
+    ],
+)
+def test_another_machines_path_is_not_taken_for_a_namesake(tmp_path, there, listed, found):
+    (tmp_path / "cat").mkdir()
+    for name in there:
+        (tmp_path / name).write_text(name)
+    read = items(tmp_path, ["path", "label"], *([f"/content/pets/{name}", "x"] for name in listed))
+    assert [isinstance(item.read(), bytes) for item in read] == found
 
 
 @pytest.mark.parametrize(

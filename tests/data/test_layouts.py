@@ -96,7 +96,13 @@ def test_an_encoding_that_is_not_unicode_is_named(tmp_path, label, encoding):
 
 @pytest.mark.parametrize(
     ("label", "encoding"),
-    [("собака", "cp1251"), ("σκύλος", "cp1253"), ("bébé", "mac_roman"), ("żółw", "cp1250")],
+    [
+        ("собака", "cp1251"),
+        ("σκύλος", "cp1253"),
+        ("Bär", "mac_roman"),
+        ("Bär", "cp850"),
+        ("żółw", "cp1250"),
+    ],
 )
 def test_labels_that_another_encoding_garbles_are_refused(tmp_path, label, encoding):
     (tmp_path / "t.csv").write_bytes(f"path,label\na.jpg,{label}\n".encode(encoding))
@@ -197,7 +203,12 @@ def test_some_folders_are_no_classes_and_some_no_splits(tmp_path):
 
 @pytest.mark.parametrize(
     ("column", "pool", "test"),
-    [("data set", "valid", "test"), ("Usage", "Training", "PublicTest"), ("is_test", 0, "TRUE")],
+    [
+        ("data set", "valid", "test"),
+        ("Usage", "Training", "PublicTest"),
+        ("is_test", 0, "TRUE"),
+        ("set", "train", "test_a"),
+    ],
 )
 def test_a_split_column_goes_by_many_names(tmp_path, column, pool, test):
     make(tmp_path, "a.jpg", "b.jpg", t=f"path,label,{column}\na.jpg,x,{pool}\nb.jpg,x,{test}")
@@ -268,6 +279,8 @@ def test_a_folder_that_only_wraps_the_classes_is_told(refusal, folders, tiny_sig
     shutil.move(folders, tmp_path / "download/colours")
     said = refusal("fit", tmp_path / "download", "--backbone", tiny_siglip, "--out", tmp_path / "d")
     assert "If 'colours' holds the class folders, name it" in said
+    more = "--classes", "red,green,blue", "--backbone", tiny_siglip, "--out", tmp_path / "d"
+    assert "lie deeper" in refusal("fit", tmp_path / "download", *more)
 
 
 def test_roboflows_export_is_read(tmp_path):
@@ -301,3 +314,16 @@ def test_a_label_for_a_row_of_a_hub_dataset_is_read_back(tiny_siglip, tmp_path):
     detector = Detector(str(tiny_siglip), method="temperature")
     detector.fit_sources(hub, tmp_path / "Downloads/t.csv")
     assert ([*detector.classes_], detector.summary_.labelled) == (["cat", "dog", "fox"], 24)
+
+
+def test_a_test_split_with_a_longer_name_is_never_trained_on(tmp_path):
+    import datasets
+
+    rows = datasets.load_dataset(str(hub_folder(tmp_path / "hub", {"train": 2}, ["a", "b"])))[
+        "train"
+    ]
+    datasets.DatasetDict(train=rows, test_a=rows).save_to_disk(tmp_path / "saved")
+    rows.add_column("split", ["train", "test_a"]).to_parquet(tmp_path / "all.parquet")
+    make(tmp_path / "folders", "cat/train/a.png", "cat/test_a/b.png")
+    for source in ("saved", "all.parquet", "folders"):
+        assert {row.split for row in read_source(tmp_path / source).rows} == {"train", "test"}

@@ -91,7 +91,7 @@ def test_names_go_by_position_only_where_the_labels_count_up():
 
 
 def test_a_misspelt_class_is_pointed_out():
-    with pytest.warns(MisdWarning, match="did you mean 'AnnualCrop'"):
+    with pytest.raises(MisdError, match="did you mean 'AnnualCrop'"):
         words_by_class(["AnnualCrop", "River"], {"AnualCrop": "crop land"})
 
 

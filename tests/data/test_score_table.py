@@ -46,7 +46,10 @@ def test_a_workbook_equals_the_clean_file(tmp_path):
         ("confidence,correct\n0.5,2\n", "correct is '2'"),
         ('confidence,correct,note\n0.5,1,"blurry\n0.2,0,\n', "line 2: .*open quote"),
         ("confidence,correct\n0,5,1\n", "more cells"),
-        ("y_true,y_pred,confidence\ncat,0,0.5\ndog,1,0.5\n", "no class in common"),
+        ("y_true,y_pred,confidence\ncat,0,0.5\ndog,1,0.5\n", "not the same classes"),
+        ("y_true,y_pred,confidence\n1,1.0,0.5\n0,0.93,0.5\n", "not the same classes"),
+        ("y_true,y_pred,confidence\ncat,cat,0.5\nNA,cat,0.5\n", "line 3: a label is missing"),
+        ("y_true,y_pred,score\n0,0,0.05\n1,1,0.9\n1,0,0.4\n", "probability of the class '1'"),
         ("confidence;correct\n1,234;1\n", "decimals or thousands"),
     ],
 )

@@ -54,3 +54,4 @@ def test_on_another_machine_a_named_folder_is_searched(labelled, examples, tmp_p
     monkeypatch.setenv("MISD_CACHE", str(tmp_path / "other cache"))
     assert examples() == []
     assert examples("--labelled", "moved") == wanted
+    assert f"--out {tmp_path}/d-reviewed" in (tmp_path / "p.html").read_text("utf-8")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.special import expit, softmax
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Subset, SubsetRandomSampler
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
@@ -27,11 +27,31 @@ def test_datasets_and_frames_equal_their_folder(detector, folders):
     for given in [
         [images],
         [DataLoader(images, 4)],
-        [Subset(images, range(len(images)))],
+        [Subset(Subset(images, range(36)), range(36))],
+        [ConcatDataset([Subset(images, range(9)), Subset(images, range(9, 36))])],
         [frame[["path", "label"]]],
         [frame["path"], frame[["label"]]],
     ]:
         np.testing.assert_allclose(detector.fit(*given).confidence(given[0]), wanted)
+        assert [*detector.classes_] == images.classes
+    assert detector.fit_sources(images).summary_.labelled == 36
+
+
+def test_what_would_be_ignored_is_told(detector, folders):
+    images = ImageFolder(folders)
+    frame = pd.DataFrame(images.samples, columns=["path", "species"])
+    for given in (
+        DataLoader(images, 2, sampler=SubsetRandomSampler(range(6))),
+        frame,
+        frame.assign(label=frame["species"], split="test"),
+    ):
+        with pytest.raises(MisdError, match="would be ignored"):
+            detector.fit(given)
+
+
+def test_a_folder_without_labels_is_no_class_of_a_dataset(detector, folders):
+    (folders / "red").rename(folders / "no_label")
+    assert [*detector.fit(ImageFolder(folders)).classes_] == ["blue", "green"]
 
 
 def test_tensors_with_gradients_are_read(embeddings):

@@ -197,7 +197,11 @@ def test_an_adapter_is_not_passed_over(copy):
 @pytest.mark.parametrize(
     "as_saved",
     [
-        lambda state: {"epoch": 3, "model_state_dict": state, "optimizer_state_dict": {}},
+        lambda state: {
+            "best": np.float64(0.9),
+            "model_state_dict": state,
+            "optimizer_state_dict": {},
+        },
         lambda state: {"state_dict": {f"model.{key}": value for key, value in state.items()}},
         lambda state: {f"_orig_mod.module.{key}": value for key, value in state.items()},
     ],

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from misd.cli.main import main
+from misd.detector import storage
+from misd.detector.fitting import settings_of
 
 HERE = Path(__file__).parent
 # One of version 2 is named DATA.CASE, after the embeddings that it was fitted on.
@@ -33,3 +35,12 @@ def test_version_2(name, tmp_path, monkeypatch):
     method = ["--method", "in_torch.py"] if case == "in-torch" else []
     found = predicted(tmp_path / "rows.csv", f"detectors/{name}.misd", f"{data}.npz", *method)
     pd.testing.assert_frame_equal(found, pd.read_csv(f"detectors/{name}.csv"), atol=1e-5)
+
+
+def test_a_fit_like_an_old_detector_keeps_its_choices():
+    def settings(name):
+        found = settings_of(storage.load(HERE / f"v2/detectors/{name}.misd"))
+        return found.method, found.keep_predictions
+
+    assert settings("text.keep-predictions") == ("auto", True)
+    assert settings("text.lmn")[0] == "lmn"

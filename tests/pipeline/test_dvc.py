@@ -133,7 +133,7 @@ def test_an_experiment_in_a_copy_never_reuses_images_that_it_could_not_watch(pro
 
 
 def test_the_tutorial_followed_to_the_letter(project):
-    scaffold, code, entry, commands = steps = code_blocks("docs/new-method.md")[:4]
+    scaffold, code, entry, commands = steps = code_blocks("docs/new-method.md")[2:6]
     assert "".join(steps).count("\n") < 30
     project.run(scaffold)
     (project.folder / "src/misd/methods/my_idea.py").write_text(code)

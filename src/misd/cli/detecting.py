@@ -291,6 +291,7 @@ def predict(
     The model, prompt and classes are the detector's. Name one here to have it checked.
     """
     from misd.cli.outputs import page_options, write_predictions
+    from misd.data.archives import is_archive, unpacked
     from misd.data.folders import find_images
     from misd.detector import storage
     from misd.detector.model import LazyEmbedder
@@ -313,7 +314,8 @@ def predict(
 
         print(describe_operating_point(fitted))
     embedded = [path for path in images if options.is_embeddings(path)]
-    files = list(dict.fromkeys(find_images(*(path for path in images if path not in embedded))))
+    places = (unpacked(p) if is_archive(p) else p for p in images if p not in embedded)
+    files = list(dict.fromkeys(find_images(*places)))
     if not files and not embedded:
         raise MisdError(f"{images[0]} holds no images")
     streams = [fitted.on_file(path) for path in embedded]

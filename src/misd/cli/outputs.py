@@ -48,7 +48,9 @@ def page_options(
     given = fitted.arguments or (*map(os.path.abspath, labelled),) or ("SOURCES",)
     sources = [*takewhile(lambda word: not word.startswith("--"), given)]
     file = os.path.abspath(detector)
-    command = Command(sources, [*given[len(sources) :], "--like", file, "--out", file])
+    # Where its sources are not known, the new fit may lack some, so it must not replace this one.
+    out = file if fitted.arguments else "-reviewed".join(os.path.splitext(file))
+    command = Command(sources, [*given[len(sources) :], "--like", file, "--out", out])
     return PageOptions(size, Examples(fitted, embedder, labelled), command)
 
 

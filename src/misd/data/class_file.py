@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from misd.data.classes import WORDNET_ID, ClassNames, MaybeHeaded, Numbered, plain_number, to_words
-from misd.data.spreadsheet import heading, is_workbook, read_sheets, read_text
+from misd.data.spreadsheet import NOT_COMPUTED, heading, is_workbook, read_sheets, read_text
 from misd.errors import MisdError, one_line
 
 Entries = list[str] | dict[str, str]
@@ -48,6 +48,8 @@ def plain_class_names(given: Any) -> ClassNames | None:
 def read_class_file(path: Path) -> Entries:
     if is_workbook(path):
         rows = [cells for sheet in read_sheets(path)[:1] for cells in sheet.to_numpy().tolist()]
+        if any(NOT_COMPUTED in cells for cells in rows):
+            raise MisdError(f"{path}: a formula has no stored value; save the workbook again")
         return _of_lines(["\t".join(cells) for cells in rows], str(path))
     text = re.sub(r"^\w+ *= *(?=[\[{])", "", read_text(path))  # as in Python
     if path.suffix.lower() in (".json", ".yaml", ".yml") or _STRUCTURED.match(text):

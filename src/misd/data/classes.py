@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
 from misd.embeddings import MAX_CLASSES
-from misd.errors import MisdError, warn
+from misd.errors import MisdError, did_you_mean, warn
 
 PLAIN_TEMPLATE = "a photo of a {}"
 NO_CLASS = "(none)"
 """The label of an image of no known class."""
 _NO_LABEL = re.compile(
-    r"NA|#?N/A|n/a|<NA>|[Nn]a[Nn]|NULL|null|\\N|\?|-1(\.0)?"
+    r"NA|#?N/A|n/a|<NA>|[Nn]a[Nn]|NULL|null|\\N|\?|-1(\.0)?|\[\]|#NV|#[A-Z/0]+[!?]"
     r"|(?i:_*(no[ _-]?labels?|un[ _-]?labell?ed|not[ _-]labell?ed)([ _-]?(images|data))?_*)"
 )
 
@@ -51,11 +51,16 @@ def spelling_key(name: str) -> str:
 def meaning_no_label(labels: Collection[str], where: object) -> set[str]:
     """Those of a source's labels that tools write for an image without one."""
     found = {label for label in labels if _NO_LABEL.fullmatch(label)}
-    if all(re.fullmatch("[A-Z]{1,3}", label) for label in labels):
+    if all(re.fullmatch("[A-Z]{1,2}", label) for label in labels):
         found.discard("NA")  # among codes such as EU and AF
     numbers = {plain_number(label.lstrip("+-")) for label in labels if label not in found}
     if (minus_one := found & {"-1", "-1.0"}) and numbers == {"1"}:
         found -= minus_one  # two classes are often called -1 and 1
+    elif minus_one and numbers == {"0", "1"}:
+        raise MisdError(
+            f"{where}: beside 0 and 1, the label -1 could be a class, or no label; rename the "
+            "class, or leave those labels empty"
+        )
     if "None" in labels:
         raise MisdError(
             f"{where}: the label 'None' could be a class, or no label; spell the class none, or "
@@ -157,12 +162,12 @@ def words_by_class(labels: Sequence[str], given: ClassNames | None) -> dict[str,
 
 
 def _check_some_match(labels: Sequence[str], named: Sequence[str]) -> None:
-    """One name may add a class to others. Beyond that, the folders may well be no classes."""
-    is_foreign = labels and named and {*map(match_key, named)}.isdisjoint(map(match_key, labels))
-    if is_foreign and (len(named) > 1 or all(_CODE.fullmatch(label) for label in labels)):
+    """Otherwise the folders may well be no classes."""
+    if labels and named and {*map(match_key, named)}.isdisjoint(map(match_key, labels)):
         raise MisdError(
-            f"--classes names none of the labels, such as {labels[0]!r}; name the labels that "
-            "are classes, or give the folder with --unlabelled"
+            f"--classes names none of the labels, such as {labels[0]!r}"
+            f"{did_you_mean(named[0], [*labels])}; name one that is a class, or give the folder "
+            "with --unlabelled"
         )
 
 

@@ -153,5 +153,6 @@ def is_unlabelled(folders: list[Path]) -> bool:
 
 def held_out_folders(folder: Path) -> list[Path]:
     """A class may hold its own `train/` and `test/`."""
-    inside = [path for path in entries(folder) if is_split(path.name) and path.is_dir()]
-    return [path for path in inside if len(inside) > 1 and is_test_split(path.name)]
+    inside = [path for path in entries(folder) if split_in(path.name) and path.is_dir()]
+    has_splits = len(inside) > 1 and any(is_split(path.name) for path in inside)
+    return [path for path in inside if has_splits and is_test_split(split_in(path.name))]

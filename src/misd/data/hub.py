@@ -47,14 +47,22 @@ def read_splits(
             ImageRow(
                 path := f"{location}, {name} row {row}",
                 text.get(value),
-                split_of(name),
+                "test" if is_test_split(split_in(own or "") or split_in(name)) else "train",
+                group,
                 read=partial(_read_row, table.data[image], row, location, path),
             )
-            for row, value in enumerate(labels[name])
+            for row, (value, own, group) in enumerate(
+                zip(labels[name], _texts(table, "split"), _texts(table, "group"), strict=True)
+            )
         ]
         for name, table in loaded.items()
     }
     return splits, names
+
+
+def _texts(table: Any, column: str) -> list[str | None]:
+    values = table.data[column].to_pylist() if column in table.features else [None] * len(table)
+    return [None if value in (None, "") else str(value) for value in values]
 
 
 def is_saved_to_disk(folder: Path) -> bool:
@@ -70,7 +78,9 @@ def _load(location: str, revision: str | None, is_wanted: _Wanted) -> Any:
         return {split: datasets.Dataset.from_parquet(glob.escape(location))}
     if is_saved_to_disk(path):
         saved = datasets.load_from_disk(str(path.resolve()))
-        splits = saved if isinstance(saved, dict) else {split_of(path.resolve().name): saved}
+        splits = (
+            saved if isinstance(saved, dict) else {split_of(split_in(path.resolve().name)): saved}
+        )
         return {name: table for name, table in splits.items() if is_wanted(name)} or splits
     _refuse_other_hosts(path)
     config = None

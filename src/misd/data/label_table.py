@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from misd.data.folders import (
     split_in,
     split_of,
 )
-from misd.data.paths import locate_all, row_reference
+from misd.data.paths import is_hub_row, locate_all, row_reference
 from misd.data.spreadsheet import (
     MAX_RECORDS,
     Columns,
@@ -49,7 +49,7 @@ _OPTIONAL: Columns = {
     "audit": [],
 }
 _LIST = re.compile(r"""\[(['"].*['"]|\d+(, ?\d+)*)\]""")
-_BARE_ROW = re.compile(r'(?P<path>.+\.\w{3,4}"?)(\s*[,;\t]\s*| +)(?P<label>[^,;\t]+)')
+_BARE_ROW = re.compile(r'(?P<path>.+\.\w{3,4}"?)(?P<gap>\s*[,;\t]\s*| +)(?P<label>[^,;\t]+)')
 _NOT_AN_AUDIT = ("skipped", "after a gap")
 """What the review page says of an audit image without an answer, and of those that follow it."""
 
@@ -66,7 +66,7 @@ def read_label_table(file: Path, label_column: str | None = None) -> list[ImageR
     splits = _split_names(file, table)
     columns = zip(
         locate_all(table["path"].tolist(), splits, file),
-        _labels(file, table[heading(label_column or "label")], "audit" in table),
+        _labels(file, table[heading(label_column or "label")], _is_from_review(table)),
         map(split_of, splits),
         [_tidy(cell) or None for cell in _optional(table, "group")],
         _audits(file, table),
@@ -108,6 +108,8 @@ def _one_hot(file: Path) -> pd.DataFrame | None:
         return None
     if (several := (counts := marks.sum(axis=1)) > 1).any():
         raise MisdError(f"{file}, line {several.idxmax()}: several classes; give each image one")
+    if file.name != ONE_HOT_TABLE and not counts.all():  # they may be flags, and no classes
+        return None
     labels = marks.astype(int).idxmax(axis=1).map(names).where(counts == 1, "")
     return table.drop(columns=[*names]).assign(label=labels)
 
@@ -123,8 +125,8 @@ def _without_header(file: Path) -> pd.DataFrame | None:
         return None
     check_row_count(file, len(found), MAX_RECORDS)
     table = pd.DataFrame.from_dict(found, orient="index").map(lambda cell: cell.strip('"'))
-    # Several numbers after the path are boxes, or several labels.
-    is_plain = not table["label"].str.fullmatch(r"[\d. ]+ [\d.]+").any()
+    # Several words after a space may be a label and a split, a box, or several labels.
+    is_plain = not any(" " in row["label"] and not row["gap"].strip(" ") for row in found.values())
     return table if is_plain and has_image_suffix(Path(table["path"].iloc[0])) else None
 
 
@@ -149,8 +151,13 @@ def _optional(table: pd.DataFrame, column: str) -> list[str]:
 def _split_names(file: Path, table: pd.DataFrame) -> list[str]:
     """A column with another name than `split` counts only where it says what a split would."""
     hints = zip(*(_optional(table, name) for name in ("istest", "istrain", "subset")), strict=True)
+    are_splits = all(map(split_in, filter(None, {*_optional(table, "subset")})))
     implied = [
-        "test" if truth(is_test) or truth(is_train) is False else subset if is_split(subset) else ""
+        "test"
+        if truth(is_test) or truth(is_train) is False
+        else subset
+        if are_splits or is_split(subset)
+        else ""
         for is_test, is_train, subset in hints
     ]
     names = pd.Series(implied, table.index)
@@ -162,6 +169,13 @@ def _split_names(file: Path, table: pd.DataFrame) -> list[str]:
             "or test, or remove that column"
         )
     return list(names.map(splits).tolist())
+
+
+def _is_from_review(table: pd.DataFrame) -> bool:
+    def is_whole(path: str) -> bool:
+        return bool(PureWindowsPath(path).root) or is_hub_row(path)
+
+    return {*table} == {"path", "label", "audit"} and all(map(is_whole, table["path"]))
 
 
 def _labels(file: Path, cells: pd.Series, is_from_review: bool) -> list[str | None]:

@@ -78,6 +78,14 @@ def _without_false_classes(
         return not named.isdisjoint(map(match_key, table.label_names))
 
     result, own = list(tables), [at for at, table in enumerate(tables) if not _is_review(table)]
+    for table in (tables[at] for at in own if os.path.isdir(tables[at].name) and not label_free):
+        folders = {os.path.dirname(row.path) for row in table.rows if row.label}
+        deeper = sorted(f for f in folders if match_key(os.path.basename(f)) in named)
+        if deeper and not has_named(table):
+            raise MisdError(
+                f"the classes of {table.name} lie deeper, as {deeper[0]} does; name each folder "
+                "that holds them as a source, or give it with --unlabelled"
+            )
     for at in own[:1]:
         if named and not has_named(result[at]) and (len(result[at].label_names) < 2 or label_free):
             result[at] = result[at].unlabelled()

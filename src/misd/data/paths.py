@@ -6,6 +6,7 @@ As in Kaggle's tables, a name may lack its suffix or its folder.
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
@@ -69,22 +70,36 @@ def locate_all(written: Sequence[str], splits: Sequence[str], table: Path) -> li
 
 
 def _from_one_folder(written: Sequence[str], home: Path) -> list[str]:
-    """Relative paths all start at the table's folder, unless more lead on from the working one.
+    """Relative paths start at the table's folder, or at the working one if none leads on from it.
 
     So an image that is gone is not taken for its namesake in the other.
     """
     found = [_locate(path, home) for path in written]
     relative = [at for at, path in enumerate(written) if not PureWindowsPath(path).anchor]
-    if not all(found[at] for at in relative):
-        elsewhere = {at: _locate(written[at], Path()) for at in relative}
-        own = sum(bool(found[at]) for at in relative)
-        if sum(map(bool, elsewhere.values())) > own and not (own and _are_bare(written, relative)):
-            found = [elsewhere.get(at, name) for at, name in enumerate(found)]
-    return [name or str(home / undo_inert(path)) for name, path in zip(found, written, strict=True)]
+    if not any(found[at] for at in relative):
+        for at in relative:
+            found[at] = _locate(written[at], Path())
+    moved = {written[at]: found[at] for at in {*range(len(found))} - {*relative} if found[at]}
+    namesakes = _namesakes({path: name for path, name in moved.items() if path != name}, home)
+    return [
+        name if name and path not in namesakes else str(home / undo_inert(path))
+        for name, path in zip(found, written, strict=True)
+    ]
 
 
-def _are_bare(written: Sequence[str], rows: Sequence[int]) -> bool:
-    return all(Path(written[at]).name == written[at] for at in rows)
+def _namesakes(moved: dict[str, str], home: Path) -> set[str]:
+    """Paths of another machine that lead to a file only once they lose more than the others do."""
+    lost = {
+        path: PureWindowsPath(path).parts[: -len(Path(name).relative_to(home).parts)]
+        for path, name in moved.items()
+        if Path(name).is_relative_to(home)
+    }
+    starts, times = {*lost.values()}, Counter(moved[path] for path in lost)
+    return {
+        path
+        for path, start in lost.items()
+        if times[moved[path]] > 1 or any(start[:end] in starts for end in range(1, len(start)))
+    }
 
 
 def _locate(location: str, folder: Path) -> str:

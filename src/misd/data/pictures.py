@@ -18,6 +18,7 @@ Picture = bytes | Image.Image | MisdError
 """An image file's content, a decoded image, or the reason why it could not be read."""
 ImagesLike = str | os.PathLike[str] | Image.Image | Iterable[Any]
 """One image or many. A folder stands for the images under it."""
+_SAMPLERS_OF_ALL = ("SequentialSampler", "RandomSampler", "_InfiniteConstantSampler")
 _CHANNELS = (1, 3, 4)
 _OVERSHOOT, _NORMALISED_ENDS = 0.005, 4
 
@@ -55,10 +56,21 @@ def images_and_labels(given: Any, lazily: bool = False) -> tuple[Any, list[Any] 
         labels = [*given["label"]] if "label" in given.features else None
         return given["image"], _named(labels, names)
     if "torch.DataLoader" in kinds:
+        sampler = getattr(given.batch_sampler, "sampler", given.batch_sampler) or given.sampler
+        if type(sampler).__name__ not in _SAMPLERS_OF_ALL:
+            raise MisdError(
+                "a DataLoader's sampler would be ignored; pass Subset(dataset, indices)"
+            )
         return images_and_labels(given.dataset, lazily)
     if "torchvision.DatasetFolder" in kinds:
         return [path for path, _ in given.samples], [given.classes[k] for _, k in given.samples]
-    if "torch.Subset" in kinds and hasattr(given.dataset, "samples"):
+    if "torch.ConcatDataset" in kinds and not lazily:
+        parts = [images_and_labels(part) for part in given.datasets]
+        labels = [x for images, own in parts for x in own or [None] * len(images)]
+        return [image for images, _ in parts for image in images], labels
+    if "torch.ConcatDataset" in kinds:
+        return (x for part in given.datasets for x in images_and_labels(part, True)[0]), None
+    if "torch.Subset" in kinds and _is_of_files(given):
         paths, labels = images_and_labels(given.dataset)
         return [paths[at] for at in given.indices], labels and [labels[at] for at in given.indices]
     if "torch.Dataset" in kinds:
@@ -67,9 +79,19 @@ def images_and_labels(given: Any, lazily: bool = False) -> tuple[Any, list[Any] 
         if lazily:
             return (pair[0] for pair in pairs), None
         listed = [(*pair, None) for pair in pairs]
-        labels = _named([pair[1] for pair in listed], getattr(given, "classes", None))
+        labels = _named([pair[1] for pair in listed], _classes_of(given))
         return [pair[0] for pair in listed], labels
     return given, None
+
+
+def _is_of_files(dataset: Any) -> bool:
+    inside = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
+    return all(map(_is_of_files, inside)) if inside else hasattr(dataset, "samples")
+
+
+def _classes_of(dataset: Any) -> Any:
+    is_subset = hasattr(dataset, "indices")
+    return _classes_of(dataset.dataset) if is_subset else getattr(dataset, "classes", None)
 
 
 def _named(labels: list[Any] | None, names: Any) -> list[Any] | None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from misd.arrays import Flags, Floats
-from misd.data.classes import spelling_key
+from misd.data.classes import meaning_no_label, spelling_key
 from misd.data.spreadsheet import has_columns, places_of, read_columns, read_content, truth
 from misd.errors import MisdError
 
@@ -90,22 +90,34 @@ def _read_any(path: Path) -> tuple[Floats, Flags]:
 
 
 def _with_correct(path: Path, table: pd.DataFrame) -> pd.DataFrame:
-    if (is_blank := (table[["ytrue", "ypred"]] == "").any(axis=1)).any():
+    none = {"", *meaning_no_label({*table["ytrue"]} - {"-1", "-1.0", "None"}, path)}
+    if (is_blank := table[["ytrue", "ypred"]].isin(none).any(axis=1)).any():
         raise MisdError(
-            f"{path}, line {is_blank.idxmax()}: a label is empty; mend or remove the row"
+            f"{path}, line {is_blank.idxmax()}: a label is missing; mend or remove the row"
         )
     label, answer = (table[column].map(cache(spelling_key)) for column in ("ytrue", "ypred"))
-    if {*label}.isdisjoint(answer):
+    is_fraction = answer.str.fullmatch(r"0?[.,]\d+") & ~answer.isin({*label})
+    if {*label}.isdisjoint(answer) or is_fraction.any():
         raise MisdError(
             f"{path}: the labels, such as {label.iloc[0]!r}, and the predictions, such as "
-            f"{answer.iloc[0]!r}, have no class in common; write both the same way"
+            f"{answer[is_fraction.idxmax()]!r}, are not the same classes; write both the same way"
+        )
+    scores = table["confidence"].map(_number).groupby(answer).agg(["min", "max"]).sort_values("min")
+    if (
+        len(scores) == 2
+        and scores["max"].iloc[0] <= 0.5 <= scores["min"].iloc[1]
+        and len(table) > 2
+    ):
+        raise MisdError(
+            f"{path}: the scores look like the probability of the class {scores.index[1]!r}; give "
+            "that of the predicted class, which is max(p, 1 - p)"
         )
     return table.assign(correct=(label == answer).astype(str))
 
 
 def are_percentages(path: Path, scores: Floats) -> bool:
     """Logits and energies seldom pass 50, and are seldom headed `confidence`."""
-    is_in_range = scores.min() >= 0 and 50 < scores.max() <= 100
+    is_in_range = scores.min() >= 0 and 50 < scores.max() <= 100 and np.median(scores) > 1
     return bool(is_in_range and has_columns(path, {"confidence": []}))
 
 

@@ -102,6 +102,8 @@ def from_python(
         table = read_split(images, split, label_column)
     else:
         if not are_features:
+            if labels is None:
+                _refuse_other_columns(images, label_column)
             images, own_labels = images_and_labels(images)
             labels = own_labels if labels is None else labels
         table = _from_arrays(images, labels, are_features, logits is not None, split)
@@ -111,6 +113,19 @@ def from_python(
         given = [None if group is None else str(group) for group in plain_labels(groups)]
         table = _with_column(table, "group", given, "groups")
     return table
+
+
+def _refuse_other_columns(table: Any, label_column: str | None) -> None:
+    """Of a data frame or a hub dataset in memory, only the images and `label` are read."""
+    columns = {*getattr(table, "column_names", getattr(table, "columns", ()))}
+    unread = columns - {"path", "image", "label"} if len(columns) > 1 else set()
+    if "label" in columns and not label_column:
+        unread &= {"split", "group", "audit"}
+    if unread:
+        raise MisdError(
+            f"the column {min(map(str, unread))!r} would be ignored; pass the images, the labels "
+            "and any groups apart, or save the table and name its file"
+        )
 
 
 def plain_labels(labels: Iterable[Any]) -> list[Any]:
@@ -152,6 +167,8 @@ def _from_arrays(
     texts = (None if label is None else _no_class_or(str(label)) for label in given)
     rows = [row._replace(label=text, split=split) for row, text in zip(rows, texts, strict=True)]
     integers = {str(label): label for label in given if isinstance(label, int)}
+    if not (integers or are_features):
+        rows = _without_false_labels(rows, "the labels")
     return ImageTable("the images", rows, integer_labels=integers)
 
 
@@ -203,9 +220,13 @@ def _is_hub_layout(folder: Path) -> bool:
     return is_parquet or hub.is_saved_to_disk(folder)
 
 
+def _names_a_split(name: str) -> bool:
+    return bool(folders.split_in(name))
+
+
 def _from_hub(location: str, label_column: str | None) -> list[ImageRow]:
     try:
-        splits, _ = hub.read_splits(location, None, folders.is_split, label_column)
+        splits, _ = hub.read_splits(location, None, _names_a_split, label_column)
     except MisdError:
         raise
     except Exception as error:  # the hub client and pyarrow each raise their own kinds

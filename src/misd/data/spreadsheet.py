@@ -30,10 +30,10 @@ _TOO_MANY_CELLS = (
     "more cells than the header has; quote any value that holds the separator, such as a decimal "
     "comma"
 )
-_NOT_COMPUTED = "\0formula"
+NOT_COMPUTED = "\0formula"
 _HIGH = "\u00a1-\u00ff\u0152-\u0192"
 _GARBLED = re.compile(
-    rf"(?<![A-Za-z])[{_HIGH}]{{2,}}(?![A-Za-z])|[{_HIGH}]{{4}}|[a-z][ŽŠŸ]|[a-z][³¹¿][a-z]"
+    rf"(?<![A-Za-z])[{_HIGH}]{{2,}}(?![A-Za-z])|[{_HIGH}]{{4}}|[a-z][ŽŠŸ]|[A-Za-z][ŽŠŸ³¹¿\u201a\u201e†][a-z]"
 )
 """How other alphabets, and the accents of other code pages, look in cp1252."""
 Columns = Mapping[str, Sequence[str]]
@@ -174,7 +174,7 @@ def _as_shown(content: io.BytesIO, sheets: dict[str, pd.DataFrame]) -> dict[str,
             if stored.data_type == "n" and (
                 stored.value is None or (is_stale and not stored.value)
             ):
-                cells.iloc[cell.row - 1, cell.column - 1] = _NOT_COMPUTED
+                cells.iloc[cell.row - 1, cell.column - 1] = NOT_COMPUTED
         for span in sheet.merged_cells.ranges:
             top, column = span.min_row - 1, span.min_col - 1
             cells.iloc[top : span.max_row, column] = cells.iloc[top, column]
@@ -230,7 +230,7 @@ def _under_header(path: Path, cells: pd.DataFrame, columns: Columns) -> pd.DataF
         raise MisdError(f"{path}, line {beyond.idxmax()}: {_TOO_MANY_CELLS}")
     places = places_of(path, header.tolist(), columns)
     wanted = rows[[*places.values()]].set_axis([*places], axis=1)
-    if (unknown := (wanted == _NOT_COMPUTED).any(axis=1)).any():
+    if (unknown := (wanted == NOT_COMPUTED).any(axis=1)).any():
         raise MisdError(
             f"{path}, line {unknown.idxmax()}: a formula has no stored value; open the workbook in "
             "a spreadsheet program, and save it again"

@@ -18,7 +18,7 @@ from misd.data.class_file import plain_class_names
 from misd.data.classes import PLAIN_TEMPLATE, ClassNames
 from misd.data.embeddings_file import Vectors
 from misd.data.pictures import ImagesLike
-from misd.data.sources import Source, check_label_column, from_python, plain_labels, read_split
+from misd.data.sources import Source, check_label_column, from_python, plain_labels
 from misd.data.table import ImageTable
 from misd.detector import evaluation, storage
 from misd.detector.fitting import FitSettings, fit_detector
@@ -139,7 +139,7 @@ class Detector(ClassifierMixin, BaseEstimator):
         if isinstance(source, tuple | list):
             images, labels, logits = (*source, None)[:3]
             return from_python(images, labels, _is_matrix(images), "test", logits)
-        return read_split(source, "train", self.label_column)
+        return from_python(source, None, False, label_column=self.label_column)
 
     def predict(self, images: ImagesLike | Embeddings, logits: Any = None) -> np.ndarray:
         """Each image's class, or None where it could not be read."""

@@ -39,6 +39,7 @@ from misd.metrics.selective import check_share
 from misd.views import INNER, encoder_of, needs_model
 
 _FEWEST_UNLABELLED = 30
+_CHOSEN_BY_AUTO = ("second-opinion", "shot-classifier", "label-free")
 _DEFAULT = ("auto", "detector")
 """The method `detector` is the default fit, under the name that the benchmark gives it."""
 
@@ -141,7 +142,11 @@ def settings_of(detector: FittedDetector) -> FitSettings:
     """Those that fit the same detector again."""
     identity, rule = detector.model.identity, detector.rule
     goal = rule.goal or Goal()
-    asked = detector.asked or Asked(rule.name, False, 0, identity.words_by_label)
+    asked = detector.asked
+    if not asked:  # format versions 1 and 2
+        keeps = rule.sets.audits if rule.sets else rule.summary.keeps_predictions
+        method = "auto" if rule.name.removesuffix("-stream") in _CHOSEN_BY_AUTO else rule.name
+        asked = Asked(method, keeps, 0, identity.words_by_label)
     targets = {identity.labels[label]: target for label, target in goal.class_targets}
     template = identity.template or PLAIN_TEMPLATE
     return FitSettings(

@@ -6,8 +6,10 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
@@ -16,6 +18,9 @@ from misd.errors import MisdError
 
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 _IMAGE_TOWER = "visual."
+_PLAIN_DATA: list[Any] = [argparse.Namespace, SimpleNamespace, type(Path()), np.dtype]
+_PLAIN_DATA += [np.float64().__reduce__()[0], *(type(np.dtype(t)) for t in ("f8", "f4", "i8"))]
+"""What training code saves beside the weights: its options, and its best score."""
 
 
 @contextmanager
@@ -26,7 +31,7 @@ def as_plain_weights(path: Path) -> Iterator[Path]:
             is_plain = _prefixes(dict.fromkeys(file.keys())) in ({""}, set())
         saved: Any = None if is_plain else load_file(path)
     else:
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        with torch.serialization.safe_globals(_PLAIN_DATA):
             saved = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     weights = saved and _models_weights(saved, path)
     if weights is None or weights is saved:

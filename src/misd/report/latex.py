@@ -23,7 +23,7 @@ _LATEX_MATH = {"±": "pm", "↑": "uparrow", "↓": "downarrow", "λ": "lambda",
 _LATEX_MATH |= {"ε": "varepsilon", "δ": "delta", "Ψ": "Psi", "×": "times"}
 _LATEX |= {symbol: f"$\\{name}$" for symbol, name in _LATEX_MATH.items()}
 _LATEX["§"] = r"\S{}"
-_PAGE_POINTS, _PAGE_LINES, _CAPTION_LETTERS_A_LINE = 345, 52, 62
+_PAGE_POINTS, _PAGE_LINES, _CAPTION_LETTERS_A_LINE = 345, 49, 62
 """Of the class `article`, which has the narrowest text block of the usual ones."""
 _POINTS_A_LETTER = {r"\small": 4.7, r"\footnotesize": 4.3, r"\scriptsize": 3.95}
 _GAP, _FIRST_LETTERS, _MOST_LETTERS = 6, 24, 34
