@@ -10,8 +10,11 @@ stages:
         - stages/download.py
         - embeddings
         - local_copies
+        - src/misd/arrays.py
         - src/misd/data
+        - src/misd/embeddings.py
         - src/misd/encoders/copies.py
+        - src/misd/learning/class_evidence.py
         - src/misd/learning/near_copies.py
       params: [shipped, source, sources, pool_images, test_images, precision]
       outs: ["artifacts/images/${item}"]
@@ -31,6 +34,7 @@ stages:
       - src/misd/embeddings.py
       - src/misd/encoders
       - src/misd/storage
+      - src/misd/tensors.py
       - src/misd/views.py
     params: [shipped, sources, pool_images, test_images, template, views, precision]
     outs: ["artifacts/embeddings/${item.backbone}_${item.dataset}.npz"]
@@ -43,6 +47,7 @@ stages:
       - src/misd/classifier.py
       - src/misd/data
       - src/misd/embeddings.py
+      - src/misd/tensors.py
     params: [backbones, datasets, seeds]
     outs: [artifacts/shots]
 
@@ -61,6 +66,7 @@ stages:
         - src/misd/data
         - src/misd/embeddings.py
         - src/misd/encoders
+        - src/misd/tensors.py
       params:
         [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
       outs: ["artifacts/tuned/${item}"]
@@ -154,6 +160,7 @@ stages:
       - src/misd/methods
       - src/misd/metrics
       - src/misd/pipeline/summary.py
+      - src/misd/tensors.py
     params:
       - params.yaml:
     outs: # file by file, since DVC empties an output, and results/ may hold folders of your own

@@ -44,13 +44,14 @@ def test_scts_loss_is_that_of_a_loop_over_patches():
 @pytest.mark.slow
 def test_both_run_on_real_siglip(siglip):
     digits = download("mnist-mini")
-    few = {
-        split: (rows := getattr(digits, split)).take(
-            np.concatenate([np.flatnonzero(rows.labels == label)[:2] for label in (0, 1)])
-        )
-        for split in ("train", "test")
-    }
-    pair = replace(digits, name="two-digits", class_names=digits.class_names[:2], words=None, **few)
+    two = dict(list(digits.classes.items())[:2])
+    rows = [
+        row
+        for split in (digits.train, digits.test)
+        for label in two
+        for row in [row for row in split.rows if row.label == label][:2]
+    ]
+    pair = replace(digits, name="two-digits", rows=rows, classes=two)
     data = embed(pair, siglip, views=["augmented", "patches", "text encoder"])
     copies = data.test.view("augmented")
     cosines = (copies / np.linalg.norm(copies, axis=-1, keepdims=True)) @ data.test.unit.T

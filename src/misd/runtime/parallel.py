@@ -6,6 +6,7 @@ Each job uses one thread, so its result does not depend on where it ran or besid
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
@@ -62,6 +63,8 @@ def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> I
     for done, job in enumerate(jobs):
         left = spent / max(done, 1) * (len(jobs) - done)
         if workers > 1 and (in_workers or left > _WORTH_STARTING_WORKERS) and done < len(jobs) - 1:
+            # joblib replaces a worker that has grown, as by importing torch. No job is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             pool = Parallel(min(workers, len(jobs) - done), return_as="generator")
             try:
                 yield from pool(delayed(_on_one_thread)(job) for job in jobs[done:])
