@@ -10,14 +10,14 @@ embeddings:
   - clip-b32-dtd-part
   - clip-b32-whurs19
   - clip-b32-caltech101-coop
-  - clip-l14-whurs19
-  - clip-rn50-whurs19
   - siglip-b16-resisc45-part
   - siglip-b16-mnist
   - siglip-b16-eurosat
   - siglip-b16-dtd-part
   - siglip-b16-flowers102
   - siglip-b16-cub-crops
+  - clip-l14-whurs19
+  - clip-rn50-whurs19
 
 shots: [4, 16]
 main_shots: 16
