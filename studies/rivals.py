@@ -18,7 +18,7 @@ _COOPS_NAMES = {
     "pink and yellow dahlia": "pink-yellow dahlia",
     "air plant": "ball moss",
 }
-_COOPS_TRAINING_IMAGES = 4093
+_SAME_IMAGE = 0.999  # in cosine
 
 
 def with_vilus_prompt(data: Embeddings, embedder: Embedder) -> Embeddings:
@@ -27,13 +27,14 @@ def with_vilus_prompt(data: Embeddings, embedder: Embedder) -> Embeddings:
 
 
 def with_training_split(coop: Embeddings) -> Embeddings:
-    """The shipped vectors hold every image of Flowers102: those that CoOp does not hold out."""
+    """The shipped vectors hold every image of Flowers102: those that CoOp does not hold out.
+
+    They are 4,089 of its 4,093, since copies of a held-out image go too.
+    """
     whole = Embeddings.load(shipped.cell_file("clip-b32-flowers102"))
     features = unit(np.r_[whole.train_features, whole.test_features]).astype(np.float32)
     held_out = unit(np.r_[coop.train_features, coop.test_features]).astype(np.float32)
-    nearness = (features @ held_out.T).max(1)
-    train = np.sort(nearness.argsort()[:_COOPS_TRAINING_IMAGES])
-    assert nearness[train].max() < 0.999, "a held-out image is among the training images"
+    train = (features @ held_out.T).max(1) < _SAME_IMAGE
     labels = np.r_[whole.train_labels, whole.test_labels][train]
     return replace(coop, train_features=features[train], train_labels=labels)
 

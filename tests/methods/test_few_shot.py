@@ -73,7 +73,7 @@ def test_gda_is_its_formula(embeddings):
     pooled = np.cov((x - means[task.labels]).T)
     precision = 24 * np.linalg.pinv((n - 1) * pooled + pooled.trace() * np.eye(24))
     evidence = test.unit @ precision @ means.T - np.diag(means @ precision @ means.T) / 2
-    found = probabilities("gda", task, test, alphas=[0.3])
+    found = probabilities("gda", task, test, alphas=[0.3], temperatures=[1])
     assert found == pytest.approx(softmax(test.logits + 0.3 * evidence, 1), abs=1e-6)
 
 

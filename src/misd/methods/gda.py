@@ -1,10 +1,10 @@
 """Gaussian discriminant analysis on CLIP (Wang et al., ICLR 2024): z + alpha * (x P m - m P m / 2).
 
 m is a class's mean, and P = d * inverse((n - 1) S + trace(S) I) for the pooled covariance S of n
-shots in d dimensions. Adapted: the shots are not augmented, and likelihood under cross-validation
-on them chooses alpha, in the place of accuracy on a validation set. The source's grid has the
-powers of ten; this one has the half steps too, since a confidence depends on them. A class without
-shots keeps its zero-shot probability.
+shots in d dimensions. Adapted: the shots are not augmented, and cross-validation on them takes the
+place of the validation set whose accuracy chooses alpha. The source's grid has the powers of ten,
+and this one the half steps too. The source needs no confidence, so a temperature is added, chosen
+by likelihood. A class without shots keeps its zero-shot probability.
 """
 
 from collections.abc import Iterator
@@ -17,8 +17,10 @@ from pydantic import Field, PositiveFloat
 from misd.arrays import Floats, Ints
 from misd.classifier import Images
 from misd.learning.few_shot import FewShot, over_all_classes, prior_logits
-from misd.learning.grid_search import choose_by_logits
+from misd.learning.grid_search import choose, choose_by_logits, likelihood_of_logits
 from misd.method import Roles, Task
+
+Values = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
 @dataclass
@@ -26,27 +28,35 @@ class Gda(FewShot):
     title = "GDA"
     shared_fit = Roles("gda", "gda-classifier")
 
-    alphas: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (
-        *(1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3),
-        *(1, 3, 10, 30, 100),
-    )
+    alphas: Values = (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+    temperatures: Values = (0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
 
     def fit(self, task: Task) -> Self:
-        self.alpha = choose_by_logits(task, self.alphas, 0.1, self._along_the_grid)
-        self.tuned_settings = {"alpha": self.alpha}
+        self.alpha = choose(task, self.alphas, 0.1, self._merits_of_alphas)
+        self.temperature = choose_by_logits(task, self.temperatures, 1, self._along_temperatures)
+        self.tuned_settings = {"alpha": self.alpha, "temperature": self.temperature}
         self.classes, self.weights, self.bias = discriminant(task)
         return self
 
-    def _along_the_grid(self, task: Task, images: Images) -> Iterator[Floats]:
-        classes, weights, bias = discriminant(task)
-        evidence, prior = images.unit @ weights + bias, prior_logits(images)[:, classes]
-        return (over_all_classes(prior + a * evidence, classes, images) for a in self.alphas)
+    def _merits_of_alphas(self, task: Task, images: Images, labels: Ints) -> Iterator[list[float]]:
+        """Accuracy first: alpha also sharpens the logits, so likelihood would keep it too small."""
+        for logits in _refitted(task, images, [(alpha, 1) for alpha in self.alphas]):
+            yield [(logits.argmax(1) == labels).sum(), likelihood_of_logits(logits, labels)]
+
+    def _along_temperatures(self, task: Task, images: Images) -> Iterator[Floats]:
+        return _refitted(task, images, [(self.alpha, each) for each in self.temperatures])
 
     def logits(self, images: Images) -> Floats:
         evidence = self.alpha * (images.unit @ self.weights + self.bias)
-        return over_all_classes(
-            prior_logits(images)[:, self.classes] + evidence, self.classes, images
-        )
+        logits = prior_logits(images)[:, self.classes] + evidence
+        return over_all_classes(logits / self.temperature, self.classes, images)
+
+
+def _refitted(task: Task, images: Images, settings: list[tuple[float, float]]) -> Iterator[Floats]:
+    classes, weights, bias = discriminant(task)
+    evidence, prior = images.unit @ weights + bias, prior_logits(images)[:, classes]
+    for alpha, temperature in settings:
+        yield over_all_classes((prior + alpha * evidence) / temperature, classes, images)
 
 
 def discriminant(task: Task) -> tuple[Ints, Floats, Floats]:

@@ -5,7 +5,8 @@ units lead to one logit, trained by cross-entropy with wrong rows weighing ln(1 
 
 Adapted to few shots: the attention maps stay at the identity, as in its ImageNet script; the
 budget is in steps; partial batches are kept; Adam replaces SGD, which in so few steps did worse on
-validation rows; and AUROC on 20% of the shots chooses the learning rate and the stopping point.
+validation rows; the inputs are centred and scaled, so that it learns sooner; and AUROC on 20% of
+the shots chooses the stopping point, and the learning rate if several are given.
 """
 
 from dataclasses import dataclass
@@ -31,13 +32,15 @@ class Vilu(Method):
     title = "ViLU"
 
     steps: PositiveInt = 300
-    learning_rates: tuple[PositiveFloat, ...] = (0.001, 0.003)
+    learning_rates: tuple[PositiveFloat, ...] = (0.001,)
     batch_size: PositiveInt = 64
 
     def fit(self, task: Task) -> Self:
         import torch
 
         inputs, correct = _inputs(task.shots), task.correct
+        self.centre, self.spread = inputs.mean(0), np.sqrt(inputs.var(0).mean()) or 1.0
+        inputs = (inputs - self.centre) / self.spread
         held_out = validation_rows(len(correct), task.seed)
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
@@ -51,7 +54,8 @@ class Vilu(Method):
         return self
 
     def score(self, images: Images) -> Scores:
-        logit = _forward(self.layers, _inputs(images)).astype(np.float64)
+        inputs = (_inputs(images) - self.centre) / self.spread
+        logit = _forward(self.layers, inputs).astype(np.float64)
         return Scores(logit, confidence=sigmoid(logit))
 
     def parameter_count(self) -> int:
