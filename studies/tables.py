@@ -88,6 +88,34 @@ def rivals() -> str:
     return "\n".join(lines)
 
 
+def leaderboard() -> list[str]:
+    """A few rows and columns of its tables."""
+    auditors = ["zero-shot", "lmn-as-released", "lmn", "vilu", "linear-probe", "proker"]
+    auditors += ["linear-probe-inner", "second-opinion"]
+    rivals = [f"{name}-classifier" for name in ("linear-probe", "proker", "linear-probe-inner")]
+    answerers = ["zero-shot", *rivals, "shot-classifier", "detector"]
+    shots = ["16 shots", "4 shots"]
+    messy = ["Unknown classes", "Foreign images", "Wrong labels", "OOD-AUROC on foreign images"]
+    shifted = [f"{a}, {b}" for a in ("Accepted", "Errors") for b in ("clean", "corrupted")]
+    return [
+        _excerpt("auditing_clip-b32", auditors, [*shots, "Those classes alone"]),
+        _excerpt(
+            "answering_clip-b32", [*answerers, "shot-classifier-stream"], [*shots, "Accuracy"]
+        ),
+        _excerpt("answering_clip-b32", answerers, messy),
+        _excerpt("corruptions", answerers, shifted),
+    ]
+
+
+def _excerpt(table: str, methods: list[str], columns: list[str]) -> str:
+    means = pd.read_csv(HERE.parent / f"leaderboard/tables/{table}.csv", index_col="method")
+    titles = [title.replace("Those classes alone", "Classes without shots") for title in columns]
+    lines = [f"| Method | {' | '.join(titles)} |", "|:--|" + "--:|" * len(columns)]
+    for name, row in means.loc[methods, columns].iterrows():
+        lines.append(f"| `{name}` | {' | '.join(f'{value:.3f}' for value in row)} |")
+    return "\n".join(lines)
+
+
 def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
     """To reach the most that random labels reach, as a share of the labels that those take."""
     needed = {}
@@ -112,4 +140,5 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 
 
 if __name__ == "__main__":
-    print(thresholds(), design(), review_loop(), views(), single_draws(), rivals(), sep="\n\n")
+    studies = thresholds(), design(), review_loop(), views(), single_draws(), rivals()
+    print(*studies, *leaderboard(), sep="\n\n")

@@ -77,6 +77,8 @@ def test_the_studies_tables_are_those_of_their_results():
     assert tables.review_loop() in (ROOT / "docs/review.md").read_text("utf-8")
     assert tables.views() in (ROOT / "docs/methods.md").read_text("utf-8")
     assert tables.single_draws() in (ROOT / "docs/replication.md").read_text("utf-8")
+    for table in (tables.rivals(), *tables.leaderboard()):
+        assert table in (ROOT / "docs/leaderboard.md").read_text("utf-8")
 
 
 def test_links_lead_somewhere():

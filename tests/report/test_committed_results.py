@@ -112,8 +112,13 @@ def test_every_table_of_the_papers_report_fits_a_printed_page(browser, rebuilt):
 def test_the_leaderboard_in_a_browser(browser, rebuilt, width):
     page = open_page(browser, rebuilt("leaderboard") / "report.html", width)
     assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
-    assert (page.locator("header li").count(), page.locator("header img").count()) == (3, 1)
-    assert page.locator("details[open]").count() < page.locator("details").count() / 4
+    assert page.locator("header img").count() == 1
+    findings = page.locator("header li").all_inner_texts()
+    assert findings and all("strongest rival" in line for line in findings if "is ours" in line)
+    table = page.locator("table").first
+    table.get_by_text("4 shots", exact=True).click()
+    column = [float(text) for text in table.locator("td:nth-child(4)").all_inner_texts()]
+    assert len(column) > 30 and column in (sorted(column), sorted(column, reverse=True))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

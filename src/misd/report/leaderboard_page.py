@@ -124,8 +124,20 @@ def _table(
     header = ["Method", first.title, "Against the leader", *data.columns[1:]]
     notes = [*_absent(results, board, [m for m in methods if m not in data.index])]
     finding = f"{results.title(leader)} has the highest mean, {data.loc[leader, first.title]:.3f}."
+    rivals = [method for method in data.index if method not in results.methods("ours")]
+    if rivals and leader not in rivals:
+        finding += _beside_rival(results, each, leader, rivals[0])
     data = data.rename_axis("method").reset_index()
     return Table(header=header, rows=rows, data=data, notes=notes, finding=finding, **text)
+
+
+def _beside_rival(results: Results, each: pd.DataFrame, ours: str, rival: str) -> str:
+    low, _ = across((each.loc[ours] - each.loc[rival]).tolist()).values()
+    outcome = "is behind" if low > 0 else "ties"
+    return (
+        f" It is ours. The strongest rival {outcome}, with {each.loc[rival].mean():.3f}: "
+        f"{results.title(rival)}."
+    )
 
 
 def _title(results: Results, method: str) -> str:
