@@ -132,7 +132,8 @@ def test_the_latex_compiles(tmp_path):
         ["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b""
     )
     assert done.returncode == 0, done.stdout[-1000:]
-    assert f"({len(tables)} pages".encode() in done.stdout
+    log = (tmp_path / "all.log").read_text("latin-1")
+    assert tables and "Overfull" not in log and "too large" not in log
 
 
 def test_every_number_of_the_paper_has_one_of_ours_beside_it():
