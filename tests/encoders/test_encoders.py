@@ -1,12 +1,17 @@
 """Each loader against its library's own forward pass."""
 
+from collections import OrderedDict
+from copy import deepcopy
+
 import numpy as np
 import open_clip
 import pytest
 import torch
 import transformers
+from open_clip.layers import QuickGELU
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from transformers.activations import GELUTanh
 
 from misd import MisdError
 from misd.analysis.published import published_numbers
@@ -88,19 +93,35 @@ def test_siglip_has_its_published_accuracy(siglip, real_data, dataset, folder):
     )
 
 
-@pytest.mark.parametrize(("rows", "gelu"), [(1, False), (13, True)])
-def test_int16_layers_equal_float_ones_forward_and_back(rows, gelu):
+@pytest.mark.parametrize("activation", [torch.nn.Identity(), GELUTanh(), QuickGELU()])
+@pytest.mark.parametrize("rows", [1, 13])
+def test_int16_layers_equal_float_ones_forward_and_back(rows, activation):
     if not has_int16():
         pytest.skip("int16 needs an x86 CPU with AVX2 and a C compiler")
     torch.manual_seed(0)
     layer, x = torch.nn.Linear(64, 48).requires_grad_(False), torch.randn(rows, 64)
     x[0] = 30 * layer.weight[0]  # the largest sum that there can be
-    plain = torch.nn.Sequential(layer, torch.nn.GELU("tanh") if gelu else torch.nn.Identity())
-    fast = int16.Int16Linear(layer, gelu)
+    plain = torch.nn.Sequential(OrderedDict(c_fc=layer, gelu=activation))
+    int16.convert(fast := deepcopy(plain))
+    assert [type(part) for part in fast] == [int16.Int16Linear, torch.nn.Identity]
     torch.testing.assert_close(fast(x), plain(x), atol=1e-3, rtol=1e-3)
     x.requires_grad_()
     ours, theirs = (torch.autograd.grad(f(x).sum(), x)[0] for f in (fast, plain))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+
+
+def test_int16_attention_equals_open_clips_under_each_kind_of_mask():
+    if not has_int16():
+        pytest.skip("int16 needs an x86 CPU with AVX2 and a C compiler")
+    torch.manual_seed(0)
+    plain = open_clip.transformer.ResidualAttentionBlock(32, 2).requires_grad_(False)
+    plain.attn.in_proj_bias.normal_()
+    int16.convert(fast := deepcopy(plain))
+    assert sum(isinstance(part, int16.Int16Linear) for part in fast.modules()) == 6
+    x = torch.randn(3, 5, 32)
+    for mask in (None, torch.randn(5, 5), torch.randn(3 * 2, 5, 5)):
+        ours, theirs = (block(x, attn_mask=mask) for block in (fast, plain))
+        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
 
 
 def test_missing_weights_are_refused_not_made_up(tiny_siglip, tmp_path):

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 import open_clip
+import pytest
 import torch
 import transformers
 from PIL import Image
@@ -26,7 +27,7 @@ def matrix_product_rate(device, precision):
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     rows, workers = (8 * 196, usable_cores()) if device == "cpu" else (128 * 196, 1)
     linear = torch.nn.Linear(768, 3072).requires_grad_(False).to(device, dtype)
-    layer = Int16Linear(linear) if precision == "int16" else linear
+    layer = Int16Linear(linear.weight, linear.bias) if precision == "int16" else linear
     x = torch.randn(rows, 768).to(device, dtype)
 
     def best_rate(_worker):
@@ -115,3 +116,24 @@ def test_embedding_jpeg_files(benchmark, siglip, photographs, monkeypatch, tmp_p
         share = len(photographs) * GIGAFLOP_AN_IMAGE / seconds[name] / max(bare[name])
         print(f"{name}: lowest cosine {cosine.min():.7f}, {share:.0%} of a bare product's rate")
         assert cosine.min() >= 0.999
+
+
+@pytest.mark.parametrize(("backbone", "count"), [("clip-b32", 64), ("clip-l14", 8)])
+@torch.no_grad()
+def test_int16_beside_open_clip(backbone, count, beside, photographs):
+    """The image tower alone, with real weights. open_clip gets the better of two batch sizes."""
+    if not has_int16():
+        pytest.skip("int16 needs an x86 CPU with AVX2 and a C compiler")
+    embedder = Embedder(backbone, precision="int16")
+    encoder, weights = embedder.encoder, embedder.weights
+    plain = open_clip.create_model(weights.spec.architecture, str(weights.path)).eval()
+    pixels = torch.stack([encoder.preprocess(Image.open(file)) for file in photographs[:count]])
+
+    def through(encode, size):
+        return lambda: unit(torch.cat([encode(batch) for batch in pixels.split(size)]).numpy())
+
+    peers = {f"open_clip, {size} at a time": through(plain.encode_image, size) for size in (2, 8)}
+    found = beside(through(encoder.encode_images, embedder.batch_size), peers, rounds=2)
+    cosine = min((found["ours"] * found[name]).sum(1).min() for name in peers)
+    print(f"lowest cosine {cosine:.7f}")
+    assert cosine >= 0.999

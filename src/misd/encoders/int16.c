@@ -29,9 +29,9 @@ void quantise(const float *x, int16_t *q, float *steps, long rows, long depth, f
     }
 }
 
-/* The tanh form of GELU, written as x / (1 + 2^t), with a degree-5 fit of 2^f on [-1/2, 1/2]. */
-static inline floats gelu(floats x) {
-    floats t = x * (x * x * -0.10294324f - 2.3022082f), limit = (floats){0} + 60;
+/* x * sigmoid(slope * x + cubic * x^3), as x / (1 + 2^t), with a degree-5 fit of 2^f on [-1/2, 1/2]. */
+static inline floats gelu(floats x, float slope, float cubic) {
+    floats t = x * (x * x * (cubic * -1.442695f) - slope * 1.442695f), limit = (floats){0} + 60;
     integers beyond = (t > limit) | (t < -limit), sign = (integers)t & INT32_MIN;
     t = (floats)((~beyond & (integers)t) | (beyond & (sign | (integers)limit)));
     floats shifted = t + 0x1.8p23f; /* leaves the nearest whole number in the lowest bits */
@@ -64,9 +64,11 @@ static inline void tile(const int16_t *q, const int16_t *panel, long depth, inte
           "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
 }
 
-/* out = q * weights + bias. `q` is padded to whole tiles; `weights` is [panel][depth / 2][PANEL][2]. */
+/* out = q * weights + bias, through `gelu` unless `slope` is 0.
+ * `q` is padded to whole tiles; `weights` is [panel][depth / 2][PANEL][2]. */
 void linear(const int16_t *q, const float *row_steps, const int16_t *weights, const float *column_steps,
-            const float *bias, float *out, long rows, long depth, long columns, int with_gelu, int threads) {
+            const float *bias, float *out, long rows, long depth, long columns, float slope, float cubic,
+            int threads) {
     long block = (L2_SHARE / (depth * 2 * PANEL) + 1) * PANEL;
 #pragma omp parallel num_threads(threads)
     for (long first = 0; first < columns; first += block) {
@@ -81,7 +83,7 @@ void linear(const int16_t *q, const float *row_steps, const int16_t *weights, co
                     long row = i + s / 2, column = j + FLOATS * (s % 2);
                     floats step = *(const floats *)(column_steps + column) * row_steps[row];
                     floats y = __builtin_convertvector(sums[s], floats) * step + *(const floats *)(bias + column);
-                    *(floats *)(out + row * columns + column) = with_gelu ? gelu(y) : y;
+                    *(floats *)(out + row * columns + column) = slope ? gelu(y, slope, cubic) : y;
                 }
             }
     }

@@ -11,14 +11,26 @@ import subprocess
 import tempfile
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from misd.encoders.bf16 import blocks_of
 from misd.errors import MisdError, one_line
 
 _FLAGS = ["-O3", "-mavx2", "-mfma", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC"]
+
+
+class Gelu(NamedTuple):
+    """The forms of GELU that equal x * sigmoid(slope * x + cubic * x^3)."""
+
+    slope: float
+    cubic: float
+
+
+_GELUS = {"GELUTanh": Gelu(1.5957691, 0.07135482), "QuickGELU": Gelu(1.702, 0)}
+_BEFORE_ACTIVATION = {"fc1": "activation_fn", "c_fc": "gelu"}  # in transformers and in open_clip
 
 
 @cache
@@ -38,9 +50,9 @@ def kernel() -> ctypes.CDLL:
                 f"precision int16 needs a C compiler with OpenMP ({one_line(error)}); "
                 "install gcc or use precision auto"
             ) from error
-    pointer, long, flag = ctypes.c_void_p, ctypes.c_long, ctypes.c_int
-    library.quantise.argtypes = [pointer] * 3 + [long] * 2 + [ctypes.c_float, flag]
-    library.linear.argtypes = [pointer] * 6 + [long] * 3 + [flag] * 2
+    pointer, long, real, flag = ctypes.c_void_p, ctypes.c_long, ctypes.c_float, ctypes.c_int
+    library.quantise.argtypes = [pointer] * 3 + [long] * 2 + [real, flag]
+    library.linear.argtypes = [pointer] * 6 + [long] * 3 + [real] * 2 + [flag]
     return library
 
 
@@ -67,21 +79,21 @@ class _PackedMatrix:
         self.panels = panels.transpose(1, 2).contiguous()
         self.bias = torch.zeros(self.columns) if bias is None else bias.detach().float()
 
-    def apply(self, x: Tensor, gelu: bool = False) -> Tensor:
+    def apply(self, x: Tensor, gelu: Gelu | None = None) -> Tensor:
         integers, steps = _quantise(x.reshape(-1, self.depth))
         out = torch.empty(*x.shape[:-1], self.columns)
         tensors = (integers, steps, self.panels, self.steps, self.bias, out)
-        sizes = (len(steps), self.depth, self.columns)
-        kernel().linear(*(t.data_ptr() for t in tensors), *sizes, gelu, torch.get_num_threads())
+        numbers = (len(steps), self.depth, self.columns, *(gelu or (0, 0)), torch.get_num_threads())
+        kernel().linear(*(t.data_ptr() for t in tensors), *numbers)
         return out
 
 
 class Int16Linear(nn.Module):
-    """Stands in for a frozen nn.Linear, and optionally for the tanh GELU after it."""
+    """Stands in for a frozen nn.Linear, and optionally for the GELU after it."""
 
-    def __init__(self, layer: nn.Linear, gelu: bool = False) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, gelu: Gelu | None = None) -> None:
         super().__init__()
-        self.weight, self.bias, self.gelu = layer.weight, layer.bias, gelu
+        self.weight, self.bias, self.gelu = weight, bias, gelu
 
     @cached_property
     def packed(self) -> _PackedMatrix:
@@ -95,7 +107,30 @@ class Int16Linear(nn.Module):
         if not x.requires_grad:
             return self.packed.apply(x, self.gelu)
         y: Tensor = _InputGradient.apply(x, self)
-        return nn.functional.gelu(y, approximate="tanh") if self.gelu else y
+        return (
+            y * torch.sigmoid(y * (self.gelu.slope + self.gelu.cubic * y * y)) if self.gelu else y
+        )
+
+
+class _Int16Attention(nn.Module):
+    """Stands in for open_clip's, whose input projections are a bare matrix and no layer."""
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.num_heads, self.out_proj = attention.num_heads, attention.out_proj
+        parts = zip(attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3), strict=True)
+        self.projections = nn.ModuleList(Int16Linear(weight, bias) for weight, bias in parts)
+
+    def forward(self, x: Tensor, k_x: Tensor, v_x: Tensor, attn_mask: Tensor | None) -> Tensor:
+        q, k, v = (
+            project(tokens).unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
+            for project, tokens in zip(self.projections, (x, k_x, v_x), strict=True)
+        )
+        if attn_mask is not None and attn_mask.ndim == 3:
+            attn_mask = attn_mask.unflatten(0, (-1, self.num_heads))
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, attn_mask)
+        out: Tensor = self.out_proj(mixed.transpose(1, 2).flatten(2))
+        return out
 
 
 class _InputGradient(torch.autograd.Function):
@@ -113,12 +148,19 @@ class _InputGradient(torch.autograd.Function):
 
 def convert(model: nn.Module) -> None:
     """Replace, in place, every linear layer whose shape the kernel takes."""
-    panel = _constant("panel_columns")
+    for block in blocks_of(model):
+        attention: Any = getattr(block, "attn", None)
+        if hasattr(attention, "in_proj_weight") and _fits(attention.in_proj_weight):
+            block.attn = _Int16Attention(attention)
     for parent in list(model.modules()):
-        gelu_follows = type(getattr(parent, "activation_fn", None)).__name__ == "GELUTanh"
         for name, layer in list(parent.named_children()):
-            if type(layer) is nn.Linear and not (layer.in_features | layer.out_features) % panel:
-                takes_gelu = gelu_follows and name == "fc1"
-                setattr(parent, name, Int16Linear(layer, takes_gelu))
-                if takes_gelu:
-                    parent.activation_fn = nn.Identity()
+            if type(layer) is nn.Linear and _fits(layer.weight):
+                activation = _BEFORE_ACTIVATION.get(name, "")
+                gelu = _GELUS.get(type(getattr(parent, activation, None)).__name__)
+                setattr(parent, name, Int16Linear(layer.weight, layer.bias, gelu))
+                if gelu:
+                    setattr(parent, activation, nn.Identity())
+
+
+def _fits(weight: Tensor) -> bool:
+    return not any(side % _constant("panel_columns") for side in weight.shape)

@@ -36,6 +36,7 @@ class OpenClipEncoder(Encoder):
             )
         self.tokenizer = open_clip.get_tokenizer(name)
         self.image_tower = self.model.visual
+        _skip_unread_tokens(self.image_tower)
         self.logit_scale = float(self.model.logit_scale.detach().exp())
         bias = self.model.logit_bias
         self.logit_bias = 0.0 if bias is None else float(bias.detach())
@@ -69,3 +70,25 @@ class OpenClipEncoder(Encoder):
     @property
     def patch_entry(self) -> nn.Module:
         return cast(nn.Module, self.model.visual.ln_pre)
+
+
+class _ClassTokenOnly(nn.Module):
+    """A last block whose other tokens nothing reads. They give only their keys and values."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor, attn_mask: None = None) -> Tensor:
+        block, normed = self.block, self.block.ln_1(tokens)
+        first = tokens[:, :1] + block.ls_1(block.attention(normed[:, :1], normed, normed))
+        return cast(Tensor, first + block.ls_2(block.mlp(block.ln_2(first))))
+
+
+def _skip_unread_tokens(tower: Any) -> None:
+    if type(tower).__name__ == "VisionTransformer" and tower.pool_type == "tok":
+        blocks = tower.transformer.resblocks
+        is_plain = type(blocks[-1]).__name__ == "ResidualAttentionBlock"
+        # The inner vector reads the patches of a lone block.
+        if is_plain and tower.attn_pool is None and len(blocks) > 1:
+            blocks[-1] = _ClassTokenOnly(blocks[-1])
