@@ -71,7 +71,9 @@ class Candidates:
 
         model, small = onnx.load(file), str(self.folder / "int8.onnx")
         del model.graph.value_info[:]  # the quantiser infers the shapes again
-        quantize_dynamic(model, small, op_types_to_quantize=["MatMul"], per_channel=True)
+        # Without reduce_range, the sums saturate on AVX2.
+        options = {"per_channel": True, "reduce_range": True}
+        quantize_dynamic(model, small, op_types_to_quantize=["MatMul"], **options)
         return small
 
 

@@ -66,19 +66,27 @@ def _our_vilu(numbers: pd.DataFrame) -> str:
     )
 
 
+_OTHER_FEATURES = (
+    "It also reads the encoder's inner blocks where the embeddings hold them, and the leaderboard "
+    "compares it with a probe that does too."
+)
+
+
 def all_methods(results: Results) -> str:
     runs, probe = at_main_shots(results), "A linear probe on the same shots"
     added = [
         _against(runs, m, LMN_AS_RELEASED, results.title(m), "the LMN as released")
         for m in results.methods("added")
     ]
+    ours = _against(
+        runs, "second-opinion", "linear-probe", "Our own method, Second opinion,", "the probe"
+    )
     return _joined(
         *added,
         _against(runs, LMN_AS_RELEASED, "vilu", "The LMN as released", "our ViLU"),
         _against(runs, "linear-probe", LMN_AS_RELEASED, probe, "the LMN as released"),
-        _against(
-            runs, "second-opinion", "linear-probe", "Our own method, Second opinion,", "the probe"
-        ),
+        ours,
+        _OTHER_FEATURES if ours else "",
     )
 
 
