@@ -1,8 +1,9 @@
-"""Other ways to run SigLIP's image tower, each beside ours on this CPU, on one thread.
+"""Other ways to run an image tower, each beside ours on this CPU, on one thread.
 
 To run them all: pip install onnx onnxscript onnxruntime openvino
 """
 
+import os
 import sys
 import time
 
@@ -16,17 +17,18 @@ from misd.arrays import unit
 from misd.encoders.embedder import Embedder
 from misd.runtime import hardware
 
+BACKBONE = os.environ.get("MISD_BENCHMARK_BACKBONE", "siglip-b16")
 BATCH, IMAGES = 8, 16
 
 
 class Tower(torch.nn.Module):
     def __init__(self, precision):
         super().__init__()
-        self.encoder = Embedder(precision=precision).encoder
-        self.vision = self.encoder.model.vision_model
+        self.encoder = Embedder(BACKBONE, precision=precision).encoder
+        self.model = self.encoder.model
 
     def forward(self, pixels):
-        return self.vision(pixel_values=pixels).pooler_output
+        return self.encoder._image_features(pixels)
 
 
 class Candidates:
