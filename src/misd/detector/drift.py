@@ -4,6 +4,7 @@ import threading
 from collections import deque
 
 import numpy as np
+from scipy.special import betaln
 
 from misd.arrays import Floats
 from misd.detector.novelty import Familiarity
@@ -13,6 +14,13 @@ _LEAST_EXCESS, _FEWEST_IMAGES, _MOST_IMAGES = 0.02, 10, 10_000
 WINDOW, _LOOK_EVERY = 500, 50
 _FALSE_ALARMS_A_LOOK = 0.004
 """A service looks again and again, so each look is stricter."""
+
+
+def chance_of_at_least(count: int, total: int, a: float, b: float) -> float:
+    """The beta-binomial's tail. scipy.stats has it, but would add a quarter to `predict`'s time."""
+    hits = np.arange(count, total + 1)
+    terms = betaln(hits + a, total - hits + b) - betaln(hits + 1, total - hits + 1) - betaln(a, b)
+    return float(np.exp(terms).sum() / (total + 1))
 
 
 class DriftMonitor:
@@ -35,11 +43,10 @@ class DriftMonitor:
         excess = self.counts / max(self.total, 1) >= self.shares + _LEAST_EXCESS
         if self.total < _FEWEST_IMAGES or not excess.any():
             return None
-        from scipy.stats import betabinom
-
         beyond, within = (self.known + 1) * self.shares, (self.known + 1) * (1 - self.shares)
         total = min(self.total, _MOST_IMAGES)  # the tail is summed term by term
-        chance = betabinom.sf(self.counts * total // self.total - 1, total, beyond, within)
+        tails = zip(self.counts * total // self.total, beyond, within, strict=True)
+        chance = np.array([chance_of_at_least(count, total, a, b) for count, a, b in tails])
         chance[~excess] = 1
         if chance[tail := chance.argmin()] > level / len(chance):
             return None
