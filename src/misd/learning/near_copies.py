@@ -19,7 +19,7 @@ _SMALL_CLASS, _GROWTH_A_DOUBLING = 80, 0.15
 """A larger class has more alike pairs by chance, so its bars are higher."""
 _ONE_SCENE = 0.05
 """A class this much tighter than the usual one is one image over and over."""
-_ROWS_FOR_THE_NORM, _ROWS_A_BLOCK, _FEWEST_ROWS = 400, 1024, 8
+_ROWS_FOR_THE_NORM, _ROWS_A_BLOCK, _FEWEST_ROWS = 400, 128, 8
 
 
 class Copies(NamedTuple):
