@@ -22,6 +22,7 @@ _RENAMED_CLASSES = {
     ("misd.detector.rule", "Candidates"): ("misd.detector.rule", "PredictionSets"),
 }
 _RENAMED_ATTRIBUTES = {("misd.learning.shot_mixture.ShotMixture", "panel"): "scaled"}
+_ADDED_ATTRIBUTES = {"misd.methods.vilu.Vilu": {"centre": 0.0, "spread": 1.0}}
 
 
 def _torch_state() -> ModuleType:
@@ -131,8 +132,9 @@ class _Unpacker:
         if not (isinstance(kind, type) and _may_store(kind, self.home)):
             raise MisdError(f"it names the class {module}.{name}, which the method does not use")
         value: Any = object.__new__(kind)
-        fields = {
-            _RENAMED_ATTRIBUTES.get((f"{kind.__module__}.{name}", key), key): self.unpack(field)
+        path = f"{kind.__module__}.{name}"
+        fields: dict[str, Any] = _ADDED_ATTRIBUTES.get(path, {}) | {
+            _RENAMED_ATTRIBUTES.get((path, key), key): self.unpack(field)
             for key, field in packed.items()
         }
         if _is_network(kind):
