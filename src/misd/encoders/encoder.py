@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -90,6 +91,12 @@ class Encoder(ABC):
     def encode_tokens(self, tokens: Tensor) -> Tensor:
         with torch.autocast(self.device, enabled=False):
             return self._text_features(tokens.to(self.device)).float()
+
+
+def pools_class_token(tower: Any) -> bool:
+    """Whether it is open_clip's own vision transformer, and reads its class token alone."""
+    is_open_clips = type(tower).__name__ == "VisionTransformer"
+    return is_open_clips and tower.pool_type == "tok" and tower.attn_pool is None
 
 
 def to_device(array: np.ndarray | Tensor, device: str) -> Tensor:

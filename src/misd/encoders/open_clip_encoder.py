@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from misd.encoders.checkpoints import as_plain_weights
-from misd.encoders.encoder import Encoder
+from misd.encoders.encoder import Encoder, pools_class_token
 from misd.encoders.preprocessing import Resizing
 from misd.encoders.weights import Weights
 
@@ -86,9 +86,9 @@ class _ClassTokenOnly(nn.Module):
 
 
 def _skip_unread_tokens(tower: Any) -> None:
-    if type(tower).__name__ == "VisionTransformer" and tower.pool_type == "tok":
+    if pools_class_token(tower):
         blocks = tower.transformer.resblocks
         is_plain = type(blocks[-1]).__name__ == "ResidualAttentionBlock"
         # The inner vector reads the patches of a lone block.
-        if is_plain and tower.attn_pool is None and len(blocks) > 1:
+        if is_plain and len(blocks) > 1:
             blocks[-1] = _ClassTokenOnly(blocks[-1])

@@ -107,13 +107,15 @@ def _one_token_at_a_time(_layer: "nn.Module", inputs: tuple[Any, ...]) -> tuple[
 
 def _last_mixing_layer(model: Any) -> tuple["nn.Module", int]:
     """And how many class tokens come before the patches."""
+    from misd.encoders.encoder import pools_class_token  # it imports torch
+
     tower: Any = getattr(model, "vision_model", None) or getattr(model, "visual", None)
     design = type(tower).__name__
     if design.startswith("Siglip"):
         return tower.head, 0
     if design.startswith("CLIPVision"):
         return tower.encoder.layers[-1], 1
-    if design == "VisionTransformer" and tower.pool_type == "tok" and tower.attn_pool is None:
+    if pools_class_token(tower):
         return tower.transformer.resblocks[-1], 1
     if design == "TimmModel" and getattr(tower.trunk, "global_pool", "") == "map":
         return tower.trunk.attn_pool, 0

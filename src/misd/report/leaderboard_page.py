@@ -105,6 +105,11 @@ def _lead(each: pd.DataFrame, method: str, rival: str) -> str:
     return f"{sum(differences) / len(differences):+.3f}{ends}"
 
 
+def _outcome(each: pd.DataFrame, method: str, rival: str) -> str:
+    low, high = across((each.loc[method] - each.loc[rival]).tolist()).values()
+    return "ahead" if low > 0 else "behind" if high < 0 else "a tie"
+
+
 def _table(
     results: Results, board: Board, methods: Sequence[str], columns: Sequence[Column], **text: Any
 ) -> Table | None:
@@ -132,8 +137,7 @@ def _table(
 
 
 def _beside_rival(results: Results, each: pd.DataFrame, ours: str, rival: str) -> str:
-    low, _ = across((each.loc[ours] - each.loc[rival]).tolist()).values()
-    outcome = "is behind" if low > 0 else "ties"
+    outcome = "is behind" if _outcome(each, ours, rival) == "ahead" else "ties"
     return (
         f" It is ours. The strongest rival {outcome}, with {each.loc[rival].mean():.3f}: "
         f"{results.title(rival)}."
@@ -194,7 +198,6 @@ def _duels(results: Results, board: Board) -> Iterator[dict[str, Any]]:
             if mine in means and len(rivals := means.filter({*others} - no_rivals)):
                 rival = str(rivals.sort_index().idxmax())
                 differences = each.loc[mine] - each.loc[rival]
-                low, high = across(differences.tolist()).values()
                 yield {
                     "method": mine,
                     "situation": column.title,
@@ -203,7 +206,7 @@ def _duels(results: Results, board: Board) -> Iterator[dict[str, Any]]:
                     "theirs": means[rival],
                     "lead": _lead(each, mine, rival),
                     "wins": f"{(differences > 0).sum()} of {len(differences)}",
-                    "outcome": "ahead" if low > 0 else "behind" if high < 0 else "a tie",
+                    "outcome": _outcome(each, mine, rival),
                 }
 
 
