@@ -1,7 +1,6 @@
 """Give one dataset its prompt-tuned bases: the shipped ones, or new ones through the encoder."""
 
 from collections.abc import Iterator
-from itertools import product
 
 from this_checkout import run
 
@@ -9,7 +8,6 @@ from misd.data.catalog import shipped
 from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
 from misd.encoders.embedder import Embedder
-from misd.encoders.prompt_tuning.budget import KINDS
 from misd.errors import warn
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
@@ -18,29 +16,30 @@ Bases = Iterator[tuple[str, int, Embeddings]]
 
 
 def from_pixels(params: Params, dataset: str) -> Bases:
-    from misd.encoders.prompt_tuning.tune import TuningJob, tune_all  # it imports torch
+    from misd.encoders.prompt_tuning.tune import TuningJob  # these import torch
+    from misd.pipeline.tuning import tuned_bases
 
     tuning = params.prompt_tuning
     [plain] = artifacts.with_shots([tuning.backbone], [dataset])
     embedder = Embedder(*params.model_and_weights(tuning.backbone), params.precision)
     images = ImageTable.load(artifacts.images(dataset))
-    seeds = list(enumerate(plain.ranks[: tuning.seeds]))
-    wanted = [TuningJob(kind, seed, ranks) for kind in KINDS for seed, ranks in seeds]
-    for each, base in tune_all(embedder, images, plain.data, tuning, wanted, params.main_shots):
-        yield each.kind, each.seed, base
+    wanted = [TuningJob(kind, seed, plain.ranks[seed]) for kind, seed in tuning.bases(params.seeds)]
+    for job, base in tuned_bases(embedder, images, plain.data, tuning, wanted, params.main_shots):
+        yield job.kind, job.seed, base
 
 
 def from_shipped(params: Params, dataset: str) -> Bases:
+    """The bases that are not shipped read "not run" in the tables."""
     tuning = params.prompt_tuning
     cell = f"{tuning.backbone}-{dataset}"
-    budget = tuning.model_dump(exclude={"backbone", "datasets", "seeds"})
-    bases = list(product(KINDS, range(params.seeds)[: tuning.seeds]))
-    files = [shipped.tuned_file(cell, kind, seed) for kind, seed in bases]
-    if not all(shipped.was_tuned(f, params.template, params.main_shots, budget) for f in files):
+    settings = params.template, params.main_shots, tuning.for_one_base()
+    files = {base: shipped.tuned_file(cell, *base) for base in tuning.bases(params.seeds)}
+    files = {base: file for base, file in files.items() if shipped.was_tuned(file, *settings)}
+    if not files:
         warn(f"no tuned bases of {cell} are shipped for these settings; shipped=false tunes them")
         return
     plain = Embeddings.load(shipped.cell_file(cell))
-    for (kind, seed), file in zip(bases, files, strict=True):
+    for (kind, seed), file in files.items():
         yield kind, seed, shipped.sample(shipped.load_tuned(file, plain), None, params.test_images)
 
 

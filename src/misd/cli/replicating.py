@@ -154,7 +154,7 @@ def reembed(
         options.check_output(out, folder=True)
     options.choose_workers(jobs, None)
 
-    from misd.encoders.reembed import remake
+    from misd.pipeline.reembed import remake
 
     print(f"{'File':<44}{'Vectors':>8}{'Lowest cosine':>15}{'Largest change in length':>26}")
     lowest = 1.0

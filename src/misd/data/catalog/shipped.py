@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from misd.arrays import Floats, Ints
 from misd.data.table import random_rows
 from misd.embeddings import FORMAT_VERSION, TEST_VIEW, TRAIN_VIEW, Embeddings, descriptions
 from misd.errors import MisdError
@@ -110,15 +111,20 @@ def load_tuned(path: Path, plain: Embeddings) -> Embeddings:
     arrays = read_archive(path, FORMAT_VERSION, ["plain_rows", "text_features"])
     if "plain_rows" not in arrays:
         return Embeddings.load(path)
+    base = with_tuned_text(plain, arrays["text_features"], arrays["plain_rows"])
+    return replace(base, provenance=provenance(path))
+
+
+def with_tuned_text(plain: Embeddings, text: Floats, pool: Ints) -> Embeddings:
     return replace(
         plain,
-        train_features=plain.train_features[arrays["plain_rows"]],
-        train_labels=plain.train_labels[arrays["plain_rows"]],
-        text_features=arrays["text_features"],
+        train_features=plain.train_features[pool],
+        train_labels=plain.train_labels[pool],
+        train_groups=None if plain.train_groups is None else plain.train_groups[pool],
+        text_features=text,
         untuned_text_features=plain.text_features,
         benchmark_text_features=None,
         train_second_features=None,
         test_second_features=None,
         views={},
-        provenance=provenance(path),
     )

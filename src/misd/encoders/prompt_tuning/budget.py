@@ -7,6 +7,8 @@ from misd.runtime.hardware import Precision
 
 BATCH = 16
 KINDS = ("text-prompt", "visual-prompt", "seen-text-prompt", "dor")
+SCT = "sct"
+"""One more kind of base, which the method `sct` tunes."""
 ON_SEEN_CLASSES = ("seen-text-prompt", "dor")
 STACKED_KINDS = (("text-prompt",), ("visual-prompt",), ON_SEEN_CLASSES)
 """Those of one entry take the same steps, so a GPU takes them together."""
@@ -24,6 +26,8 @@ class Budget(BaseModel):
 
     seeds: PositiveInt | None = None
     """Default: all of the grid's."""
+    visual_seeds: PositiveInt | None = None
+    """A visual prompt costs ten times as much, so it may take fewer. Default: `seeds`."""
     epochs: PositiveInt | None = None
     """Default: 100, but 150 on DTD and for EuroSAT's text prompt."""
     warm_up_epochs: NonNegativeInt = 5
@@ -32,6 +36,16 @@ class Budget(BaseModel):
     nouns_searched: PositiveInt | None = None
     """DOR embeds this many random nouns (default: all), and keeps the nearest `nouns_kept`."""
     nouns_kept: PositiveInt = 5000
+
+    def bases(self, seeds_of_grid: int) -> list[tuple[str, int]]:
+        """The kind and the seed of each."""
+        most = dict.fromkeys((*KINDS, SCT), self.seeds)
+        most["visual-prompt"] = self.visual_seeds or self.seeds
+        return [(kind, seed) for kind in most for seed in range(seeds_of_grid)[: most[kind]]]
+
+    def for_one_base(self) -> dict[str, int | None]:
+        """The settings that a base depends on, which a shipped one records."""
+        return self.model_dump(include=set(Budget.model_fields) - {"seeds", "visual_seeds"})
 
     def epochs_for(self, dataset: str, kind: str) -> int:
         family = family_of(dataset)

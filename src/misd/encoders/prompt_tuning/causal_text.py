@@ -9,6 +9,7 @@ would have alone and masked from the others. The model's own layers do the work.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import ceil
+from os.path import commonprefix
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -115,6 +116,15 @@ class _TransformersTower(CausalTower):
     def _project(self, pooled: Tensor) -> Tensor:
         normed = self.model.text_model.final_layer_norm(pooled)
         return cast(Tensor, self.model.text_projection(normed))
+
+
+@torch.no_grad()
+def encode_packed(encoder: Encoder, tower: CausalTower, texts: Sequence[str]) -> Tensor:
+    """The features of many short texts that begin alike, at a twentieth of the usual cost."""
+    tokens = [tower.cut(each) for each in encoder.tokenize(texts)]
+    shared = min(len(commonprefix(tokens)), min(map(len, tokens)) - 1)
+    rows = pack([tokens], shared, encoder.device)
+    return tower.features(encoder.token_embedding(rows.tokens), rows, shared).float()
 
 
 def causal_tower(encoder: Encoder) -> CausalTower | None:

@@ -6,12 +6,11 @@
   their zero-shot embeddings: 8 * (1 - mean cosine), with as many nouns a step as images.
 """
 
-import gzip
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from math import ceil, cos, isfinite, pi
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +19,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from misd.arrays import Flags, Floats, Ints, unit
-from misd.data.classes import PLAIN_TEMPLATE
+from misd.arrays import Flags, Floats, Ints
 from misd.data.sampling import seen_classes
 from misd.data.table import ImageTable
 from misd.embeddings import Embeddings
@@ -35,6 +33,7 @@ from misd.encoders.prompt_tuning.budget import (
     Budget,
     text_precision,
 )
+from misd.encoders.prompt_tuning.nouns import nearest_nouns
 from misd.encoders.prompt_tuning.pixels import embed_with_each, held_pixels
 from misd.encoders.prompt_tuning.prompts import TextPrompt, VisualPrompt, with_half_text
 from misd.errors import MisdError, unknown
@@ -71,11 +70,17 @@ def tune_all(
     for each in wanted:
         if each.kind not in KINDS:
             raise unknown("kind of prompt tuning", each.kind, KINDS)
+
+    @cache
+    def nouns() -> tuple[list[str], Floats]:
+        direction = base.classifier.unit_text[seen_classes(base)].mean(0)
+        return nearest_nouns(embedder, direction, [*images.classes.values()], budget)
+
     for kinds in STACKED_KINDS:
         waiting = [each for each in wanted if each.kind in kinds]
         height, pieces = len(waiting) if _on_gpu(embedder) else 1, 1
         while taken := waiting[:height]:
-            stack = _Stack(embedder, images, base, budget, taken, pieces)
+            stack = _Stack(embedder, images, base, budget, nouns, taken, pieces)
             if (bases := _within_memory(stack, shots)) is not None:
                 waiting = waiting[height:]
                 yield from zip(taken, bases, strict=True)
@@ -112,6 +117,8 @@ class _Stack:
     images: ImageTable
     base: Embeddings
     budget: Budget
+    nouns: Callable[[], tuple[list[str], Floats]]
+    """DOR's, which all seeds share."""
     wanted: Sequence[TuningJob]
     pieces: int
     """A step's names or images go through the model in so many parts, to save memory."""
@@ -176,8 +183,7 @@ class _Stack:
 
         if not any(is_dor := [each.kind == "dor" for each in self.wanted]):
             return plain
-        direction = base.classifier.unit_text[classes].mean(0)
-        nouns, zero_shot = nearest_nouns(self.embedder, direction, words, self.budget)
+        nouns, zero_shot = self.nouns()
         anchors, weights = self._tensor(zero_shot), self._tensor(DOR_WEIGHT * np.array(is_dor))
         randoms = [np.random.default_rng(each.seed) for each in self.wanted]
 
@@ -296,19 +302,3 @@ class _Stack:
             provenance=base.provenance | {"tuning_loss": [round(loss, 4) for loss in history]},
             **changes,
         )
-
-
-def all_nouns() -> list[str]:
-    listed = gzip.decompress(Path(__file__).with_name("wordnet_nouns.txt.gz").read_bytes())
-    return listed.decode().split()
-
-
-def nearest_nouns(
-    embedder: Embedder, direction: Floats, class_names: Sequence[str], budget: Budget
-) -> tuple[list[str], Floats]:
-    """The nouns that DOR holds in place, and their embeddings: those nearest to `direction`."""
-    nouns = sorted(set(all_nouns()) - set(class_names))
-    sampled = np.random.RandomState(0).permutation(len(nouns))[: budget.nouns_searched]
-    vectors = embedder.classes([nouns[index] for index in sampled], [PLAIN_TEMPLATE])
-    nearest = np.argsort(-(unit(vectors) @ direction))[: budget.nouns_kept]
-    return [nouns[index] for index in sampled[nearest]], vectors[nearest]

@@ -19,9 +19,10 @@ from misd.encoders.corruptions import corrupted_tables
 from misd.encoders.embed import embed, embed_test_set
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.budget import Budget
-from misd.encoders.prompt_tuning.tune import TuningJob, tune_all
+from misd.encoders.prompt_tuning.tune import TuningJob
 from misd.encoders.weights import SECOND_ENCODERS
 from misd.errors import MisdError
+from misd.pipeline.tuning import tuned_bases
 from misd.runtime.hardware import Precision
 from misd.views import INNER
 
@@ -69,10 +70,9 @@ def remake(
         kind, seed = settings["kind"], settings["seed"]
         job = TuningJob(kind, seed, draw_ranks(new, seed + 1)[seed])
         budget = Budget(**settings["budget"])
-        [(_, base)] = tune_all(embedder, images, new, budget, [job], settings["shots"])
+        [(_, base)] = tuned_bases(embedder, images, new, budget, [job], settings["shots"])
         yield _distance(path, old_base, base, {})
         if out:
-            base = replace(base, provenance=base.provenance | {"tuning": settings})
             shipped.save_tuned(shipped.tuned_file(cell, kind, seed, out), base, new)
 
 
