@@ -66,6 +66,8 @@ stages:
         - src/misd/data
         - src/misd/embeddings.py
         - src/misd/encoders
+        - src/misd/methods/sct.py
+        - src/misd/pipeline/tuning.py
         - src/misd/tensors.py
       params:
         [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
@@ -193,6 +195,7 @@ stages:
       - src/misd/analysis
       - src/misd/benchmark
       - src/misd/data
+      - src/misd/encoders/prompt_tuning/budget.py
       - src/misd/kit/fitting.py
       - src/misd/learning/losses.py
       - src/misd/report

@@ -78,16 +78,17 @@ methods:
     use: src/misd/methods/second_opinion.py
     group: ours
 
-# The shipped bases were tuned with this short budget. docs/pipeline.md gives the paper's.
+# The paper's budget, which the shipped bases were tuned with. An empty value takes the paper's.
 prompt_tuning:
-  backbone: siglip-b16
-  datasets: [eurosat, mnist]
-  seeds: 1
-  epochs: 3
-  warm_up_epochs: 1
-  visual_test_images: 1000
-  nouns_searched: 300
-  nouns_kept: 100
+  backbone: clip-b32
+  datasets: [eurosat, resisc45-part, mnist]
+  seeds: 3
+  visual_seeds: 1
+  epochs:
+  warm_up_epochs: 5
+  visual_test_images:
+  nouns_searched:
+  nouns_kept: 5000
 
 sensitivity:
   seeds: 3

@@ -8,14 +8,13 @@ from misd.analysis.prompt_tuning import PLAIN_AND_LMN, runs_on_base
 from misd.benchmark.runner import fit_methods
 from misd.benchmark.runs import Run, save_runs
 from misd.embeddings import Embeddings
-from misd.encoders.prompt_tuning.budget import KINDS
 from misd.pipeline import artifacts
 from misd.pipeline.params import Params
 
 
 def main(params: Params) -> None:
     runs, backbone = list[Run](), params.prompt_tuning.backbone
-    for dataset, kind, seed in product(params.datasets, KINDS, range(params.seeds)):
+    for dataset, (kind, seed) in product(params.datasets, params.prompt_tuning.bases(params.seeds)):
         if (path := artifacts.tuned(dataset, kind, seed)).exists():
             runs += runs_on_base(Embeddings.load(path), dataset, kind, params.main_shots, seed)
     # DOR is compared with these on the untuned base. On the first backbone, `fit` has run them.

@@ -13,7 +13,7 @@ from misd import Detector, Embeddings, MisdError
 from misd.arrays import unit
 from misd.data.catalog import catalog
 from misd.data.catalog import shipped as shipping
-from misd.encoders.prompt_tuning.budget import KINDS
+from misd.encoders.prompt_tuning.budget import KINDS, SCT, Budget
 from misd.leaderboard.datasets import expanded
 from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
@@ -80,9 +80,11 @@ def test_a_sample_keeps_each_row_with_its_label_and_views(embeddings):
     assert np.array_equal(embeddings.train_labels[rows], part.train_labels)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_only_a_visual_prompt_brings_image_vectors_of_its_own(shipped, kind):
-    plain, file = shipped("eurosat"), shipping.tuned_file("siglip-b16-eurosat", kind, 0)
+@pytest.mark.parametrize("kind", [*KINDS, SCT])
+def test_only_a_visual_prompt_brings_image_vectors_of_its_own(kind):
+    plain = Embeddings.load(shipping.cell_file("clip-b32-eurosat"))
+    file = shipping.tuned_file("clip-b32-eurosat", kind, 0)
+    assert shipping.was_tuned(file, "a photo of a {}", 16, Budget().for_one_base())
     base, is_text = shipping.load_tuned(file, plain), kind != "visual-prompt"
     assert np.array_equal(base.test_features, plain.test_features) == is_text
     assert (file.stat().st_size < 50_000) == is_text

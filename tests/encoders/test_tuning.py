@@ -2,12 +2,17 @@ import numpy as np
 import pytest
 import torch
 
+from misd.analysis.prompt_tuning import runs_on_base
+from misd.benchmark.fitting import fit_seed
+from misd.benchmark.specs import MethodSpec
 from misd.data.sampling import draw_ranks
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning import tune
-from misd.encoders.prompt_tuning.budget import KINDS, Budget
+from misd.encoders.prompt_tuning.budget import KINDS, SCT, Budget
+from misd.encoders.prompt_tuning.nouns import embed_nouns
 from misd.encoders.prompt_tuning.prompts import TextPrompt
+from misd.pipeline.tuning import tuned_bases
 from tests.support import models
 from tests.support.made_up import hub_folder, own_dataset
 
@@ -46,3 +51,28 @@ def test_tuning_lowers_its_loss_and_changes_only_its_own_side(model, kind, tmp_p
     assert np.array_equal(tuned.text_features, base.text_features) == (kind == "visual-prompt")
     assert np.array_equal(tuned.test_features, base.test_features) == (kind != "visual-prompt")
     assert len(tuned.train_labels) == 8
+
+
+def test_nouns_embedded_together_equal_those_embedded_alone(model):
+    embedder = Embedder(model, precision="fp32")
+    for nouns in (["x", "and", "the and x", "x x"], ["x"]):
+        alone = embedder.texts([f"a photo of a {noun}" for noun in nouns])
+        assert embed_nouns(embedder, nouns) == pytest.approx(alone, abs=1e-5)
+
+
+def test_scts_base_gives_the_scores_of_the_method_itself(model, tmp_path):
+    images = own_dataset(hub_folder(tmp_path, {"train": 16, "test": 8}, list("wxyz")))
+    embedder = Embedder(model, precision="fp32")
+    plain = embed(images, embedder, views=["patches", "text encoder"])
+    job = tune.TuningJob(SCT, 1, draw_ranks(plain, 2)[1])
+    [(_, base)] = tuned_bases(embedder, images, plain, Budget(), [job], 2)
+    for run in runs_on_base(base, plain.dataset, SCT, 2, job.seed):
+        spec = MethodSpec(run.method, run.method)
+        [own] = fit_seed(spec, plain, job.ranks, job.seed, [("standard", 2)])
+        assert run.outcome.score == pytest.approx(own.outcome.score, abs=1e-3)
+        assert np.array_equal(run.outcome.prediction, own.outcome.prediction)
+
+
+def test_a_visual_prompt_may_have_fewer_seeds():
+    kinds = [kind for kind, _ in Budget(seeds=3, visual_seeds=1).bases(2)]
+    assert (kinds.count("visual-prompt"), kinds.count("dor"), kinds.count(SCT)) == (1, 2, 2)

@@ -29,7 +29,7 @@ NEAR_BEST = 0.005
 BARELY = 2.0
 """A relative gain under this many percent counts as barely helping."""
 ZERO_SHOT, LMN = Arm("zero-shot"), Arm(LMN_AS_RELEASED)
-FPC_ONLY, SCT_LOSS = Arm(FPC_AS_RELEASED), Arm(SCT_AS_RELEASED)
+FPC_ONLY, SCT_LOSS, SCT = Arm(FPC_AS_RELEASED), Arm(SCT_AS_RELEASED), Arm("sct")
 
 
 class _Quantity(NamedTuple):
@@ -60,9 +60,7 @@ class _Claims:
     def __init__(self, bootstrap: Bootstrap, runs: Sequence[Run], about: About) -> None:
         self.bootstrap, self.runs = bootstrap, [run for run in runs if run.outcome]
         self.backbone, tuning = about.cells[0].backbone, about.prompt_tuning
-        self.how_tuned = f"prompts were tuned on {tuning.get('backbone')}"
-        if epochs := tuning.get("epochs"):
-            self.how_tuned += f" for {epochs} epochs" if epochs > 1 else " for 1 epoch"
+        self.how_tuned = _departure_of(tuning, self.backbone)
 
     def cells(self, *arms: Arm) -> list[Cell]:
         """Those of the first backbone in which all of these arms ran."""
@@ -163,9 +161,13 @@ class _Claims:
         for name in ("clip-l14", "siglip-b16"):
             cells = [cell for cell in self.bootstrap.cells(LMN, SCT_LOSS) if cell[0] == name]
             found = self.mean([LMN, SCT_LOSS], "auroc", np.subtract, cells)
-            yield found.check(
-                f"AUROC on {name}", 0, departure="SCT's loss stands in for SCT itself"
-            )
+            yield found.check(f"AUROC over SCT's loss on {name}", 0)
+        cells = self.bootstrap.cells(LMN, SCT)
+        found = self.mean([LMN, SCT], "auroc", np.subtract, cells)
+        where = "".join(f" on {backbone}" for backbone, _ in cells[:1])
+        yield found.check(
+            f"AUROC over SCT itself{where}", 0, departure=f"SCT itself ran only{where}"
+        )
 
     def shots(self) -> Iterator[Check]:
         first = self.mean([LMN._replace(shots=4), ZERO_SHOT], "auroc", np.subtract)
@@ -241,6 +243,14 @@ class _Claims:
 
         timed = _Quantity(list(dict.fromkeys(run.cell for run in fits)), slow)
         yield timed.check("fits of a minute or more", below=1, unit="count")
+
+
+def _departure_of(tuning: Mapping[str, Any], first_backbone: str) -> str:
+    """How the prompt tuning differs from the paper's, if it does."""
+    backbone, epochs = tuning.get("backbone"), tuning.get("epochs")
+    where = "" if backbone == first_backbone else f" on {backbone}"
+    how_long = f" for {epochs} of the paper's 100 or 150 epochs" if epochs else ""
+    return f"prompts were tuned{where}{how_long}" if where or how_long else ""
 
 
 def _lead(peak: _Quantity, others: Sequence[_Quantity], cells: Sequence[Cell]) -> Floats:

@@ -64,6 +64,7 @@ class MethodTable:
     cells: Sequence[Cell] = ()
     focus: Sequence[int] = (0,)
     """The blocks that its finding is about."""
+    why_missing: str = "this run does not ask for it"
     _notes: dict[str, None] = field(default_factory=dict)
     _unfinished: dict[tuple[str, str], dict[str, dict[str, None]]] = field(default_factory=dict)
     """By status and reason, each method's datasets."""
@@ -197,7 +198,7 @@ class MethodTable:
 
     def _entry(self, block: Block, method: str, cell: Cell, runs: Records | None) -> dict[str, Any]:
         title = self.methods[method]
-        runs = runs or [{"status": "not run", "notes": "this run does not ask for it"}]
+        runs = runs or [{"status": "not run", "notes": self.why_missing}]
         if unfinished := [run for run in runs if run.get("status", "ok") != "ok"]:
             status, reason = unfinished[0]["status"], unfinished[0]["notes"]
             self._unfinished.setdefault((status, reason), {}).setdefault(title, {})[cell[1]] = None

@@ -128,6 +128,10 @@ def against_dor(unseen: pd.DataFrame) -> str:
     return _against(unseen, LMN_AS_RELEASED, "dor", "The LMN on the untuned model", "DOR")
 
 
+def against_sct(runs: pd.DataFrame) -> str:
+    return _against(runs, "sct", LMN_AS_RELEASED, "SCT itself", "the LMN as released")
+
+
 def backbones(results: Results) -> str:
     runs, said = at_main_shots(results), []
     for backbone, own in runs.groupby("backbone"):

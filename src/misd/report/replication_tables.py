@@ -17,12 +17,11 @@ from misd.benchmark.results import CellInfo, Results
 from misd.data.catalog import family_of
 from misd.kit.fitting import as_text
 from misd.report import replication_findings as findings
-from misd.report.method_table import Block, MethodTable, metric_blocks
-from misd.report.paper_tables import TUNED_TITLES
+from misd.report.method_table import MethodTable, metric_blocks
 from misd.report.selection import at_main_shots, comparable_numbers, method_titles, select
 from misd.report.table import Detailed, Table, number, stacked
 from misd.report.verdict_tables import CUB_CONFLICT, conflict_mark, published_rows
-from misd.report.wording import counted, metric_title, seeds_caption, tuning_budget
+from misd.report.wording import counted, metric_title, seeds_caption
 
 TWO_METRICS = ("auroc", "fpr90_error")
 _PAPERS_TITLES = {"zero-shot": "Zero-shot", "vilu": "ViLU", "fpc-only": "FPC only", "lmn": "LMN"}
@@ -164,50 +163,6 @@ def open_vocabulary(results: Results) -> list[Table]:
     numbers = select(results["published"], table="open-vocabulary")
     title = "The published numbers on unseen classes"
     return tables + published_rows(results, numbers, "open_vocabulary_published", title)
-
-
-def prompt_tuning(results: Results) -> list[Table]:
-    if (runs := results["prompt_tuning"]).empty:
-        return []
-    # Half of the shots tuned the prompt, which is no shortage to flag.
-    runs = runs.drop(columns="fewest_shots")
-    plain = {"zero-shot": "Plain confidence", LMN_AS_RELEASED: "LMN as released"}
-    origin = [_untuned_dataset(results, name) for name in runs["dataset"]]
-    runs = runs.assign(dataset=origin)
-    cells = list(dict.fromkeys(zip(runs["backbone"], origin, strict=True)))
-    blocks = [
-        block
-        for base in ("text", "visual")
-        for block in metric_blocks(
-            select(runs, protocol=f"{base}-prompt"), TWO_METRICS, f"With a {base} prompt: "
-        )
-    ]
-    caption = f"Half of the shots tune the prompt, and half fit the LMN. {tuning_budget(results)}"
-    tables = MethodTable(
-        results, "prompt_tuning", "On a tuned prompt", caption, blocks, plain, cells
-    ).tables()
-    tables = [replace(table, finding=findings.prompt_tuning(results, runs)) for table in tables]
-    # On the first backbone, the untuned runs are among the methods' own.
-    parts = [
-        select(runs, protocol="open-vocabulary"),
-        at_main_shots(results, "open_vocabulary", "unseen"),
-    ]
-    unseen = select(
-        pd.concat([part for part in parts if len(part)]), subset="unseen", backbone=cells[0][0]
-    )
-    blocks = [*metric_blocks(unseen, ["auroc"]), Block("Accuracy", unseen, "accuracy", False)]
-    title = "Tuned prompts on unseen classes"
-    caption = "A tuned prompt changes the predictions too."
-    by_dataset = MethodTable(
-        results, "prompt_tuning_unseen", title, caption, blocks, plain | TUNED_TITLES, cells
-    )
-    return tables + [replace(t, finding=findings.against_dor(unseen)) for t in by_dataset.tables()]
-
-
-def _untuned_dataset(results: Results, name: str) -> str:
-    """A visual prompt may be tested on a sample, which is named DATASET-SIZE."""
-    is_whole = any(cell.dataset == name for cell in results.about.cells)
-    return name if is_whole else name.rpartition("-")[0]
 
 
 def backbones(results: Results) -> list[Table]:

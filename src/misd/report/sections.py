@@ -20,6 +20,7 @@ from misd.report import (
     paper_tables,
     replication_findings,
     replication_tables,
+    tuning_tables,
     verdict_tables,
 )
 from misd.report.opening import PAPER
@@ -141,16 +142,17 @@ PAPER_SECTIONS = (
     ),
     SectionSpec(
         "Prompt-tuned bases",
-        [replication_tables.prompt_tuning],
+        [tuning_tables.tuned_bases, tuning_tables.unseen_classes],
         "The model is first adapted with a learned text or visual prompt.",
         every_backbone=True,
         absent="Not run: no tuned prompt belongs to this run's backbones and datasets.",
     ),
     SectionSpec(
         "Backbones",
-        [replication_tables.backbones],
+        [replication_tables.backbones, tuning_tables.sct],
         "The paper compares the LMN with SCT on other models. The authors' code holds only SCT's "
-        "loss on the LMN's network, so that is what runs here.",
+        "loss on the LMN's network, so the first table runs that. SCT as its own authors "
+        "describe it tunes a prompt, and is in the second.",
         every_backbone=True,
         absent="Not run: this run has none of the methods that the paper compares there.",
     ),

@@ -68,9 +68,13 @@ def tuning_budget(results: Results) -> str:
     budget = results.about.prompt_tuning
     if not budget.get("datasets"):
         return ""
-    epochs = f"{budget['epochs']} epochs" if budget["epochs"] else "the paper's epochs"
-    seeds = budget["seeds"] or results.about.seeds
-    said = f"Prompts are tuned for {epochs} (the paper: 100 or 150), with {counted(seeds, 'seed')}."
+    epochs = "the paper's 100 or 150 epochs"
+    if budget["epochs"]:
+        epochs = f"{budget['epochs']} of {epochs}"
+    seeds = min(budget["seeds"] or results.about.seeds, results.about.seeds)
+    said = f"Prompts are tuned for {epochs}, with {counted(seeds, 'seed')}"
+    fewer = budget.get("visual_seeds") or seeds
+    said += f", and {fewer} for a visual prompt." if fewer < seeds else "."
     if images := budget["visual_test_images"]:
         said += f" A visual prompt is tested on at most {images:,} images."
     return said

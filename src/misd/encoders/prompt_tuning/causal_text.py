@@ -8,8 +8,8 @@ would have alone and masked from the others. The model's own layers do the work.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import takewhile
 from math import ceil
-from os.path import commonprefix
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -122,7 +122,8 @@ class _TransformersTower(CausalTower):
 def encode_packed(encoder: Encoder, tower: CausalTower, texts: Sequence[str]) -> Tensor:
     """The features of many short texts that begin alike, at a twentieth of the usual cost."""
     tokens = [tower.cut(each) for each in encoder.tokenize(texts)]
-    shared = min(len(commonprefix(tokens)), min(map(len, tokens)) - 1)
+    columns = zip(*(each[:-1] for each in tokens), strict=False)  # each keeps its pooled token
+    shared = len([*takewhile(lambda column: len(set(column)) == 1, columns)])
     rows = pack([tokens], shared, encoder.device)
     return tower.features(encoder.token_embedding(rows.tokens), rows, shared).float()
 
