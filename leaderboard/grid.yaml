@@ -75,5 +75,5 @@ methods:
   second-opinion: {group: ours}
   shot-classifier: {group: ours}
   detector: {group: ours}
-  second-opinion-stream: {group: ours}
-  shot-classifier-stream: {group: ours}
+  second-opinion-stream: {group: ours, title: Second opinion with unlabelled images}
+  shot-classifier-stream: {group: ours, title: "Second opinion with unlabelled images, as a classifier"}

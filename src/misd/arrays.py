@@ -13,7 +13,7 @@ _CELLS_A_BLOCK = 25_000_000
 
 
 def unit(vectors: Floats) -> Floats:
-    """Each row at length 1, in float64."""
+    """Scale each row to length 1, in float64."""
     vectors = np.asarray(vectors, np.float64)
     return vectors / np.maximum(np.sqrt((vectors * vectors).sum(-1, keepdims=True)), 1e-300)
 
@@ -59,7 +59,7 @@ def without(matrix: Floats, columns: Ints) -> Floats:
 
 
 def log_odds(logits: Floats, classes: Ints) -> Floats:
-    """ln(p / (1 - p)) of one class a row. It keeps apart probabilities that round to 1."""
+    """Return ln(p / (1 - p)) of one class per row. Unlike p, it does not round to 1."""
     return pick(logits, classes) - logsumexp(without(logits, classes))
 
 

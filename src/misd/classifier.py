@@ -14,12 +14,18 @@ from misd.views import why_absent
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """z_k = scale * cos(x, w_k). SigLIP's bias shifts every logit alike, so z leaves it out."""
+    """The frozen zero-shot classifier. A logit is `logit_scale` times an image-text cosine.
+
+    SigLIP's bias shifts every logit alike, so the logits leave it out.
+    """
 
     text_features: Floats
+    """The text embedding of each class, C x D."""
     logit_scale: float
+    """The multiplier of the cosines, which is 100 for CLIP."""
     logit_bias: float = 0.0
     has_text: ClassVar[bool] = True
+    """False if the data come with a network's own logits or with no classifier."""
 
     @staticmethod
     def without_text(class_count: int) -> "Classifier":
@@ -28,10 +34,12 @@ class Classifier:
 
     @property
     def class_count(self) -> int:
+        """The number of classes."""
         return len(self.text_features)
 
     @cached_property
     def unit_text(self) -> Floats:
+        """The text embeddings at unit length."""
         return read_only(unit(self.text_features))
 
     def see(
@@ -68,11 +76,11 @@ class _WithoutText(Classifier):
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Image embeddings and what the classifier makes of them. Never their labels."""
+    """The embeddings of N images and the classifier's outputs, read-only and without labels."""
 
     classifier: Classifier
     features: Floats
-    """N x D, as the encoder gave them."""
+    """The embeddings as the encoder gave them, N x D."""
     own_logits: Floats | None = None
     """N x C, from a network of the user's own. They take the place of the text's."""
     views: dict[str, Floats] | None = None
@@ -91,10 +99,11 @@ class Images:
         return replace(part, view_rows=mine[rows])
 
     def has_view(self, name: str) -> bool:
+        """Say whether these images have the named view."""
         return name in (self.views or ())
 
     def view(self, name: str) -> Floats:
-        """One that the method lists in `sees`: N x D', or N x K x D for copies and patches."""
+        """Return a view that the method lists in `sees`: N x D', or N x K x D."""
         if not self.views or name not in self.views:
             raise NotRun(why_absent(name))
         whole = self.views[name]
@@ -110,14 +119,17 @@ class Images:
 
     @property
     def has_logits(self) -> bool:
+        """False if the data have no classifier at all."""
         return self.own_logits is not None or self.classifier.has_text
 
     @cached_property
     def unit(self) -> Floats:
+        """The embeddings at unit length."""
         return read_only(unit(self.features))
 
     @cached_property
     def logits(self) -> Floats:
+        """The classifier's logits, N x C."""
         if self.own_logits is not None:
             return read_only(np.asarray(self.own_logits, np.float64))
         if not self.has_logits:
@@ -129,6 +141,7 @@ class Images:
 
     @cached_property
     def prediction(self) -> Ints:
+        """The classifier's predicted class for each image."""
         return read_only(self.logits.argmax(1))
 
 

@@ -32,6 +32,8 @@ TRAIN_VIEW, TEST_VIEW = "train_view_", "test_view_"
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
+    """A dataset as one backbone embeds it. Its fields are the keys of an embeddings file."""
+
     train_features: Floats
     train_labels: Ints
     test_features: Floats
@@ -106,11 +108,13 @@ class Embeddings:
 
     @cached_property
     def train(self) -> Images:
+        """The training images, from which the shots are drawn."""
         views = {name: pair[0] for name, pair in self._every_view().items()}
         return self.classifier.see(self.train_features, logits=self.train_logits, views=views)
 
     @cached_property
     def test(self) -> Images:
+        """The test images."""
         views = {name: pair[1] for name, pair in self._every_view().items()}
         return self.classifier.see(self.test_features, logits=self.test_logits, views=views)
 
@@ -136,10 +140,12 @@ class Embeddings:
         return {name: value for name, value in values.items() if value is not None}
 
     def save(self, path: PathLike) -> None:
+        """Write an `.npz` file."""
         write_archive(path, self.arrays(), self.format_version)
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
+        """Read and check an `.npz` file of this or any earlier release."""
         arrays = from_bytes(read_archive(path, FORMAT_VERSION, mapped=(TRAIN_VIEW, TEST_VIEW)))
         train, test = (pop_views(arrays, prefix) for prefix in (TRAIN_VIEW, TEST_VIEW))
         if lone := sorted(train.keys() ^ test.keys()):
@@ -174,7 +180,7 @@ def check_view(name: str, values: Any, rows: int, like: Any) -> Floats:
     view = np.asanyarray(values)
     if view.dtype.kind not in "fiub" or view.shape != (rows, *np.shape(like)[1:]):
         raise MisdError(
-            f"{name} must be numbers, one row an image and as wide as the other split's, not "
+            f"{name} must be numbers, one row per image and as wide as the other split's, not "
             f"{view.dtype} of shape {view.shape} for {rows} images"
         )
     return view

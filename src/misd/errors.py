@@ -15,7 +15,7 @@ _STATUSES = {
 
 
 class MisdError(ValueError):
-    """A mistake that the user can mend. The message is one line: the cause and the way out."""
+    """A mistake that the user can fix. The message is one line, with the cause and the fix."""
 
 
 class NotApplicable(MisdError):  # noqa: N818

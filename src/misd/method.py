@@ -29,21 +29,27 @@ def visible_rows(sees: tuple[Input, ...], shots: Flags, pool: Flags) -> tuple[Fl
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """All that a fit may see. It has no field through which a test image or label could pass."""
+    """Everything that a fit may use. It has no field that could hold a test image or label."""
 
     shots: Images
+    """The labelled images."""
     labels: Ints
+    """The class of each shot, counted from 0."""
     unlabelled: Images
+    """The other training images. Empty unless the method lists `unlabelled` in `sees`."""
     seed: int = 0
+    """The seed for all of the method's randomness."""
     dataset: str = ""
-    """Only for methods whose source fixes settings for each dataset."""
+    """The dataset's name, only for methods whose authors fixed settings for each dataset."""
     protocol: str = "standard"
     untuned_text_features: Floats | None = None
     """On a text-tuned base, the class embeddings from before the tuning."""
     text_encoder: TextEncoder | None = None
+    """The model's text tower, if the method lists `text encoder` in `sees`."""
 
     @property
     def classifier(self) -> Classifier:
+        """The frozen classifier whose predictions are being scored."""
         return self.shots.classifier
 
     @property
@@ -75,10 +81,12 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
+    """What `Method.score` returns when it has more to give than one number per image."""
+
     score: Floats
-    """Higher means more trusted. Only the order counts."""
+    """One number per image. Higher means more trusted, and only the order counts."""
     prediction: Ints | None = None
-    """Only where the method changes the classifier's answer."""
+    """The predicted classes, if the method changes the classifier's predictions."""
     confidence: Floats | None = None
     """The probability of being right, where the method gives one. ECE needs it."""
     logits: Floats | None = None
@@ -92,7 +100,7 @@ class Scores:
     def of_logits(
         cls, logits: "Floats | Tensor", prediction: "Ints | Tensor", tau: Floats | None = None
     ) -> "Scores":
-        """The softmax probability of the prediction, ranked by its log-odds."""
+        """Score each prediction by its softmax probability, ranked by its log-odds."""
         z, answers = as_array(logits), as_array(prediction)
         score = log_odds(z, answers)
         return cls(score, answers, sigmoid(score), z, tau)
@@ -108,16 +116,19 @@ class Roles(NamedTuple):
 
 
 class Method(ABC):
-    """Settings are arguments of the constructor, and what `fit` learns is kept in attributes."""
+    """The base class of a misclassification detector.
+
+    Settings are arguments of the constructor, and what `fit` learns is kept in attributes.
+    """
 
     title: ClassVar[str] = ""
     """A built-in's name in tables. An added method has its own, or the `title` in params.yaml."""
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
-    """A fit is handed these and nothing else, and the leaderboard lists them."""
+    """The inputs that a fit receives: `labels`, `unlabelled`, `text encoder` or any view."""
     shared_fit: ClassVar[Roles | None] = None
     """With one, a detector that is asked for the auditor takes the better classifier."""
     tuning_grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
-    """Values for arguments of the constructor, among which the kit chooses on the shots."""
+    """Candidate values for the settings, chosen by cross-validation on the shots."""
     tuned_settings: Mapping[str, Any] = {}
     """What was chosen for this fit. The results record it."""
 
@@ -127,13 +138,15 @@ class Method(ABC):
             cls.sees = (cls.sees,)
 
     def fit(self, task: Task) -> Self:
+        """Learn from the task, and return `self`. By default it learns nothing."""
         return self
 
     @abstractmethod
     def score(self, images: Images) -> "Floats | Tensor | Scores":
-        """One number an image, higher where the prediction is more likely right."""
+        """Return one number per image, higher where the prediction is more likely right."""
 
     def parameter_count(self) -> int | None:
+        """Return the number of trained parameters, if the tables should show one."""
         return None
 
 

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def device() -> str:
-    """A GPU where there is one."""
+    """Return the name of a GPU if there is one, and otherwise `cpu`."""
     return hardware.best_device()
 
 
 def tensor(values: Any) -> "Tensor":
-    """A copy on that device: float32, int64 or bool, as torch's layers and losses expect."""
+    """Copy an array to `device()` as float32, int64 or bool, as PyTorch expects."""
     import torch
 
     array = np.asarray(values)

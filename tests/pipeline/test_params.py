@@ -63,6 +63,7 @@ def test_a_place_that_dvc_cannot_watch_is_named(edited):
         ("[clip-b32, clip-l14, siglip-b16]", "clip-b32", "backbones: 'clip-b32' is not allowed"),
         ("precision: fp32", "precision: int4", "precision: 'int4' is not allowed.*'fp32'"),
         ("views: [inner]", "views: [iner]", "did you mean 'inner'"),
+        ("shipped: true", "profile: default", "CHANGELOG.md has the upgrade step"),
         ("shipped: true", "profiles: {}", "CHANGELOG.md has the upgrade step"),
         ("protocols: [standard]", "protocols: [standard, long-tail]", "'long-tail' is not allowed"),
         ("seeds: 5", "seeds: 0", "seeds: 0 is not allowed"),

@@ -22,6 +22,7 @@ from tests.support.made_up import saved
 
 DATASET = os.environ.get("MISD_BENCHMARK_DATASET", "mnist-mini")
 PRECISION = os.environ.get("MISD_BENCHMARK_PRECISION", "fp32")
+BACKBONE = os.environ.get("MISD_BENCHMARK_BACKBONE", "siglip-b16")
 SHOTS = 4
 METHODS = ["zero-shot", "lmn", "second-opinion"]
 
@@ -37,13 +38,15 @@ def images(image_count):
 
 
 @pytest.mark.parametrize("precision", ["int16", "bf16"])
-def test_drift_from_fp32(benchmark, siglip, images, precision, monkeypatch, tmp_path):
-    full = embed(images, Embedder(precision="fp32"))
-    emulate = precision == "bf16" and siglip.device == "cpu" and not hardware.cpu_has_bf16()
+def test_drift_from_fp32(benchmark, images, precision, monkeypatch, tmp_path):
+    full = embed(images, Embedder(BACKBONE, precision="fp32"))
+    emulate = (
+        precision == "bf16" and hardware.best_device() == "cpu" and not hardware.cpu_has_bf16()
+    )
     if emulate:  # keep the emulation's vectors apart from those of real runs
         monkeypatch.setenv("MISD_CACHE", str(tmp_path))
     with emulated_bf16() if emulate else nullcontext():
-        low = benchmark.pedantic(embed, [images, Embedder(precision=precision)])
+        low = benchmark.pedantic(embed, [images, Embedder(BACKBONE, precision=precision)])
 
     cosines, moved = compare(f"{precision}{', emulated' * emulate}", full, low)
     assert cosines.min() >= 0.999

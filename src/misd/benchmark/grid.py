@@ -32,7 +32,7 @@ class Section(BaseModel):
     @classmethod
     def known_keys_only(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
-            if key == "profiles":
+            if key in ("profile", "profiles"):
                 raise MisdError("profiles are gone; CHANGELOG.md has the upgrade step for each")
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)

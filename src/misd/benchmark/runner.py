@@ -66,7 +66,7 @@ def fit_methods(
             if left := [step for step in schedule if not runs[*key, seed, *step]]:
                 groups[dataset, fit_name, seed].append((spec, left))
     if done := sum(run is not None for run in runs.values()):
-        say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them anew")
+        say(f"{done} of {len(runs)} runs are kept from an earlier call; --refit fits them again")
     jobs = [
         Job(partial(_fit_twins, twins, dataset.foreign, dataset.shifts), dataset, seed)
         for (dataset, _, seed), twins in groups.items()

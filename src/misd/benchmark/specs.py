@@ -104,7 +104,7 @@ def _specs(method: MethodLike) -> Iterator[MethodSpec]:
     elif isinstance(method, type) and issubclass(method, Method):
         yield MethodSpec(_class_name(method), method)
     elif not isinstance(method, str):
-        raise MisdError(f"{method!r} is no method; give a name, or a subclass of misd.Method")
+        raise MisdError(f"{method!r} is not a method; give a name, or a subclass of misd.Method")
     elif found := _WITH_SETTINGS.fullmatch(method):
         yield from _sweep(found[1].strip(), found[2])
     else:

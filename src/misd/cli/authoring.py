@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 
 def methods() -> None:
-    """List the installed methods, and what each gets to see."""
+    """List the installed methods, and the inputs that each uses."""
     from misd.kit.registry import find_method, installed_methods
 
     kinds = {name: find_method(name) for name in installed_methods()}
@@ -20,11 +20,13 @@ def methods() -> None:
 def new_method(
     name: Annotated[str, Argument(help="Lower case with hyphens, such as my-idea.")],
     folder: Annotated[
-        Path | None, Option(help="Default: src/misd/methods in a checkout, else here.")
+        Path | None,
+        Option(
+            help="Where to write it. Default: src/misd/methods in a clone, and otherwise the "
+            "current folder."
+        ),
     ] = None,
-    torch: Annotated[
-        bool, Option("--torch", help="A network in torch, with a tuned setting.")
-    ] = False,
+    torch: Annotated[bool, Option("--torch", help="Start from a small PyTorch network.")] = False,
 ) -> None:
     """Write a working method to start from."""
     from misd.kit import scaffold
@@ -41,7 +43,7 @@ def new_method(
 def check_method(
     names: Annotated[list[str], Argument(help="Names, files, or import paths as module:Class.")],
     debug: Annotated[
-        bool, Option("--debug", help="Stop at the first error, for a debugger.")
+        bool, Option("--debug", help="Stop at the first error, so that a debugger works.")
     ] = False,
 ) -> None:
     """Check that methods are repeatable, robust and can be saved."""

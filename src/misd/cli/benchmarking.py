@@ -40,8 +40,14 @@ def benchmark(
             f"{', '.join(DEFAULT_METHODS)}; three classifiers if the data have no text or logits.",
         ),
     ] = None,
-    shots: Annotated[str, Option(metavar="LIST", help="Labelled images per class, or all.")] = "16",
-    seeds: Annotated[int, Option(help="How many draws of the shots.")] = 5,
+    shots: Annotated[
+        str,
+        Option(
+            metavar="LIST",
+            help="The numbers of labelled images per class to try, such as 4,16, or the word all.",
+        ),
+    ] = "16",
+    seeds: Annotated[int, Option(help="How many times to draw the labelled images.")] = 5,
     report: Annotated[bool, Option(help="Also write tables, figures and the report.")] = True,
     classes: options.Classes = None,
     prompt: options.Prompt = None,
@@ -54,15 +60,16 @@ def benchmark(
         str,
         Option(
             metavar="NAME",
-            help="Which images fit and judge: standard, open-vocabulary, long-tail, "
-            "absent-classes, unknown-classes, foreign-images, wrong-labels or benchmark-templates.",
+            help="The evaluation protocol: standard, open-vocabulary, long-tail, "
+            "absent-classes, unknown-classes, foreign-images, wrong-labels or "
+            "benchmark-templates.",
         ),
     ] = "standard",
     foreign: Annotated[
         list[Path] | None,
         Option(
             metavar="PATH",
-            help="Images of none of the classes, to join the test set: a folder or an embeddings "
+            help="Out-of-distribution images to add to the test set: a folder or an embeddings "
             "file. May be repeated. Implies --protocol foreign-images.",
         ),
     ] = None,
@@ -85,15 +92,23 @@ def benchmark(
     severities: Annotated[
         str | None,
         Option(
-            metavar="LIST", help="Of the corruptions, from 1 to 5 as in ImageNet-C. Default: 3."
+            metavar="LIST",
+            help="The severities of the corruptions, from 1 to 5 as in ImageNet-C. Default: 3.",
         ),
     ] = None,
     refit: Annotated[
-        bool, Option("--refit", help="Also fit the runs that --out holds from an earlier call.")
+        bool,
+        Option(
+            "--refit",
+            help="Fit everything again, even the runs that --out holds from an earlier call.",
+        ),
     ] = False,
     debug: Annotated[
         bool,
-        Option("--debug", help="Fit all in this process, and stop at an error: for a debugger."),
+        Option(
+            "--debug",
+            help="Run in one process and stop at the first error, so that a debugger works.",
+        ),
     ] = False,
     label_column: options.LabelColumn = None,
 ) -> None:
@@ -190,18 +205,25 @@ def _print_means(table: "pd.DataFrame") -> None:
 
 def versus(
     results: Annotated[Path, Argument(help="A benchmark's --out, or the pipeline's results/.")],
-    mine: Annotated[str, Argument(help="A method of those results.")],
-    rival: Annotated[str, Argument(help="Another.")],
+    mine: Annotated[str, Argument(help="The name of a method in those results.")],
+    rival: Annotated[str, Argument(help="The method to compare it with.")],
     latex: Annotated[
         Path | None, Option("--latex", "--out", help="Also write a booktabs table, .tex.")
     ] = None,
     metric: Annotated[str, Option(metavar="NAME", help="A column of metrics.csv.")] = "auroc",
-    shots: Annotated[int | None, Option(min=1, help="Default: the main count.")] = None,
+    shots: Annotated[
+        int | None, Option(min=1, help="Labelled images per class. Default: as in the main tables.")
+    ] = None,
     protocol: Annotated[
-        str | None, Option(metavar="NAME", help="Default: that of metrics.csv.")
+        str | None,
+        Option(metavar="NAME", help="The evaluation protocol. Default: the one in metrics.csv."),
     ] = None,
     subset: Annotated[
-        str, Option(metavar="NAME", help="all, unseen, or a shifted test set.")
+        str,
+        Option(
+            metavar="NAME",
+            help="Which test images: all, unseen, or the name of a shifted test set.",
+        ),
     ] = "all",
 ) -> None:
     """Say whether one method beats another: paired differences, intervals and wins."""
@@ -234,12 +256,14 @@ def metrics(
         Path, Argument(help="A CSV or xlsx of confidence, and either correct or y_true and y_pred.")
     ],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    bins: Annotated[int, Option(min=1, max=10**6, help="Of the ECE.")] = 20,
+    bins: Annotated[
+        int, Option(min=1, max=10**6, help="The number of bins for the expected calibration error.")
+    ] = 20,
     target_error: Annotated[
         str | None, Option(metavar="SHARE", help="Also certify a threshold for this error rate.")
     ] = None,
 ) -> None:
-    """Measure anyone's confidences: ranking, calibration and, if asked, a threshold."""
+    """Measure how well any confidence scores rank mistakes, and how calibrated they are."""
     from misd.data.score_table import are_percentages, read_scores
     from misd.metrics.calibration import calibration_metrics
     from misd.metrics.ranking import ranking_metrics

@@ -28,7 +28,7 @@ _FILE_NAMES = {
 
 def cache(
     clear: Annotated[
-        bool, Option("--clear", help="Remove what misd keeps there, and nothing else.")
+        bool, Option("--clear", help="Delete misd's cached files. Other files in that folder stay.")
     ] = False,
 ) -> None:
     """Show or clear the cache of embeddings and downloads."""

@@ -25,19 +25,31 @@ _UNREADABLE_NAMED = 10
 _PICKS_A_CLASS, _FEWEST_PICKS, _MOST_PICKS, _ROWS_A_BLOCK = 8, 50, 1000, 1024
 _DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
 _Method = Annotated[
-    str | None, Option(metavar="NAME", help="Only for a method that is not installed.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The method's file, if the detector was fitted with a method that is not installed.",
+    ),
 ]
 _OtherTarget = Annotated[
-    str | None, Option(metavar="SHARE", help="Errors among the accepted, in place of the fit's.")
+    str | None,
+    Option(
+        metavar="SHARE",
+        help="Use this target error rate instead of the one that the detector was fitted with.",
+    ),
 ]
 _ReviewBudget = Annotated[
-    str | None, Option(metavar="SHARE", help="The share to review, in place of a target.")
+    str | None,
+    Option(
+        metavar="SHARE",
+        help="Send this share of the images to review, instead of meeting a target error rate.",
+    ),
 ]
 _PageSize = Annotated[int, Option(min=1, max=10_000, help="The most images on a review page.")]
 
 
 def fit(
-    out: Annotated[Path, Option(help="The detector's file.")],
+    out: Annotated[Path, Option(help="The file to save the detector in.")],
     source: Annotated[
         list[str] | None,
         Argument(
@@ -49,23 +61,34 @@ def fit(
     ] = None,
     unlabelled: Annotated[
         list[str] | None,
-        Option(metavar="SOURCE", help="Images whose folders or labels are to be ignored."),
+        Option(
+            metavar="SOURCE",
+            help="A folder of images to use without labels, even if it has subfolders.",
+        ),
     ] = None,
     like: Annotated[
         Path | None,
         Option(
             metavar="DETECTOR",
-            help="Take the model, prompt, classes, method and targets from this detector. "
-            "Any other option still holds.",
+            help="Copy the model, prompt, classes, method and targets from this detector. "
+            "Other options override them.",
         ),
     ] = None,
     classes: options.Classes = None,
     prompt: options.Prompt = None,
     keep_predictions: Annotated[
-        bool, Option("--keep-predictions", help="Audit the model's own answers.")
+        bool,
+        Option(
+            "--keep-predictions",
+            help="Always keep the model's own predictions, and only estimate which are right.",
+        ),
     ] = False,
     target_error: Annotated[
-        str | None, Option(metavar="SHARE", help="Errors among the accepted. Default: 5%.")
+        str | None,
+        Option(
+            metavar="SHARE",
+            help="The highest error rate allowed among accepted predictions. Default: 5%.",
+        ),
     ] = None,
     class_target: Annotated[
         list[str] | None,
@@ -83,18 +106,26 @@ def fit(
         ),
     ] = None,
     unknown_share: Annotated[
-        str | None, Option(metavar="SHARE", help="Of the images to come, those of other classes.")
+        str | None,
+        Option(
+            metavar="SHARE",
+            help="The share of future images that you expect from classes that the detector "
+            "does not know.",
+        ),
     ] = None,
     coverage: Annotated[
         str | None,
-        Option(metavar="SHARE", help="How often the candidates hold the true class. Default: 95%."),
+        Option(
+            metavar="SHARE",
+            help="How often the candidate classes should include the true one. Default: 95%.",
+        ),
     ] = None,
     guarantee_cost: Annotated[
         str | None,
         Option(
             metavar="SHARE",
-            help="After a review, the part of the accepted images to give up for a guarantee. "
-            "Default: 10%.",
+            help="After a review, use a guaranteed threshold only if it accepts at most this "
+            "share fewer images. Default: 10%.",
         ),
     ] = None,
     suspects: Annotated[
@@ -104,7 +135,8 @@ def fit(
     operating_points: Annotated[
         list[Path] | None,
         Option(
-            help="Errors against the share reviewed: a table (.csv, .jsonl) or a plot (.png, .pdf)."
+            help="Write the error rate against the share reviewed, as a table (.csv, .jsonl) "
+            "or a plot (.png, .pdf)."
         ),
     ] = None,
     details: Annotated[
@@ -122,7 +154,9 @@ def fit(
     weights: options.Weights = None,
     precision: options.Precision = "auto",
     label_column: options.LabelColumn = None,
-    seed: Annotated[int | None, Option(min=0, max=2**31, help="Default: 0.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**31, help="The random seed. Default: 0.")
+    ] = None,
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
 ) -> None:
@@ -279,7 +313,8 @@ def predict(
         list[Path] | None,
         Option(
             metavar="FOLDER",
-            help="Where the page finds the labelled images, if they were fitted on elsewhere.",
+            help="The folder of labelled images, for the review page. Needed if they have "
+            "moved, the cache was cleared, or the fit ran on another machine.",
         ),
     ] = None,
     precision: options.Precision = "auto",
@@ -288,7 +323,7 @@ def predict(
 ) -> None:
     """Predict a class for each image, and flag the doubtful ones for review.
 
-    The model, prompt and classes are the detector's. Name one here to have it checked.
+    It uses the detector's model, prompt and classes. If you name any, it checks that they match.
     """
     from misd.cli.outputs import page_options, write_predictions
     from misd.data.archives import is_archive, unpacked
@@ -365,7 +400,7 @@ def evaluate(
 ) -> None:
     """Check a detector on newly labelled images.
 
-    Of a source with splits it takes the test rows, and of a review's table the audit rows.
+    It uses the test split of a source that has one, and the audit images of a review's table.
     It exits with status 3 if the images show that a target is missed.
     """
     from misd.data.sources import check_label_column, read_split
@@ -391,7 +426,12 @@ def pick(
     out: Annotated[Path, Option(help="The .html page to label them in.")],
     classes: options.Classes = None,
     count: Annotated[
-        int | None, Option(min=1, max=10_000, help="Default: 8 a class, and at least 50.")
+        int | None,
+        Option(
+            min=1,
+            max=10_000,
+            help="How many images to pick. Default: 8 per class, and at least 50.",
+        ),
     ] = None,
     prompt: options.Prompt = None,
     backbone: options.Backbone = None,

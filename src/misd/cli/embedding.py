@@ -67,7 +67,8 @@ class Reader:
 
         if self.weights or self.classes or self.prompt or self.label_column:
             raise MisdError(
-                "embeddings fix the weights, labels, classes and prompt; embed the images again"
+                "an embeddings file already has its weights, labels, classes and prompt; to "
+                "change them, embed the images again"
             )
         data = Embeddings.load(source)
         if self.backbone and self.backbone != data.backbone:
@@ -155,15 +156,20 @@ def embed(
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
     methods: Annotated[
-        str, Option(metavar="LIST", show_default=False, help="Also make the views that these need.")
+        str,
+        Option(
+            metavar="LIST",
+            show_default=False,
+            help="Also store the extra vectors (views) that these methods need.",
+        ),
     ] = "",
     views: Annotated[
         str,
         Option(
             metavar="LIST",
             show_default=False,
-            help="Or name them: augmented, crops:COUNT, patches, encoder:MODEL. "
-            "The view inner is always made.",
+            help="Also store these views: augmented, crops:COUNT, patches or encoder:MODEL. "
+            "The view inner is always stored.",
         ),
     ] = "",
     label_column: options.LabelColumn = None,

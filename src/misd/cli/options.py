@@ -31,7 +31,11 @@ Backbone = Annotated[
 Weights = Annotated[Path | None, Option(help="A local copy of the model's weights.")]
 Classes = Annotated[
     str | None,
-    Option(metavar="LIST", help="cat,dog or LABEL=WORDS,... or a file that lists them."),
+    Option(
+        metavar="LIST",
+        help="The class names: a list such as cat,dog, pairs of LABEL=WORDS, or a file "
+        "that lists them.",
+    ),
 ]
 LabelColumn = Annotated[
     str | None,
@@ -39,11 +43,16 @@ LabelColumn = Annotated[
 ]
 Prompt = Annotated[
     str | None,
-    Option(metavar="TEXT", help="Default: 'a photo of a {}'."),
+    Option(
+        metavar="TEXT", help="The prompt, with {} for the class name. Default: 'a photo of a {}'."
+    ),
 ]
 Precision = Annotated[str, Option(metavar="NAME", help="auto, fp32, bf16, fp16 or int16.")]
-Jobs = Annotated[int | None, Option(min=1, help="Cores for images and fits. Default: all.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
+Jobs = Annotated[int | None, Option(min=1, help="How many cores to use. Default: all.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="The address of a Dask scheduler, to run on a cluster."),
+]
 
 
 def share(name: str, text: str | None) -> float | None:
@@ -106,11 +115,11 @@ def check_output(
 
     if path.exists() and not (path.is_dir() if folder else path.is_file()):
         kind = "folder" if folder else "plain file"
-        raise MisdError(f"{flag} {path} exists and is no {kind}; choose another name")
+        raise MisdError(f"{flag} {path} exists and is not a {kind}; choose another name")
     if path.exists() and any(map(path.samefile, filter(os.path.exists, filter(None, inputs)))):
         raise MisdError(f"{flag} {path} is also an input; choose another name")
     if path.is_file():
         refuse_to_replace(path, flag, embeddings)
     parent = next(above for above in path.absolute().parents if above.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise MisdError(f"cannot write {path}: {parent} is no folder that you may write to")
+        raise MisdError(f"cannot write {path}: {parent} is not a folder that you can write to")

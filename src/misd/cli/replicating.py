@@ -16,7 +16,11 @@ LEAST_COSINE = 0.9999
 def report(
     results: ResultsFolder,
     out: Annotated[
-        Path | None, Option(help="Default: paper_tables for the pipeline's results, else in place.")
+        Path | None,
+        Option(
+            help="Where to write. Default: paper_tables for the pipeline's results, and "
+            "otherwise the results folder."
+        ),
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report from results, with no download."""
@@ -39,13 +43,17 @@ def _place_of_report(results: Path) -> Path:
 def compare(
     results: ResultsFolder,
     tolerance: Annotated[float, Option(min=0, help="The largest difference allowed.")] = 0.02,
-    metric: Annotated[str | None, Option(metavar="NAME", help="Default: all.")] = None,
-    method: Annotated[str | None, Option(metavar="NAME", help="Default: all.")] = None,
+    metric: Annotated[str | None, Option(metavar="NAME", help="Compare only this metric.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="Compare only this method.")] = None,
     exact: Annotated[
-        bool, Option("--exact", help="Leave out cells with another split or prompt.")
+        bool,
+        Option(
+            "--exact",
+            help="Compare only the results that have the paper's own test set and prompt.",
+        ),
     ] = False,
 ) -> None:
-    """Hold results against the published numbers, and exit with 1 if any is too far off."""
+    """Compare results with the published numbers, and exit with 1 if any is too far off."""
     from misd.analysis.published import PAPERS_TABLES, published_beside
     from misd.benchmark.results import Results
 
@@ -91,11 +99,11 @@ def compare(
 
 
 def leaderboard(
-    folder: Annotated[Path, Argument(help="It holds grid.yaml, and gets the results.")] = Path(
-        "leaderboard"
-    ),
+    folder: Annotated[
+        Path, Argument(help="The folder that holds grid.yaml. The results are written there.")
+    ] = Path("leaderboard"),
     methods: Annotated[
-        str, Option(metavar="LIST", show_default=False, help="Fit only these. Default: all.")
+        str, Option(metavar="LIST", show_default=False, help="Fit only these methods.")
     ] = "",
     refit: Annotated[
         bool, Option("--refit", help="Also fit the rows that the folder already holds.")
@@ -111,7 +119,7 @@ def leaderboard(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Fit the rows that the leaderboard lacks, and write its page."""
+    """Run the methods that are new or changed on the leaderboard, and write its page."""
     if not find_spec("ruamel"):
         raise MisdError("this needs the pipeline: pip install 'misd-bench[pipeline]'")
     from misd.leaderboard.full_grid import Leaderboard
@@ -128,10 +136,11 @@ def leaderboard(
 
 def reembed(
     cells: Annotated[
-        list[str] | None, Argument(help="Such as siglip-b16-eurosat. Default: all.")
+        list[str] | None, Argument(help="Which files, such as clip-b32-eurosat. Default: all.")
     ] = None,
     sample: Annotated[
-        int | None, Option(min=1, help="Images from each split; tuned bases are then left out.")
+        int | None,
+        Option(min=1, help="Check only this many images of each split, and no tuned prompts."),
     ] = None,
     precision: Annotated[str, Option(metavar="NAME", help="fp32 or int16.")] = "fp32",
     out: Annotated[Path | None, Option(help="A folder for the new files.")] = None,

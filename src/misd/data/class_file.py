@@ -127,7 +127,9 @@ def _of_tree(text: str, where: str) -> Entries:
     try:  # it reads JSON and Python's lists too, and keeps `no` and `007` as text
         tree: Any = yaml.load(text.expandtabs(), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise MisdError(f"{where} is no JSON or YAML ({one_line(error)}); mend it") from error
+        raise MisdError(
+            f"{where} is not valid JSON or YAML ({one_line(error)}); mend it"
+        ) from error
     if isinstance(tree, dict):
         keys = (k for k in tree if _LONE_HEADING.fullmatch(heading(k)) or k == "id2label")
         tree = next((tree[k] for k in keys if not isinstance(tree[k], str)), tree)
@@ -205,11 +207,11 @@ def _of_table(rows: list[list[str]], where: str) -> Entries:
     if not named:
         raise MisdError(
             f"{where} looks like a table, and no column says that it holds the classes; head that "
-            "one `name`, or give one name a line"
+            "one `name`, or give one name per line"
         )
     names = columns[at := named[-1]]
     if not all(names):
-        raise MisdError(f"{where}: a row lacks its class's name; give one name a line")
+        raise MisdError(f"{where}: a row lacks its class's name; give one name per line")
     # In `label,id` and `name,label` alike, the column of numbers is the key.
     keys = (
         column

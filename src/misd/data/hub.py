@@ -35,7 +35,7 @@ def read_splits(
     names = getattr(features[label], "names", None)
     labels = {name: table.data[label].to_pylist() for name, table in loaded.items()}
     if any(isinstance(value, list | dict) for values in labels.values() for value in values):
-        raise MisdError(f"{location}: {label} is not one label an image; see --label-column")
+        raise MisdError(f"{location}: {label} is not one label per image; see --label-column")
     found = {value for values in labels.values() for value in values if value is not None}
     if names is None and any(isinstance(value, str) or value % 1 for value in found):
         names = [str(name) for name in sorted(found)]

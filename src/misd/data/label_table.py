@@ -78,7 +78,8 @@ def read_label_table(file: Path, label_column: str | None = None) -> list[ImageR
     ]
     if any(row.audit and row.label is None for row in rows):
         warn(
-            f"{file}: an audit row has no label, so its others are no random sample, and only train"
+            f"{file}: an audit row has no label, so the other audit rows are not a random "
+            "sample, and are used only for training"
         )
         rows = [row._replace(audit=row.audit and False) for row in rows]
     marks = _optional(table, "audit")

@@ -106,7 +106,7 @@ def check_later_folders(tables: Sequence[ImageTable], named: Collection[str]) ->
         if is_later and own and own.isdisjoint(known) and os.path.isdir(table.name):
             raise MisdError(
                 f"no folder in {table.name}, such as {table.label_names[0]!r}, is a class of the "
-                "sources before it; give it with --unlabelled if they are no classes, and "
+                "sources before it; give it with --unlabelled if they are not classes, and "
                 "otherwise name one with --classes LABEL=WORDS, or list them in a table"
             )
         known |= own
@@ -159,7 +159,7 @@ def classes_without_prompts(
         return _at_least_two(labels), integers
     raise MisdError(
         f"the logits have {logit_count} columns, which do not match the labels; number the labels "
-        f"from 0 to {logit_count - 1}, or give class_names with one name a column"
+        f"from 0 to {logit_count - 1}, or give class_names with one name per column"
     )
 
 

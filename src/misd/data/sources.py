@@ -138,7 +138,7 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
         else labels
     )
     if labels and np.prod(getattr(labels[0], "shape", ())) != 1:
-        raise MisdError("there must be one label an image; for one-hot labels, take their argmax")
+        raise MisdError("each image must have one label; for one-hot labels, take their argmax")
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
     # One missing label turns a column of whole numbers into floats.
     plain = [int(x) if isinstance(x, float) and x.is_integer() else x for x in plain]
@@ -231,7 +231,8 @@ def _from_hub(location: str, label_column: str | None) -> list[ImageRow]:
         raise
     except Exception as error:  # the hub client and pyarrow each raise their own kinds
         raise MisdError(
-            f"{location} is no file, folder or readable hub dataset ({why_unreachable(error)})"
+            f"{location} is not a file, a folder or a readable hub dataset "
+            f"({why_unreachable(error)})"
         ) from error
     rows = (row for split in splits.values() for row in split)
     named = [row._replace(label=row.label and _no_class_or(row.label)) for row in rows]
@@ -251,7 +252,7 @@ def _from_folders(folder: Path, label_column: str | None, split_name: str = "") 
         elif path in splits:
             rows += _from_folders(path, label_column, "test" if split == "test" else splits[path])
         else:
-            warn(f"{path} is no split, and is passed over")
+            warn(f"{path} is not a split, so it is skipped")
     return _with_metadata(folder, rows, label_column)
 
 
@@ -282,7 +283,7 @@ def _with_metadata(folder: Path, files: list[ImageRow], label_column: str | None
     matched = [(row, by_path.get(os.path.abspath(row.path))) for row in listed]
     if not any(file for _, file in matched):
         warn(
-            f"{table} is passed over, since it gives no image there a {label_column or 'label'}; "
+            f"{table} is skipped, since it gives no image there a {label_column or 'label'}; "
             "check its file_name column, or name another with --label-column"
         )
         return files

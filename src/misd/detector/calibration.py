@@ -61,7 +61,9 @@ def calibrate(
     fold, trains = rehearsal.folds_of(rows, task.seed), ~check.suspect
     taught, classes = rows[trains], np.unique(rows.labels[(fold >= 0) & (rows.labels >= 0)])
     if goal.unknown_share and len(classes) < 3:
-        raise MisdError("an unknown share takes three classes with two labelled images each")
+        raise MisdError(
+            "--unknown-share needs at least three classes with two labelled images each"
+        )
     if not len(classes):
         return _calibrate_without_labels(name, task, taught, goal, keep_predictions)
 

@@ -49,39 +49,44 @@ class _NotFittedError(MisdError, NotFittedError):
 class Detector(ClassifierMixin, BaseEstimator):
     """Predicts a class for each image, and how likely that prediction is to be right.
 
-    Wherever it takes images, it also takes a matrix of features. Once fitted, it is safe to call
-    from several threads.
+    It is a scikit-learn classifier. Wherever it takes images, it also takes a matrix of features.
+    Once fitted, it is safe to call from several threads.
     """
 
     backbone: str | None = None
-    """The default is `siglip-b16`, or the model that an embeddings file names."""
+    """The model. The default is `siglip-b16`, or the one that an embeddings file names."""
     class_names: ClassNames | None = None
-    """Needed without labels. With them, it sets the prompt's words or adds classes."""
+    """A list, or a mapping from labels to the words for the prompt. Required without labels."""
     template: str = PLAIN_TEMPLATE
+    """The prompt, with `{}` where the class name goes."""
     method: str = "auto"
-    """`second-opinion` with labels and `label-free` without, or any other method's name."""
+    """Any method's name. `auto` is `second-opinion` with labels, and `label-free` without."""
     keep_predictions: bool = False
-    """Audit the model's own answers, even where the shots classify better."""
+    """Keep the model's own predictions, even where the labelled images classify better."""
     target_error: float | None = None
-    """Among accepted predictions. The default is 0.05, unless there is a review budget."""
+    """The error rate allowed among accepted predictions: 0.05, unless there is a budget."""
     review_budget: float | None = None
+    """The share of images to send to review, instead of a target error rate."""
     delta: float = 0.1
-    """The chance that a guarantee may fail."""
+    """The probability that a guarantee fails."""
     weights: PathLike | None = None
+    """A local copy of the model's weights."""
     precision: Precision = "auto"
+    """The encoder's arithmetic: `auto`, `fp32`, `bf16`, `fp16` or `int16`."""
     seed: int = 0
+    """The seed of all randomness in a fit."""
     unknown_share: float = 0.0
-    """Of the images to come, the share from classes that the detector does not know."""
+    """The share of future images to expect from classes that the detector does not know."""
     coverage: float = Goal.coverage
-    """How often the candidates are to hold the true class."""
+    """How often the candidate classes should include the true one."""
     cache: bool = True
     """Whether embeddings are read from misd's cache and written to it."""
     guarantee_cost: float = Goal.guarantee_cost
-    """After a review, the part of the accepted images that may be given up for a guarantee."""
+    """After a review, the share of accepted images that may be given up for a guarantee."""
     label_column: str | None = None
     """The column of a table or hub dataset that holds the labels, if that is not `label`."""
     class_targets: Mapping[Label, float] | None = None
-    """For some classes, the errors allowed among the accepted predictions of that class."""
+    """Target error rates for the accepted predictions of particular classes."""
     _fitted: FittedDetector | None = field(default=None, init=False)
     _suspects: list[Suspect] | None = field(default=None, init=False)
     _embedder: LazyEmbedder | None = field(default=None, init=False)
@@ -96,12 +101,15 @@ class Detector(ClassifierMixin, BaseEstimator):
         logits: Any = None,
         groups: Iterable[Any] | None = None,
     ) -> Self:
-        """Learn from images `X` and their labels `y`, of which None marks an unlabelled one.
+        """Learn from images and their labels.
 
-        Without `y`, `X` may be any source of `fit_sources`. `logits` are a network's own, one row
-        an image. Images of one of the `groups` are not independent. `calibration` is a labelled
-        random sample of the images to come, on which the threshold is certified: a source, or a
-        tuple of images, labels and any logits.
+        Args:
+            X: Images, a matrix of features, or any source that `fit_sources` takes.
+            y: One label per image, or None for an unlabelled one. A source has its own labels.
+            calibration: A labelled random sample of future images, on which the threshold is
+                certified. It is a source, or a tuple of images, labels and optionally logits.
+            logits: Your own network's logits, one row per image.
+            groups: One value per image. Images of one group do not count as independent.
         """
         images = _checked_matrix(X) if (are_features := _is_matrix(X)) else X
         table = from_python(images, y, are_features, "train", logits, groups, self.label_column)
@@ -111,7 +119,10 @@ class Detector(ClassifierMixin, BaseEstimator):
     def fit_sources(
         self, *sources: Source | ImageTable, calibration: Calibration | None = None
     ) -> Self:
-        """Folders, tables, hub datasets and embeddings. A later label overrides an earlier one."""
+        """Learn from folders, tables, hub datasets and embeddings files, as `misd fit` does.
+
+        If two sources label the same image, the later one wins.
+        """
         goal = Goal(
             delta=self.delta,
             unknown_share=self.unknown_share,
@@ -142,15 +153,15 @@ class Detector(ClassifierMixin, BaseEstimator):
         return from_python(source, None, False, label_column=self.label_column)
 
     def predict(self, images: ImagesLike | Embeddings, logits: Any = None) -> np.ndarray:
-        """Each image's class, or None where it could not be read."""
+        """Return each image's class, or None where the image could not be read."""
         return np.array([row.prediction for row in self.assess(images, logits)])
 
     def confidence(self, images: ImagesLike | Embeddings, logits: Any = None) -> Floats:
-        """The probability that each prediction is right, or NaN where there is none."""
+        """Return the probability that each prediction is right, or NaN for an unreadable image."""
         return np.array([row.confidence for row in self.assess(images, logits)], float)
 
     def predict_proba(self, images: ImagesLike | Embeddings, logits: Any = None) -> Floats:
-        """A column for each of `classes_`. The prediction's holds its confidence."""
+        """Return a column per class in `classes_`. The predicted class has the confidence."""
         classes = len(self.classes_)
         parts = [
             block.decisions.probabilities()
@@ -161,11 +172,11 @@ class Detector(ClassifierMixin, BaseEstimator):
         return np.concatenate([np.empty((0, classes)), *parts])
 
     def assess(self, images: ImagesLike | Embeddings, logits: Any = None) -> Iterator[Assessment]:
-        """One row an image, in order, as they are computed. Of embeddings, the test rows."""
+        """Yield one `Assessment` per image, in order. For embeddings, it takes the test rows."""
         return (row for block in self._blocks(images, logits) for row in block)
 
     def score(self, X: ImagesLike, y: Iterable[Any], logits: Any = None) -> float:  # noqa: N803
-        """The accuracy."""
+        """Return the accuracy."""
         pairs = zip(self.assess(X, logits), self._named(y), strict=True)
         return float(np.mean([c in (row.prediction, str(row.prediction)) for row, c in pairs]))
 
@@ -175,7 +186,10 @@ class Detector(ClassifierMixin, BaseEstimator):
         labels: Iterable[Any] | None = None,
         logits: Any = None,
     ) -> evaluation.Evaluation:
-        """On images that it was not fitted on. Of a source with splits, those are the test rows."""
+        """Check the detector on labelled images that it was not fitted on, as `misd evaluate` does.
+
+        Without `labels`, `images` is a source. If that has splits, its test split is used.
+        """
         named, are_features = (
             None if labels is None else self._named(labels),
             self._are_features(images),
@@ -186,7 +200,7 @@ class Detector(ClassifierMixin, BaseEstimator):
     def with_target(
         self, target_error: float | None = None, review_budget: float | None = None
     ) -> Self:
-        """A copy at another operating point. Nothing is fitted again."""
+        """Return a copy with another target error rate or review budget, without refitting."""
         other = copy.copy(self)
         other.target_error, other.review_budget = target_error, review_budget
         other.class_targets = self.class_targets if review_budget is None else None
@@ -194,7 +208,7 @@ class Detector(ClassifierMixin, BaseEstimator):
         return other
 
     def warm_up(self) -> Self:
-        """Load the model and run it once, so that the first image waits for neither."""
+        """Load the model and run it once, so that the first real image is not delayed."""
         self.fitted_.model.encoder(self._kept_embedder()).warm_up()
         self.fitted_.try_out()
         return self
@@ -246,6 +260,7 @@ class Detector(ClassifierMixin, BaseEstimator):
             return self._embedder
 
     def save(self, path: PathLike) -> None:
+        """Write the fitted detector to one file, which holds no images and no pickle."""
         storage.save(self.fitted_, path, self.cache)
 
     @classmethod
@@ -261,10 +276,12 @@ class Detector(ClassifierMixin, BaseEstimator):
         method: str | None = None,
         cache: bool = True,
     ) -> Self:
-        """`backbone`, `template` and `class_names` are what you expect: another is refused.
+        """Read a detector that `save` or `misd fit` wrote.
 
-        `backbone` or `weights` may say where the model lies now. Only `backbone` lets a model that
-        is not misd's own be downloaded. `method` is needed for one that is not installed.
+        If you give `backbone`, `template` or `class_names`, a detector fitted with others is
+        refused. `backbone` or `weights` can also say where the model is now. A model that misd does
+        not list is downloaded only if you name it in `backbone`. `method` is needed only for a
+        method that is not installed.
         """
         fitted = storage.load(
             path,
@@ -304,6 +321,7 @@ class Detector(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The class labels, in the order of the columns of `predict_proba`."""
         return np.array(self.fitted_.model.identity.classes)
 
     @property
@@ -312,30 +330,32 @@ class Detector(ClassifierMixin, BaseEstimator):
 
     @property
     def threshold_(self) -> Threshold:
+        """The confidence at which a prediction is accepted, and whether it is guaranteed."""
         return self.fitted_.rule.threshold
 
     @property
     def operating_points_(self) -> list[OperatingPoint]:
-        """What `with_target` would accept, at several targets."""
+        """The threshold, share reviewed and error rate at several other targets."""
         return operating_points(self.fitted_.rule)
 
     @property
     def drift_(self) -> str | None:
-        """The warning, for as long as the latest 500 images are unlike those of the fit."""
+        """A warning while the latest 500 images are unlike those of the fit, and otherwise None."""
         return self.fitted_.recent.alarm
 
     @property
     def summary_(self) -> Summary:
+        """The counts and cross-validated accuracy that `misd fit` prints."""
         return self.fitted_.rule.summary
 
     @property
     def scorecard_(self) -> Scorecard | None:
-        """How it did on images that it had not seen, if there were any."""
+        """Error rates on held-out images, overall and by class, if any could be held out."""
         return self.fitted_.rule.scorecard
 
     @property
     def suspects_(self) -> list[Suspect]:
-        """Every labelled image, the most suspect first."""
+        """Every labelled image, most likely mislabelled first. A loaded detector lacks this."""
         if self._suspects is None:
             raise _NotFittedError("only a fit ranks the labels, and no file keeps that; call fit")
         return self._suspects

@@ -146,7 +146,10 @@ def _fair_rows(table: ImageTable) -> ImageTable:
     if audit and len(audit) < len(rows):
         warn(f"only the {len(audit)} audit rows count; {len(rows) - len(audit)} others were chosen")
     elif not audit and rows[0].audit is not None:
-        warn("no row has audit set to true; chosen rows do not stand for the stream")
+        warn(
+            "no row has audit set to true, and images that were chosen for review are not "
+            "a random sample"
+        )
     return table.with_rows(audit or rows)
 
 

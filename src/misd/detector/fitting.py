@@ -181,7 +181,7 @@ def _method_for(settings: FitSettings, shots: LabelledSet, unlabelled: int) -> s
     if not images.has_logits and settings.keep_predictions:
         raise MisdError("without text_features or logits, there are no predictions to keep")
     if not images.has_logits and not has_shots:
-        raise MisdError("without text_features or logits, it takes labels")
+        raise MisdError("the data have neither text_features nor logits, so the fit needs labels")
     if name in _DEFAULT and has_shots:
         is_stream = unlabelled >= max(_FEWEST_UNLABELLED, images.classifier.class_count)
         name = "second-opinion-stream" if is_stream else "second-opinion"

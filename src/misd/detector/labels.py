@@ -168,7 +168,9 @@ def _first_of(numbers: Ints) -> Ints:
 def _random_sample_of(calibration: list[ImageRow]) -> list[ImageRow]:
     audit = [row for row in calibration if row.audit]
     if not audit and any(row.audit is False for row in calibration):
-        raise MisdError("no calibration image has audit set to true, so they are no random sample")
+        raise MisdError(
+            "no calibration image has audit set to true, so they are not a random sample"
+        )
     return audit or calibration
 
 

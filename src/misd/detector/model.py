@@ -195,7 +195,7 @@ class Model:
             if np.shape(inner)[1:] != (inputs.inner_width,):
                 raise MisdError(
                     f"the view {INNER!r} has shape {np.shape(inner)}, but the detector was fitted "
-                    f"on {inputs.inner_width} values an image; embed the images again"
+                    f"on {inputs.inner_width} values per image; embed the images again"
                 )
             views[INNER] = inner
         images = self.classifier.see(features, logits=logits, views=views)
@@ -307,7 +307,8 @@ def choose_model(
     if data:
         if class_names is not None or template != PLAIN_TEMPLATE:
             raise MisdError(
-                "embeddings fix the classes and the prompt; to change them, embed again"
+                "an embeddings file already has its classes and prompt; to change them, embed "
+                "the images again"
             )
         tables = [t.unlabelled() if label_free and t.embeddings else t for t in tables]
         check_later_folders(tables, data.class_names)

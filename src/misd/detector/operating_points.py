@@ -31,7 +31,10 @@ class OperatingPoint(NamedTuple):
 def operating_points(rule: DecisionRule) -> list[OperatingPoint]:
     """For the usual targets and its own, with one threshold for all classes."""
     if rule.held_out is None:
-        raise MisdError("a detector this old keeps no other operating points; fit it again")
+        raise MisdError(
+            "this detector is from an earlier release, which stored one threshold only; "
+            "fit it again"
+        )
     goal, points = replace(rule.goal or Goal(), class_targets=()), []
     for target in sorted({*_TARGETS, goal.target_error}):
         cut, _ = choose_thresholds(rule.held_out, goal.with_aim(target, None))

@@ -31,7 +31,7 @@ _MANY_CLASSES = 2000
 
 
 class Assessment(NamedTuple):
-    """One image. If it could not be read, `error` says why and it has no prediction."""
+    """The result for one image. Its fields are the columns that `misd predict` writes."""
 
     path: str
     prediction: Label | None
@@ -45,6 +45,7 @@ class Assessment(NamedTuple):
     """The prediction set, most likely first."""
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the fields as a dictionary, ready for JSON."""
         return self._asdict()
 
 

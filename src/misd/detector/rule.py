@@ -219,7 +219,10 @@ class DecisionRule:
     def aiming_at(self, goal: Goal) -> "DecisionRule":
         """With thresholds for this goal. Nothing is fitted again."""
         if self.held_out is None:
-            raise MisdError("a detector this old keeps no other operating points; fit it again")
+            raise MisdError(
+                "this detector is from an earlier release, which stored one threshold only; "
+                "fit it again"
+            )
         threshold, of_classes = choose_thresholds(self.held_out, goal)
         other = self.without_inner and self.without_inner.aiming_at(goal)
         return replace(
@@ -243,7 +246,7 @@ class DecisionRule:
         confidence = self.recalibration(own.score) if self.recalibration else own.confidence
         if confidence is None:
             raise MisdError(
-                "this method gives no probability; it needs two labelled images a class"
+                "this method gives no probability, so it needs two labelled images per class"
             )
         if self.unknown_classes:
             confidence = confidence * self.unknown_classes.chance_known(output.score, output.signs)

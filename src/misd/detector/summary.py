@@ -123,7 +123,7 @@ def _how_sure(rule: DecisionRule) -> Iterator[str]:
         yield _without_labels(summary)
     else:
         how = "from your random sample of" if rows.is_random_sample else "by cross-validation on"
-        yield f"This is an estimate {how} {rows.labels:,} labelled images, and no guarantee."
+        yield f"This is an estimate {how} {rows.labels:,} labelled images, not a guarantee."
     why = threshold.explanation.partition("No guarantee: ")[2]
     if why and (summary.audit or summary.calibration):
         yield _sentence(why)
@@ -223,8 +223,8 @@ def _input(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]]) -
             "and the detector is likely to accept more."
         )
     counts = {
-        "Audit rows, which are a random sample": summary.audit,
-        "Chosen rows, which are no random sample": summary.chosen,
+        "Audit images (a random sample)": summary.audit,
+        "Images chosen for review (not a random sample)": summary.chosen,
         "Images of no known class": summary.no_class,
         "Near-copies, which count as one with another image": summary.near_copies,
         "Labels overridden by a later source": summary.overridden,

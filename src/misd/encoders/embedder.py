@@ -123,6 +123,8 @@ class Embedder:
                 f"cannot load {self.backbone} from {self.weights.path}: {one_line(error)}"
             ) from error
         encoder.place(self.device, self.precision)
+        if self.precision == "int16" and encoder.has_large_patches:
+            self.batch_size = 8
         if self.inner:
             from misd.encoders.inner import InnerBlocks
 

@@ -52,6 +52,12 @@ class Encoder(ABC):
     def patch_entry(self) -> nn.Module:
         """The first layer to see the patch tokens with their positions, and a visual prompt."""
 
+    @property
+    def has_large_patches(self) -> bool:
+        """Then an image has few tokens, so it takes a larger batch to repay reading the weights."""
+        layers = self.image_tower.modules()
+        return any(isinstance(layer, nn.Conv2d) and layer.stride[0] >= 32 for layer in layers)
+
     def _stated_preprocessing(self) -> tuple[Resizing, Sequence[float], Sequence[float]] | None:
         """The resizing, mean and spread that the model's settings name, for values from 0 to 1."""
         return None

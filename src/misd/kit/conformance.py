@@ -149,9 +149,10 @@ CHECKS = {
 
 
 def check_method(method: str | Callable[[], Method], debug: bool = False) -> None:
-    """Raise a MisdError that names each failed check. `method` is a name, a class or a factory.
+    """Check that a method is repeatable, robust and can be saved, as `misd check-method` does.
 
-    With `debug`, the first error is raised as it is.
+    `method` is a name, a class or a factory. A `MisdError` names each check that failed. With
+    `debug`, the first error is raised as it is.
     """
     found = find_method(method) if isinstance(method, str) else method
     kind = found if isinstance(found, type) and issubclass(found, Method) else None

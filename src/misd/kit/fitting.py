@@ -66,7 +66,7 @@ def _choose(kind: type[Method], task: Task, given: Settings) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=MisdWarning):  # the real fit warns
         chosen = grid_search.choose(task, grid, default, merits_along)
     for setting in sorted(overflowed):
-        warn(f"{setting} gave scores that are NaN or infinite, and was passed over")
+        warn(f"{setting} gave scores that are NaN or infinite, and was skipped")
     return chosen
 
 

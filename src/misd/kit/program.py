@@ -1,4 +1,4 @@
-"""A baseline that is a separate program, in any language (docs/own-program.md)."""
+"""A baseline that is a separate program, in any language (docs/method-kit.md)."""
 
 import os
 import subprocess
@@ -51,9 +51,9 @@ class Program(Method):
 
 def program_at(path: Path) -> type[Program]:
     if not path.is_file():
-        raise MisdError(f"the method {path} is no file")
+        raise MisdError(f"the method {path} is not a file")
     if not os.access(path, os.X_OK):
-        raise MisdError(f"{path} is no Python method, and cannot be run; try: chmod +x {path}")
+        raise MisdError(f"{path} is not a Python method, and cannot be run; try: chmod +x {path}")
     # A module of its own, in which a saved copy is looked up.
     name = f"misd_program_{path.stem}"
     home = sys.modules[name] = ModuleType(name)
@@ -111,6 +111,6 @@ def _read_scores(path: Path, images: Images) -> Scores:
         raise MisdError(f"its scores.csv has {len(rows)} rows for {len(images)} images")
     if "prediction" in columns:
         if not np.isin(columns["prediction"], range(count := images.classifier.class_count)).all():
-            raise MisdError(f"a prediction in its scores.csv is no class from 0 to {count - 1}")
+            raise MisdError(f"a prediction in its scores.csv is not a class from 0 to {count - 1}")
         columns["prediction"] = columns["prediction"].astype(int)
     return Scores(**columns)

@@ -86,7 +86,7 @@ _TAKEN = ("Self", "Floats", "Images", "Method", "Task", "Scores", "Tensor", "Any
 
 def new_method(name: str, folder: Path, torch: bool = False) -> Path:
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
-        raise MisdError(f"{name!r} is no method name; use lower case and hyphens, like my-idea")
+        raise MisdError(f"{name!r} is not a method name; use lower case and hyphens, like my-idea")
     path = folder / f"{name.replace('-', '_')}.py"
     if path.exists():
         raise MisdError(f"{path} exists; choose another name")

@@ -104,7 +104,7 @@ class Leaderboard:
     def check(self, earlier: Path) -> Iterator[str]:
         """Recompute a random seed and dataset of each method whose rows differ from `earlier`'s."""
         if not earlier.is_dir():
-            raise MisdError(f"{earlier} is no folder; name an earlier copy of {self.folder}")
+            raise MisdError(f"{earlier} is not a folder; name an earlier copy of {self.folder}")
         before = Rows.load(earlier).runs
         for name in self.specs:
             keys = {dataset: _key(dataset, name) for dataset in self.datasets}

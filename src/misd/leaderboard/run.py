@@ -59,21 +59,25 @@ def run_benchmark(
     refit: bool = False,
     debug: bool = False,
 ) -> pd.DataFrame:
-    """One row a run and subset. With `out`, also write metrics.csv and the report there.
+    """Compare methods as `misd benchmark` does, and return the rows of `metrics.csv`.
 
-    A method that fails is named in a warning, and its rows have the status `failed`. `foreign`
-    names embeddings files whose test images join the test set, and implies the protocol
-    `foreign-images`. The default `methods` audit the classifier's answers or, where the data have
-    no classifier, give their own.
+    A method that fails is named in a warning, and its rows have the status `failed`.
 
-    `methods` holds names, with any settings in brackets, subclasses of `Method`, or objects of
-    one. A mapping also gives their names. `shots` may hold "all". Each fit is also tested on the
-    embeddings in `shifted`, which may be a function of the dataset. With `corruptions`, it is
-    tested on the shipped corrupted copies of its dataset.
-
-    `embeddings` may be several, "shipped" or "shipped:BACKBONE". A run that `out` holds from an
-    earlier call is fitted again only with `refit`. `debug` fits all in this process, and raises a
-    method's error.
+    Args:
+        embeddings: Embeddings or their files, "shipped", or "shipped:BACKBONE".
+        out: A folder for `metrics.csv` and the report. It also keeps each finished run.
+        methods: Names with any settings in brackets, subclasses of `Method`, or their instances.
+            A mapping also gives each a name. The default is that of `misd benchmark`.
+        shots: The numbers of labelled images per class, or "all".
+        seeds: How many times the shots are drawn.
+        report: Whether to write tables, figures and the report to `out`.
+        protocol: The evaluation protocol.
+        foreign: Out-of-distribution images to add to the test set, as embeddings files. This
+            implies the protocol `foreign-images`.
+        shifted: More test sets with the same classes, or a function from a dataset to them.
+        corruptions: Whether to also test on the dataset's shipped corrupted copies.
+        refit: Whether to fit again the runs that `out` holds from an earlier call.
+        debug: Whether to run in one process, and raise a method's error.
     """
     files = [foreign] if isinstance(foreign, str | os.PathLike | Images) else list(foreign)
     specs = check_grid(DEFAULT_METHODS if methods is None else methods, shots, seeds)

@@ -13,7 +13,11 @@ _ROWS_A_BLOCK = 1024  # each may be compared with every shot
 
 
 class FewShot(Method):
-    """s is the probability that its logits give to the model's answer, or else to its own."""
+    """The base class of a classifier trained on the shots. It gives `logits` instead of `score`.
+
+    With `keeps_predictions`, the score is the probability that it gives to the model's prediction.
+    Without, it makes its own predictions.
+    """
 
     keeps_predictions = True
 

@@ -7,7 +7,7 @@ code: 16 vectors, gamma = 0.25, 25 epochs of SGD in batches of 32, at a cosine d
 Adapted:
 - K is a fifth of the classes, since the source's 200 of 1,000 would leave R empty.
 - The shots are embedded once, where the source crops and mirrors them anew in each epoch.
-- SigLIP's patches are those of `backbones/patches.py`; the source has CLIP alone.
+- SigLIP's patches are those of `encoders/views.py`; the source has CLIP alone.
 - The score is the probability of the model's own answer. `sct-classifier` gives the tuned prompt's.
 - A class without shots is left out of the tuning, and then gets the tuned prompt like any other.
 """

@@ -99,6 +99,7 @@ def signed_gap(confidence: ArrayLike, correct: ArrayLike) -> float:
 def calibration_metrics(
     confidence: ArrayLike, correct: ArrayLike, bins: int = ECE_BINS
 ) -> dict[str, float]:
+    """Return the ECE, SmoothECE, Brier score, NLL and signed gap of these confidences."""
     confidence, correct = probabilities(confidence, correct)  # one sort serves them all
     return {
         "ece": ece(confidence, correct, bins),

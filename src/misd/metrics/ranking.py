@@ -136,7 +136,10 @@ RANKING_METRICS: dict[str, Callable[[TieGroups], Floats]] = {
 
 
 def ranking_metrics(score: ArrayLike, correct: ArrayLike) -> dict[str, float]:
-    """Every ranking metric from one sort. With one outcome only, those that need both are NaN."""
+    """Return the AUROC, AURC and the other ranking metrics of these scores.
+
+    If all predictions are right, or all wrong, the metrics that need both kinds are NaN.
+    """
     # No metric reads the scores, and each gets a copy, whose running sums go with it. Keeping
     # them all would take twice the memory.
     groups = replace(tie_groups(score, correct), score=np.empty(0))

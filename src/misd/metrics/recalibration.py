@@ -42,7 +42,10 @@ class Recalibration:
 def fit_recalibration(
     score: ArrayLike, correct: ArrayLike, counts: Floats | None = None
 ) -> Recalibration:
-    """Fit on rows that the method did not train on. `counts` says how much each one counts."""
+    """Return a function from a score to the probability that the prediction is right.
+
+    It keeps the ranking. Fit it on rows that the method did not train on. `counts` weights them.
+    """
     from scipy.optimize import minimize
 
     score, correct = scored(score, correct)

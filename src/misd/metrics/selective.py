@@ -21,35 +21,42 @@ counts would test new ones at every look."""
 
 @dataclass(frozen=True, eq=False)
 class RiskCoverage:
-    """One point for each distinct score, from the highest down."""
+    """The arrays `threshold`, `coverage` and `risk`, with one point per distinct score."""
 
     threshold: Floats
     coverage: Floats
     risk: Floats
 
     def coverage_at_risk(self, risk: float) -> float:
-        """The most that could be accepted, in hindsight, at no more than this error rate."""
+        """Return the largest share that any threshold accepts within this error rate."""
         return float(self.coverage[self.risk <= risk].max(initial=0))
 
     def risk_at_coverage(self, coverage: float) -> float:
-        """The error rate once at least this share is accepted."""
+        """Return the error rate once at least this share is accepted."""
         check_share("coverage", coverage, closed=True)
         return float(self.risk[np.searchsorted(self.coverage, coverage - 1e-12)])
 
 
 @dataclass(frozen=True)
 class Threshold:
+    """A threshold on the score, and what is known about it."""
+
     value: float
+    """Scores at or above this are accepted."""
     coverage: float
-    """The share accepted, and `risk` their error rate, among the rows that it was chosen on."""
+    """The share accepted, among the rows that the threshold was chosen on."""
     risk: float
+    """The error rate among those accepted rows."""
     guaranteed: bool
+    """Whether the target error rate is certified."""
     explanation: str
+    """The same in a sentence."""
     rows_needed: int | None = None
-    """Where a target could not be certified: how many held-out rows that would take."""
+    """If the target could not be certified, about how many held-out rows that would take."""
 
 
 def risk_coverage(score: ArrayLike, correct: ArrayLike) -> RiskCoverage:
+    """Return the error rate against the share accepted, over all thresholds."""
     groups = tie_groups(score, correct)
     accepted = groups.accepted
     return RiskCoverage(groups.score, accepted / accepted[-1], groups.wrong_accepted / accepted)
@@ -82,12 +89,12 @@ def fewest_rows(target: float, delta: float) -> int:
 def threshold_for_risk(
     score: ArrayLike, correct: ArrayLike, target: float, delta: float = 0.1
 ) -> Threshold:
-    """With probability 1 - delta, at most `target` of what this accepts is wrong.
+    """Choose a threshold whose error rate is at most `target`, with probability 1 - `delta`.
 
-    The rows must be drawn like future ones and unused in fitting the score. This is Learn-then-Test
-    (Angelopoulos et al., 2021): several walks go from strict to lenient, share delta, and each stop
-    at the first test that fails. The tests are anytime-valid, so you may add rows and try again.
-    Where none passes, nothing is accepted.
+    The rows must be drawn like future ones, and not used to fit the score. The method is
+    Learn-then-Test (Angelopoulos et al., 2021): several sequences of thresholds run from strict to
+    lenient, share `delta`, and each stops at the first test that fails. The tests are
+    anytime-valid, so you may add rows and try again. If none passes, nothing is accepted.
     """
     check_share("the target error rate", target)
     check_share("delta", delta)
@@ -118,7 +125,7 @@ def certified_cut(groups: TieGroups, last: int, target: float, delta: float) -> 
 
 
 def threshold_for_budget(score: ArrayLike, correct: ArrayLike, review_share: float) -> Threshold:
-    """Send at most this share, the lowest scores, to review."""
+    """Choose a threshold that sends at most this share of the rows to review."""
     check_share("the review budget", review_share, closed=True)
     groups = tie_groups(score, correct)
     wanted = (1 - review_share) * groups.accepted[-1] - 1e-9
@@ -130,7 +137,7 @@ def threshold_for_budget(score: ArrayLike, correct: ArrayLike, review_share: flo
 def threshold_for_costs(
     score: ArrayLike, correct: ArrayLike, error_cost: float, review_cost: float
 ) -> Threshold:
-    """The cut with the lowest cost on these rows: accepted errors plus reviews."""
+    """Choose the threshold with the lowest total cost of accepted errors and reviews."""
     if not (0 < error_cost < inf and 0 < review_cost < inf):
         raise MisdError("the costs of an error and of a review must both be above 0")
     groups = tie_groups(score, correct)
@@ -139,7 +146,7 @@ def threshold_for_costs(
 
 
 def accepts(score: ArrayLike, threshold: float) -> np.ndarray:
-    """Apply a threshold, with a warning if it has gone out of the scores' reach."""
+    """Return which scores reach the threshold, with a warning if under 1% of them do."""
     accepted = np.asarray(score, float) >= threshold
     warn_if_unreachable(int(accepted.sum()), accepted.size, threshold)
     return accepted

@@ -43,7 +43,7 @@ class Board(NamedTuple):
 
     @property
     def title(self) -> str:
-        return "the confirmation sets" if self.name == CONFIRMATION else self.name
+        return "the held-out datasets" if self.name == CONFIRMATION else self.name
 
 
 def boards(results: Results) -> list[Board]:
@@ -137,10 +137,11 @@ def _table(
 
 
 def _beside_rival(results: Results, each: pd.DataFrame, ours: str, rival: str) -> str:
-    outcome = "is behind" if _outcome(each, ours, rival) == "ahead" else "ties"
+    is_ahead = _outcome(each, ours, rival) == "ahead"
+    gap = "larger than" if is_ahead else "within"
     return (
-        f" It is ours. The strongest rival {outcome}, with {each.loc[rival].mean():.3f}: "
-        f"{results.title(rival)}."
+        f" It is ours. The strongest rival is {results.title(rival)}, with "
+        f"{each.loc[rival].mean():.3f}, and the gap is {gap} the variation across datasets."
     )
 
 
@@ -238,7 +239,10 @@ def against_rivals(results: Results) -> list[Table]:
             f"Ours is ahead in {ahead} situations, ties in {level}, and is behind in {behind}."
         )
         caption = f"{_over(results, board)} The interval is across datasets."
-        name, title = f"rivals_{board.name}", f"Ours against the strongest rival on {board.title}"
+        name, title = (
+            f"rivals_{board.name}",
+            f"Our methods against the strongest rival on {board.title}",
+        )
         tables.append(Table(name, title, caption, header, rows, data, [], finding))
     return tables
 
@@ -314,7 +318,7 @@ def findings(results: Results) -> list[str]:
 def scope(results: Results) -> dict[str, str]:
     lines = {}
     if any(cell.confirmation for cell in results.about.cells):
-        lines["Confirmation sets"] = "We did not use these datasets when designing our methods."
+        lines["Held-out datasets"] = "We did not use these datasets when designing our methods."
     if missing := [name for board in boards(results) for name in board.missing]:
         lines["Not run yet"] = f"{listed(missing)}. misd leaderboard fits what is missing."
     lines["Every run"] = (

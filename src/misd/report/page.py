@@ -21,7 +21,7 @@ _TERMS = {
     "dataset count as one, but two named versions of a dataset as two, so it is somewhat narrow",
     "another draw": "other test images of the same dataset, since the paper's are not listed",
     "altered copy": "a changed or partial dataset, where the paper's could not be had",
-    "confirmation set": "a dataset that we did not use when designing our methods",
+    "held-out dataset": "a dataset that we did not use when designing our methods",
     "long tail": "the test images' class frequencies run from 20 to 1",
     "absent classes": "30% of the classes have no test images",
     "unknown classes": "a fifth of the test images' classes are unknown to the classifier",

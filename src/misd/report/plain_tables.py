@@ -18,7 +18,7 @@ _OF_VERSION_1 = {
         "leads_messy": "Second opinion and its rivals on messy data",
         "leads_stream": "What unlabelled images add",
     }.items()
-    for suffix, words in (("", ""), ("_confirmation", ", on the confirmation sets"))
+    for suffix, words in (("", ""), ("_confirmation", ", on the held-out datasets"))
     if suffix or name.startswith("leads")
 }
 """Files that results of that version may hold, and that no analysis writes now."""

@@ -86,7 +86,7 @@ def read_rows(
             shape, by_column, dtype = _read_header(content, entry)
             shape = (*shape, 1) if may_be_flat and len(shape) == 1 else shape
             if len(shape) != 2 or not prod(shape):
-                raise MisdError(f"{key} must be a matrix, one row a vector, not of shape {shape}")
+                raise MisdError(f"{key} must be a matrix, one row per vector, not of shape {shape}")
             if by_column:  # its rows are scattered all over the file
                 whole = np.frombuffer(content.read(), dtype).reshape(shape, order="F")
                 yield from (whole[start : start + block] for start in range(0, len(whole), block))

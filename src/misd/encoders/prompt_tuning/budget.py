@@ -39,8 +39,8 @@ class Budget(BaseModel):
 
     def bases(self, seeds_of_grid: int) -> list[tuple[str, int]]:
         """The kind and the seed of each."""
-        most = dict.fromkeys((*KINDS, SCT), self.seeds)
-        most["visual-prompt"] = self.visual_seeds or self.seeds
+        visual = {"visual-prompt": self.visual_seeds or self.seeds}
+        most = dict.fromkeys((*KINDS, SCT), self.seeds) | visual
         return [(kind, seed) for kind in most for seed in range(seeds_of_grid)[: most[kind]]]
 
     def for_one_base(self) -> dict[str, int | None]:
