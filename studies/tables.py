@@ -1,4 +1,11 @@
-"""The studies' tables, as the docs hold them. Run it after a study, and paste what it prints."""
+"""Write the measured tables into the README and the docs. Run it after a study or the pipeline.
+
+Each goes between `<!-- table: NAME -->` and `<!-- end -->`.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +15,33 @@ from misd.metrics.names import METRIC_TITLES
 from studies.common import HERE
 from studies.thresholds import CASES
 
+PAGES = [HERE.parent / "README.md", *sorted(HERE.parent.glob("docs/*.md"))]
+_MAIN_COLUMNS = {
+    "Zero-shot<br>paper": ("zero-shot", "published"),
+    "Zero-shot<br>ours": ("zero-shot", "ours"),
+    "ViLU<br>paper": ("vilu", "published"),
+    "ViLU<br>ours": ("vilu", "ours"),
+    "LMN<br>paper": ("lmn", "published"),
+    "LMN<br>ours": ("lmn-as-released", "ours"),
+    "LMN<br>corrected": ("lmn", "ours"),
+}
+
+
+def main_table() -> str:
+    entries = pd.read_csv(HERE.parent / "paper_tables/tables/main.csv").query("metric == 'auroc'")
+    lines = [f"| Dataset | {' | '.join(_MAIN_COLUMNS)} |", "|:--|" + "--:|" * len(_MAIN_COLUMNS)]
+    for dataset, own in entries.groupby("dataset", sort=False):
+        values = own.set_index(["method", "source"])["value"]
+        cells = (f"{values[column]:.3f}" for column in _MAIN_COLUMNS.values())
+        lines.append(f"| {dataset} | {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def verdicts() -> str:
+    claims = pd.read_csv(HERE.parent / "results/claims.csv").drop_duplicates("claim")
+    rows = (f"| {row.claim}. {row.statement} | {row.verdict} |" for row in claims.itertuples())
+    return "\n".join(["| The paper says | Our verdict |", "|:--|:--|", *rows])
+
 
 def thresholds() -> str:
     runs, rows = pd.read_csv(HERE / "results/thresholds.csv").query("case != 'audit'"), []
@@ -15,11 +49,11 @@ def thresholds() -> str:
         means = draws.groupby("dataset")[["errors", "accepted", "hindsight"]].mean()
         nothing = (draws["accepted"] == 0).groupby(draws["dataset"]).mean().mean()
         columns = {
-            "errors": means["errors"].mean(),
-            "on the worst dataset": means["errors"].max(),
-            "accepted": means["accepted"].mean(),
-            "in hindsight": means["hindsight"].mean(),
-            "draws that accept nothing": nothing,
+            "Errors among the accepted": means["errors"].mean(),
+            "The same on the worst dataset": means["errors"].max(),
+            "Accepted": means["accepted"].mean(),
+            "Accepted in hindsight": means["hindsight"].mean(),
+            "Detectors that accept nothing": nothing,
         }
         rows.append(pd.Series(columns, name=case))
     return _markdown(pd.DataFrame(rows), "none")
@@ -27,44 +61,35 @@ def thresholds() -> str:
 
 def design() -> str:
     runs = pd.read_csv(HERE / "results/design.csv")
-    means = runs.pivot_table("value", "design", "measure", sort=False)
-    kinds = means.index.str.extract("^(.*): ", expand=False).fillna("")
-    parts = (part for _, part in means.groupby(kinds.to_numpy(), sort=False))
-    return "\n\n".join(_markdown(part.dropna(axis=1, how="all"), "") for part in parts)
+    classifiers = runs[~runs["design"].str.contains(": ")]
+    return _markdown(classifiers.pivot_table("value", "design", "measure", sort=False), "")
 
 
 def review_loop() -> str:
-    runs, rows = pd.read_csv(HERE / "results/review_loop.csv"), []
-    later = runs[runs["labels"] > 0]
-    for share, title in (("accepted", "Accepted"), ("hindsight", "In hindsight")):
-        draws = later.pivot_table(share, ["dataset", "seed"], "order", sort=False)
-        means = draws.groupby("dataset", sort=False).mean()
-        lead = (draws["ours"] - draws["random"]).groupby("dataset", sort=False)
-        rows += [
-            means["ours"].rename(f"**{title}**: ours"),
-            means["least confident"].rename("least confident first"),
-            means["random"],
-            lead.sem().rename("standard error of ours minus random"),
-            _labels_needed(runs, share).rename("labels that ours needs, of random's"),
-        ]
+    later, rows = pd.read_csv(HERE / "results/review_loop.csv").query("labels > 0"), []
+    orders = {"ours": "the page's order", "least confident": "least confident first"}
+    orders |= {"random": "random order"}
+    for column, title in (("accepted", "Accepted"), ("hindsight", "Accepted in hindsight")):
+        means = later.pivot_table(column, "dataset", "order", sort=False)
+        rows += [means[order].rename(f"{title}: {words}") for order, words in orders.items()]
     errors = later.pivot_table("errors", ["dataset", "labels"], "order", sort=False)
     worst = errors.groupby("dataset", sort=False).max()
-    rows += [worst["ours"].rename("**Errors** in the worst round: ours"), worst["random"]]
-    return _markdown(pd.DataFrame(rows), "never")
+    rows += [worst[o].rename(f"Errors in the worst round: {orders[o]}") for o in ("ours", "random")]
+    return _markdown(pd.DataFrame(rows), "none")
 
 
 def views() -> str:
-    runs = pd.read_csv(HERE / "results/views.csv").groupby("method", sort=False)
-    columns = {"AUROC": runs["auroc"].mean(), "its deviation": runs["auroc"].std()}
-    table = pd.DataFrame(columns | {"AURC": runs["aurc"].mean()})
-    return _markdown(table.rename(index="`{}`".format), "not run")
+    means = pd.read_csv(HERE / "results/views.csv").groupby("method", sort=False)["auroc"].mean()
+    return "\n".join(
+        ["| Method | AUROC |", "|:--|--:|", *(f"| `{m}` | {v:.3f} |" for m, v in means.items())]
+    )
 
 
 def single_draws() -> str:
     runs = pd.read_csv(HERE / "results/single_draws.csv")
     numbers = published_numbers().query("table == 'main' and method == 'lmn' and metric == 'auroc'")
     published = numbers.set_index("dataset")["published"]
-    lines = ["| | Zero-shot | LMN: mean | lowest | highest | published | Draws below it |"]
+    lines = ["| | Zero-shot | LMN, mean | Lowest | Highest | Published | Draws below published |"]
     lines.append("|:--|" + "--:|" * 6)
     for (case, dataset), own in runs.groupby(["case", "dataset"], sort=False):
         plain, lmn = (
@@ -88,46 +113,14 @@ def rivals() -> str:
     return "\n".join(lines)
 
 
-def leaderboard() -> list[str]:
-    """A few rows and columns of its tables."""
-    auditors = ["zero-shot", "lmn-as-released", "lmn", "vilu", "linear-probe", "proker"]
-    auditors += ["linear-probe-inner", "second-opinion"]
-    rivals = [f"{name}-classifier" for name in ("linear-probe", "proker", "linear-probe-inner")]
-    answerers = ["zero-shot", *rivals, "shot-classifier", "detector"]
-    shots = ["16 shots", "4 shots"]
-    messy = ["Unknown classes", "Foreign images", "Wrong labels", "OOD-AUROC on foreign images"]
-    shifted = [f"{a}, {b}" for a in ("Accepted", "Errors") for b in ("clean", "corrupted")]
-    return [
-        _excerpt("auditing_clip-b32", auditors, [*shots, "Those classes alone"]),
-        _excerpt(
-            "answering_clip-b32", [*answerers, "shot-classifier-stream"], [*shots, "Accuracy"]
-        ),
-        _excerpt("answering_clip-b32", answerers, messy),
-        _excerpt("corruptions", answerers, shifted),
-    ]
-
-
-def _excerpt(table: str, methods: list[str], columns: list[str]) -> str:
+def excerpt(table: str, methods: list[str], columns: list[str]) -> str:
+    """A few rows and columns of one of the leaderboard's tables."""
     means = pd.read_csv(HERE.parent / f"leaderboard/tables/{table}.csv", index_col="method")
     titles = [title.replace("Those classes alone", "Classes without shots") for title in columns]
     lines = [f"| Method | {' | '.join(titles)} |", "|:--|" + "--:|" * len(columns)]
     for name, row in means.loc[methods, columns].iterrows():
         lines.append(f"| `{name}` | {' | '.join(f'{value:.3f}' for value in row)} |")
     return "\n".join(lines)
-
-
-def _labels_needed(runs: pd.DataFrame, share: str) -> pd.Series:
-    """To reach the most that random labels reach, as a share of the labels that those take."""
-    needed = {}
-    for name, rows in runs.groupby("dataset", sort=False):
-        curves = rows.pivot_table(share, "labels", "order").cummax()
-        labels, goal = np.linspace(0, curves.index[-1], 1001)[1:], curves["random"].max()
-        ours, random = (
-            labels[np.interp(labels, curves.index, curves[order]) >= goal].min(initial=np.inf)
-            for order in ("ours", "random")
-        )
-        needed[name] = ours / random
-    return pd.Series(needed)
 
 
 def _markdown(shares: pd.DataFrame, missing: str) -> str:
@@ -139,6 +132,43 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+_AUDITORS = ["zero-shot", "lmn-as-released", "lmn", "vilu", "linear-probe", "proker"]
+_AUDITORS += ["linear-probe-inner", "second-opinion"]
+_RIVALS = [f"{name}-classifier" for name in ("linear-probe", "proker", "linear-probe-inner")]
+_ANSWERERS = ["zero-shot", *_RIVALS, "shot-classifier", "detector"]
+_SHOTS = ["16 shots", "4 shots"]
+_MESSY = ["Unknown classes", "Foreign images", "Wrong labels", "OOD-AUROC on foreign images"]
+_SHIFTED = [f"{a}, {b}" for a in ("Accepted", "Errors") for b in ("clean", "corrupted")]
+TABLES: dict[str, Callable[[], str]] = {
+    "main": main_table,
+    "verdicts": verdicts,
+    "single draws": single_draws,
+    "thresholds": thresholds,
+    "review loop": review_loop,
+    "design": design,
+    "views": views,
+    "rivals": rivals,
+    "auditing": partial(excerpt, "auditing_clip-b32", _AUDITORS, [*_SHOTS, "Those classes alone"]),
+    "answering": partial(
+        excerpt,
+        "answering_clip-b32",
+        [*_ANSWERERS, "shot-classifier-stream"],
+        [*_SHOTS, "Accuracy"],
+    ),
+    "messy data": partial(excerpt, "answering_clip-b32", _ANSWERERS, _MESSY),
+    "corruptions": partial(excerpt, "corruptions", _ANSWERERS, _SHIFTED),
+}
+
+
+def with_current_tables(text: str) -> str:
+    return re.sub(
+        r"(<!-- table: (.+?) -->).*?(<!-- end -->)",
+        lambda found: "\n\n".join([found[1], TABLES[found[2]](), found[3]]),
+        text,
+        flags=re.DOTALL,
+    )
+
+
 if __name__ == "__main__":
-    studies = thresholds(), design(), review_loop(), views(), single_draws(), rivals()
-    print(*studies, *leaderboard(), sep="\n\n")
+    for page in PAGES:
+        page.write_text(with_current_tables(page.read_text("utf-8")), "utf-8")

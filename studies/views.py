@@ -1,4 +1,4 @@
-"""The methods that need views, on real SigLIP beside their rivals: the table of docs/methods.md."""
+"""Agreement under augmentation, on real CLIP beside its rivals: a table of docs/methods.md."""
 
 import argparse
 from dataclasses import replace
@@ -14,12 +14,12 @@ from misd.storage.files import write_csv, write_json
 from misd.views import needs_model
 from studies.common import HERE
 
-METHODS = ["zero-shot", "tta-agreement", "sct-loss", "lmn", "sct", "linear-probe", "second-opinion"]
+METHODS = ["zero-shot", "tta-agreement", "lmn", "linear-probe"]
 _POOL, _TEST_IMAGES, _SEEDS = 300, 600, 3
 
 
 def eurosat_sample() -> ImageTable:
-    """Small, since each image passes through the model seven times."""
+    """Small, since each image passes through the model six times."""
     whole = download("eurosat", "git").with_pool(_POOL)
     return replace(whole.with_test_images(_TEST_IMAGES), name="eurosat-sample")
 
@@ -30,7 +30,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=HERE / "results")
     given = parser.parse_args()
     views = needs_model([each for name in METHODS for each in find_method(name).sees])
-    data = embed(eurosat_sample(), Embedder("siglip-b16"), views=views)
+    data = embed(eurosat_sample(), Embedder("clip-b32", precision="fp32"), views=views)
     runs = run_benchmark(data, given.work, methods=METHODS, seeds=_SEEDS, report=False)
     write_csv(given.out / "views.csv", runs)
     write_json(given.out / "views.json", data.provenance)

@@ -127,7 +127,7 @@ def test_versus_reads_the_committed_results():
 @pytest.mark.slow
 def test_the_torch_tutorial_followed_to_the_letter(misd, files, tmp_path, monkeypatch):
     """The shipped datasets are made-up ones here, which take seconds."""
-    code, commands = code_blocks("docs/new-method.md")[6:8]
+    code, commands = code_blocks("docs/new-method.md")[5:7]
     assert code.count("\n") < 40
     (files[0].parent / "tuned").mkdir()
     monkeypatch.setenv("MISD_SHIPPED", str(files[0].parent))

@@ -25,7 +25,7 @@ def scores_of(path, embeddings):
 
 def test_the_pages_example_conforms_and_gives_what_it_says(program, embeddings):
     path, task, test = (
-        program(code_blocks("docs/own-program.md")[0]),
+        program(code_blocks("docs/new-method.md")[7]),
         task_of(embeddings),
         embeddings.test,
     )

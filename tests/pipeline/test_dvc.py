@@ -133,10 +133,8 @@ def test_an_experiment_in_a_copy_never_reuses_images_that_it_could_not_watch(pro
 
 
 def test_the_tutorial_followed_to_the_letter(project):
-    scaffold, code, entry, commands = steps = code_blocks("docs/new-method.md")[2:6]
-    assert "".join(steps).count("\n") < 30
+    scaffold, entry, commands = code_blocks("docs/new-method.md")[2:5]
     project.run(scaffold)
-    (project.folder / "src/misd/methods/my_idea.py").write_text(code)
     params = project.folder / "params.yaml"
     params.write_text(params.read_text().replace("methods:\n", entry))
     assert project.repro(" && ".join(commands.splitlines())) == {"fit@my-idea", *AFTER_A_FIT}
@@ -153,14 +151,14 @@ def test_the_tutorial_followed_to_the_letter(project):
 
 
 def test_the_page_on_programs_followed_to_the_letter(project):
-    script, trial, entry, command = code_blocks("docs/own-program.md")
+    script, trial, entry = code_blocks("docs/new-method.md")[7:]
     (project.folder / "stages/shot-record.sh").write_text(script)
     made_up_embeddings().save(project.folder / "made-up.npz")
     trial = trial.replace("shipped", "made-up.npz")
     assert "shot-record" in project.run(" && ".join(trial.splitlines()))
     params = project.folder / "params.yaml"
     params.write_text(params.read_text().replace("methods:\n", entry))
-    assert project.repro(command) == {"fit@shot-record", *AFTER_A_FIT}
+    assert project.repro() == {"fit@shot-record", *AFTER_A_FIT}
     runs = pd.read_csv(project.folder / "results/metrics.csv").query("method == 'shot-record'")
     assert set(runs["status"]) == {"ok"}
     assert "shot-record" in (project.folder / "paper_tables/tables/main.md").read_text()

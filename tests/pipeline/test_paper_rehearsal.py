@@ -11,6 +11,7 @@ import pytest
 from misd.encoders.weights import BACKBONES, ModelSpec
 from misd.learning import lmn_settings
 from tests.support import models
+from tests.support.docs import code_blocks
 from tests.support.made_up import hub_folder
 from tests.support.project import ROOT, SMALL, TUNING, Project
 from tests.support.stand_in_catalog import stand_in_catalog
@@ -101,3 +102,13 @@ def test_few_methods_at_other_shots_get_a_report_without_the_papers_columns(proj
         True,
         True,
     )
+
+
+@pytest.mark.slow
+def test_the_guides_quick_trial(project):
+    shutil.copy(ROOT / "embeddings/clip-b32-eurosat.npz", "embeddings")
+    project.run("git add --all && git commit -qm start")
+    project.run(code_blocks("docs/pipeline.md")[0].removeprefix("./run "))
+    metrics = pd.read_csv("results/metrics.csv")
+    assert (set(metrics["status"]), set(metrics["test_images"])) == ({"ok"}, {500})
+    assert Path("paper_tables/report.html").exists()

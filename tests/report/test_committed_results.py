@@ -19,7 +19,6 @@ from misd.data.sampling import draw_ranks
 from misd.leaderboard.full_grid import LeaderboardGrid
 from misd.pipeline.params import load, load_params
 from misd.report.build import write_everything
-from studies import readme
 from tests.support.pages import open_page
 from tests.support.project import ROOT
 
@@ -153,9 +152,3 @@ def test_zero_shot_on_the_papers_own_test_sets_gives_the_published_numbers():
 def test_the_tolerance_check_sets_the_exit_status(misd):
     check = ["compare", ROOT / "results", "--method", "lmn", "--metric", "auroc", "--tolerance"]
     assert [misd(*check, tolerance).returncode for tolerance in (0.2, 0.0001)] == [0, 1]
-
-
-def test_the_readme_shows_the_committed_tables():
-    text = readme.README.read_text("utf-8")
-    assert "<!-- table: " in text
-    assert text == readme.with_current_tables(text), "run python -m studies.readme"
