@@ -62,13 +62,16 @@ stages:
         - artifacts/shots
         - embeddings
         - src/misd/arrays.py
+        - src/misd/benchmark/protocols.py
         - src/misd/classifier.py
         - src/misd/data
         - src/misd/embeddings.py
         - src/misd/encoders
+        - src/misd/method.py
         - src/misd/methods/sct.py
         - src/misd/pipeline/tuning.py
         - src/misd/tensors.py
+        - src/misd/views.py
       params:
         [backbones, shipped, sources, test_images, template, precision, main_shots, seeds, prompt_tuning]
       outs: ["artifacts/tuned/${item}"]
@@ -134,6 +137,7 @@ stages:
       - src/misd/classifier.py
       - src/misd/data
       - src/misd/embeddings.py
+      - src/misd/encoders/prompt_tuning/budget.py
       - src/misd/kit
       - src/misd/learning
       - src/misd/method.py

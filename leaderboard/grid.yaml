@@ -61,8 +61,8 @@ methods:
   stata: {group: peer}
   linear-probe: {group: peer}
   linear-probe-classifier: {group: peer}
-  linear-probe-inner: {group: peer}
-  linear-probe-inner-classifier: {group: peer}
+  linear-probe-inner: {title: Linear probe with inner-layer features, group: peer}
+  linear-probe-inner-classifier: {title: "Linear probe with inner-layer features, as a classifier", group: peer}
   gda: {group: peer}
   gda-classifier: {group: peer}
   proker: {group: peer}

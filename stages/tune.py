@@ -33,11 +33,16 @@ def from_shipped(params: Params, dataset: str) -> Bases:
     tuning = params.prompt_tuning
     cell = f"{tuning.backbone}-{dataset}"
     settings = params.template, params.main_shots, tuning.for_one_base()
-    files = {base: shipped.tuned_file(cell, *base) for base in tuning.bases(params.seeds)}
+    wanted = tuning.bases(params.seeds)
+    files = {base: shipped.tuned_file(cell, *base) for base in wanted}
     files = {base: file for base, file in files.items() if shipped.was_tuned(file, *settings)}
     if not files:
         warn(f"no tuned bases of {cell} are shipped for these settings; shipped=false tunes them")
         return
+    kinds = {kind for kind, _ in files}
+    if lacking := {kind for kind, seed in wanted if kind in kinds and (kind, seed) not in files}:
+        names = ", ".join(sorted(lacking))
+        warn(f"fewer seeds of {names} are shipped for {cell}; shipped=false tunes them all")
     plain = Embeddings.load(shipped.cell_file(cell))
     for (kind, seed), file in files.items():
         yield kind, seed, shipped.sample(shipped.load_tuned(file, plain), None, params.test_images)

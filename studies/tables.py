@@ -22,7 +22,7 @@ _MAIN_COLUMNS = {
     "ViLU<br>paper": ("vilu", "published"),
     "ViLU<br>ours": ("vilu", "ours"),
     "LMN<br>paper": ("lmn", "published"),
-    "LMN<br>ours": ("lmn-as-released", "ours"),
+    "LMN<br>as released": ("lmn-as-released", "ours"),
     "LMN<br>corrected": ("lmn", "ours"),
 }
 

@@ -25,7 +25,7 @@ class Classifier:
     """The multiplier of the cosines, which is 100 for CLIP."""
     logit_bias: float = 0.0
     has_text: ClassVar[bool] = True
-    """False if the data come with a network's own logits or with no classifier."""
+    """False if the data have no text embeddings."""
 
     @staticmethod
     def without_text(class_count: int) -> "Classifier":
@@ -82,7 +82,7 @@ class Images:
     features: Floats
     """The embeddings as the encoder gave them, N x D."""
     own_logits: Floats | None = None
-    """N x C, from a network of the user's own. They take the place of the text's."""
+    """N x C, from the user's own network. They replace the zero-shot logits."""
     views: dict[str, Floats] | None = None
     view_rows: Ints | None = None
     """Which rows of the views these images are. Views are large, so `view` copies them late."""
@@ -113,7 +113,7 @@ class Images:
         return read_only(rows)
 
     def with_views(self, names: Collection[str]) -> "Images":
-        """With these alone, and with no row of another image in them."""
+        """Return a copy that has only the named views, and only its own rows of them."""
         views = {name: self.view(name) for name in self.views or () if name in names}
         return self.classifier.see(self.features, logits=self.own_logits, views=views)
 

@@ -126,13 +126,13 @@ class Embeddings:
 
     @property
     def format_version(self) -> int:
-        """The oldest that holds it. A reader of 1 would refuse the others, or miss their point."""
+        """The oldest version of the file format that can store these data."""
         added = self.test_logits is not None or self.train_groups is not None
         unlabelled = (self.train_labels < 0).any() or (self.test_labels < 0).any()
         return 2 if added or unlabelled or self.text_features is None else 1
 
     def arrays(self) -> dict[str, Any]:
-        """As its file holds them."""
+        """Return the arrays that `save` writes."""
         values = {name: getattr(self, name) for name in _names()}
         values["provenance"] = json.dumps(self.provenance, sort_keys=True)
         for name, (train, test) in self.views.items():

@@ -58,7 +58,7 @@ class Task:
         return self.shots.prediction == self.labels
 
     def restricted_to(self, sees: tuple[Input, ...]) -> "Task":
-        """What a method that sees these inputs is handed, wherever it is fitted."""
+        """Return a copy that holds only the inputs listed in `sees`."""
         if "labels" in sees and not len(self.labels):
             raise NotRun("there are no shots; without labelled images, use label-free")
         views = views_in(sees)
@@ -126,7 +126,7 @@ class Method(ABC):
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
     """The inputs that a fit receives: `labels`, `unlabelled`, `text encoder` or any view."""
     shared_fit: ClassVar[Roles | None] = None
-    """With one, a detector that is asked for the auditor takes the better classifier."""
+    """The names of two forms of one fit: one keeps the model's predictions, one makes its own."""
     tuning_grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
     """Candidate values for the settings, chosen by cross-validation on the shots."""
     tuned_settings: Mapping[str, Any] = {}

@@ -32,7 +32,7 @@ def test_help_imports_no_heavy_library():
         ("benchmark made-up.npz --out o --methods lnm", "did you mean 'lmn'"),
         ("benchmark made-up.npz --out o --shots four", "whole numbers"),
         ("benchmark made-up.npz --out o --seeds 0", "from 1"),
-        ("benchmark made-up.npz --out made-up.npz/o", "no folder"),
+        ("benchmark made-up.npz --out made-up.npz/o", "not a folder"),
         ("fit made-up.npz --out d --method shot-classifier --keep-predictions", "changes"),
         ("benchmark made-up.npz --out o --protocol long-tale", "did you mean 'long-tail'"),
         ("reembed siglip-b16-mnsit", "did you mean 'siglip-b16-mnist'"),

@@ -265,7 +265,10 @@ def test_a_label_column_needs_a_source_with_columns(refusal, folders, embeddings
     for command, out in (("fit", "d"), ("benchmark", "b")):
         for source in (folders, embeddings_file):
             said = refusal(command, source, "--label-column", "breed", "--out", tmp_path / out)
-            assert "--label-column breed names a column" in said or "embeddings fix the" in said
+            assert (
+                "--label-column breed names a column" in said
+                or "an embeddings file already has" in said
+            )
 
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])

@@ -107,10 +107,10 @@ def test_only_audit_rows_certify(misd, tmp_path):
         return misd("fit", file, corrections, "--out", tmp_path / "d").stdout
 
     chosen, few = refit(range(0, 999, 3), False), refit(range(0, 999, 50), True)
-    assert "Chosen rows, which are no random sample: 333" in chosen
+    assert "Images chosen for review (not a random sample): 333" in chosen
     for said in (chosen, few):
         assert "no guarantee" in said
-        assert "more audit rows" in said
+        assert "more images drawn at random" in said
     needed = Detector.load(tmp_path / "d").summary_.audit_needed
     many = refit(np.linspace(0, 999, 20 + needed, dtype=int), True)
     assert "guaranteed with 90% confidence" in many
@@ -136,7 +136,7 @@ def test_a_small_audit_does_not_undo_the_review(misd, refusal, tmp_path):
     assert "guaranteed with 90% confidence" in said
     assert safe < 0.95 * usual
     said, usual, needed = refit(500)
-    assert "A guarantee that accepts nearly as many" in said
+    assert "For a guarantee that accepts nearly as many" in said
     said, later, _ = refit(500 + needed)
     assert "guaranteed with 90% confidence" in said
     assert later > 0.9 * usual

@@ -74,5 +74,5 @@ def test_scts_base_gives_the_scores_of_the_method_itself(model, tmp_path):
 
 
 def test_a_visual_prompt_may_have_fewer_seeds():
-    kinds = [kind for kind, _ in Budget(seeds=3, visual_seeds=1).bases(2)]
-    assert (kinds.count("visual-prompt"), kinds.count("dor"), kinds.count(SCT)) == (1, 2, 2)
+    kinds = [kind for kind, _ in Budget(seeds=2, visual_seeds=1).bases(3)]
+    assert (kinds.count("visual-prompt"), kinds.count("dor"), kinds.count(SCT)) == (1, 2, 3)

@@ -117,7 +117,7 @@ def test_it_opens_with_the_users_method_against_the_strongest_and_the_lmn(run):
     clean = run[1].query("subset == 'all' and shots == 20").groupby("method")["auroc"].mean()
     best = clean[[*TITLES][:2]].idxmax()
     assert f"- {best} is behind the strongest other method, Linear probe." in opening
-    assert "the paper's method, lmn(epochs=3)" in opening
+    assert "the paper's method as corrected, lmn(epochs=3)" in opening
     assert "is the best of 2 settings on these test sets" in opening
     assert "our method" not in opening
 

@@ -29,7 +29,7 @@ NEAR_BEST = 0.005
 BARELY = 2.0
 """A relative gain under this many percent counts as barely helping."""
 ZERO_SHOT, LMN = Arm("zero-shot"), Arm(LMN_AS_RELEASED)
-FPC_ONLY, SCT_LOSS, SCT = Arm(FPC_AS_RELEASED), Arm(SCT_AS_RELEASED), Arm("sct")
+FPC_ONLY, SCT_LOSS, SCT = Arm(FPC_AS_RELEASED), Arm(SCT_AS_RELEASED), Arm("sct", "sct")
 
 
 class _Quantity(NamedTuple):
@@ -158,11 +158,15 @@ class _Claims:
                 yield replace(self.gain(text, *arms, metric, size, cells), departure=self.how_tuned)
 
     def backbones(self) -> Iterator[Check]:
-        for name in ("clip-l14", "siglip-b16"):
-            cells = [cell for cell in self.bootstrap.cells(LMN, SCT_LOSS) if cell[0] == name]
+        """The claim is not about the first backbone, so SCT on that one never decides it alone."""
+        compared = self.bootstrap.cells(LMN, SCT_LOSS)
+        others = {
+            name: [c for c in compared if c[0] == name] for name in ("clip-l14", "siglip-b16")
+        }
+        for name, cells in others.items():
             found = self.mean([LMN, SCT_LOSS], "auroc", np.subtract, cells)
             yield found.check(f"AUROC over SCT's loss on {name}", 0)
-        cells = self.bootstrap.cells(LMN, SCT)
+        cells = self.bootstrap.cells(LMN, SCT) if any(others.values()) else []
         found = self.mean([LMN, SCT], "auroc", np.subtract, cells)
         where = "".join(f" on {backbone}" for backbone, _ in cells[:1])
         yield found.check(

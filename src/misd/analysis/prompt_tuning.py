@@ -46,7 +46,7 @@ def _sct_runs(base: Embeddings, shots: int, seed: int) -> list[Run]:
         run
         for spec, text in cases
         for run in fit_seed(
-            spec, replace(base, text_features=text), whole_pool, seed, [("standard", shots)]
+            spec, replace(base, text_features=text), whole_pool, seed, [(SCT, shots)]
         )
     ]
 

@@ -13,6 +13,7 @@ def methods() -> None:
     kinds = {name: find_method(name) for name in installed_methods()}
     titles = {name: kind.title or name for name, kind in kinds.items()}
     first, second = (max(map(len, column)) + 2 for column in (titles, titles.values()))
+    print(f"{'Name':<{first}}{'Title':<{second}}Learns from")
     for name, kind in kinds.items():
         print(f"{name:<{first}}{titles[name]:<{second}}{', '.join(kind.sees) or 'nothing'}")
 

@@ -198,6 +198,8 @@ def _print_means(table: "pd.DataFrame") -> None:
         means["datasets"] = table.assign(ran=ran).groupby(keys)["ran"].nunique()
     means = means.reset_index()
     print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    print("\n`accepted` is the largest share that a threshold accepts at 5% errors. A method that")
+    print("only scores the model's predictions has the model's accuracy.")
     skipped = table[~table["status"].isin(["ok", "failed"])]
     for (status, reason), runs in skipped.groupby(["status", "notes"], sort=False):
         print(f"{', '.join(runs['method'].unique())}: {status}: {reason}.")

@@ -102,7 +102,7 @@ def fit(
         str | None,
         Option(
             metavar="SOURCE",
-            help="A labelled random sample of the images to come, for a guarantee.",
+            help="A labelled random sample of your real images, used to guarantee the error rate.",
         ),
     ] = None,
     unknown_share: Annotated[
@@ -124,8 +124,8 @@ def fit(
         str | None,
         Option(
             metavar="SHARE",
-            help="After a review, use a guaranteed threshold only if it accepts at most this "
-            "share fewer images. Default: 10%.",
+            help="After a review, the largest drop in accepted images that you will trade for "
+            "a guarantee. Default: 10%.",
         ),
     ] = None,
     suspects: Annotated[

@@ -174,7 +174,7 @@ def embed(
     ] = "",
     label_column: options.LabelColumn = None,
 ) -> None:
-    """Embed labelled images. Without a test split, half of each class becomes one."""
+    """Embed labelled images. If there is no test split, half of each class is held out."""
     from misd.benchmark.specs import split_entries
 
     for view in options.listed(views):

@@ -146,9 +146,9 @@ def reembed(
     out: Annotated[Path | None, Option(help="A folder for the new files.")] = None,
     jobs: options.Jobs = None,
 ) -> None:
-    """Make the shipped embeddings again from pixels, and say how far the shipped copy is.
+    """Recompute the shipped embeddings from the images, and compare the two.
 
-    It exits with 1 if an untuned vector is under cosine 0.9999 to its shipped copy.
+    It exits with 1 if a cosine similarity is below 0.9999, except for the tuned prompts.
     """
     from misd.data.catalog import shipped
 

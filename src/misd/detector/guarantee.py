@@ -124,7 +124,7 @@ def _rows_to_hold_out(rows: LabelledSet, goal: Goal, seed: int) -> tuple[Flags, 
     """Whole groups of audit rows, and why they cannot give a guarantee, if they cannot."""
     audit, least = rows.roles == Role.AUDIT, fewest_rows(goal.target_error, goal.delta)
     if not audit.any():
-        none = "no labelled image is known to be drawn at random from those to come"
+        none = "you gave no calibration set or audit images"
         return audit, none if len(rows) else "there are no labels to check it against"
     if why := _lacks_unknown_classes(rows.labels[audit], goal):
         return audit, why

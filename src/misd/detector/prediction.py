@@ -84,7 +84,9 @@ class Tally:
         left = self.images - self.accepted - self.unreadable
         counts = f"{self.accepted:,} accepted, {left:,} to review, {self.unreadable:,} unreadable"
         more = (
-            f" Of those to review, {self.unfamiliar:,} are unfamiliar." if self.unfamiliar else ""
+            f" Of those to review, {self.unfamiliar:,} looked unlike any labelled image."
+            if self.unfamiliar
+            else ""
         )
         return f"{self.images:,} images: {counts}.{more}"
 

@@ -47,7 +47,7 @@ def describe_details(
     ]
     if other := rule.without_inner:
         parts[-1].append(
-            f"Embeddings that lack the view inner have their own threshold, which accepts "
+            f"For embeddings files without the inner vector, a second threshold accepts "
             f"{other.threshold.coverage:.0%}."
         )
     if card := rule.scorecard:
@@ -98,7 +98,7 @@ def _thin_classes(fitted: FittedDetector) -> list[str]:
 def _errors(risk: float) -> str:
     if risk == 0:
         return "It accepted no mistake among the labelled images, but expect a few on new ones."
-    return "" if isnan(risk) else f"About {risk:.1%} of the accepted are wrong."
+    return "" if isnan(risk) else f"On the labelled images, {risk:.1%} of the accepted were wrong."
 
 
 def _of_class(name: str, target: float, cut: Threshold) -> str:
@@ -130,8 +130,8 @@ def _how_sure(rule: DecisionRule) -> Iterator[str]:
     if needed := summary.audit_needed:
         cheap = " that accepts nearly as many" if summary.chosen and goal.guarantee_cost < 1 else ""
         yield (
-            f"A guarantee{cheap} would need about {needed:,} more audit rows: labelled images "
-            "drawn at random from those to come."
+            f"For a guarantee{cheap}, label about {needed:,} more images drawn at random from your "
+            "real data. Pass them with --calibration, or answer the review page's audit images."
         )
     elif goal.review_budget is None and rows.correct is not None and not summary.calibration:
         yield "A guarantee would need more labels to train on, as well as a random sample to test."
@@ -157,7 +157,7 @@ def _without_labels(summary: Summary) -> str:
 def _with_unlisted_classes(rule: DecisionRule, classes: int) -> Iterator[str]:
     threshold, share = rule.threshold, rule.summary.unlisted_accepted
     if rule.goal and rule.goal.unknown_share:
-        yield f"It allows for {_percent(rule.goal.unknown_share)} of images from unlisted classes."
+        yield f"It allows for {_percent(rule.goal.unknown_share)} of images from unknown classes."
     elif not isnan(threshold.risk):
         known = (1 - _UNLISTED_SHARE) * threshold.coverage
         unlisted = _UNLISTED_SHARE * (1 if isnan(share) else share)
@@ -167,7 +167,7 @@ def _with_unlisted_classes(rule: DecisionRule, classes: int) -> Iterator[str]:
         if classes < 3:
             way_out = "--unknown-share can allow for that once there are three classes."
         yield (
-            f"If a tenth of the images were of unlisted classes, {about} {errors:.0%} of the "
+            f"If a tenth of the images were of unknown classes, {about} {errors:.0%} of the "
             f"accepted would be wrong. {way_out}"
         )
 
@@ -193,8 +193,9 @@ def _what_predicts(fitted: FittedDetector) -> str:
 
 def _confusions(rule: DecisionRule, classes: list[str]) -> Iterator[str]:
     if rule.scorecard and rule.scorecard.confusions:
-        (label, prediction, _), names = rule.scorecard.confusions[0], [*classes, NO_CLASS]
-        yield f"Its commonest mistake is to take {names[label]} for {names[prediction]}."
+        (label, prediction, count), names = rule.scorecard.confusions[0], [*classes, NO_CLASS]
+        if count > 1:
+            yield f"It most often takes {names[label]} for {names[prediction]} ({count} times)."
 
 
 def _heading(fitted: FittedDetector) -> str:

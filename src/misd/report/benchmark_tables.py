@@ -81,7 +81,7 @@ def head_to_head(results: Results) -> list[Table]:
     if (pairs := results["head_to_head"]).empty:
         return []
     several = pairs["lead_of"].tolist() != [1] * len(pairs)
-    header = ["Against", "Metric", "Its own", "Theirs", "Difference", "Outcome"]
+    header = ["Against", "Metric", "This method", "The other", "Difference", "Outcome"]
     header += ["Across datasets", "Wins"] * several
     rows = []
     for mine, own in pairs.groupby("method", sort=False):
@@ -96,7 +96,7 @@ def head_to_head(results: Results) -> list[Table]:
                 rows.append([title, _status(results, rival), *[""] * (len(header) - 2)])
     caption = (
         f"Means over the datasets on which both ran, with {shots_title(results)}. A difference has "
-        "its paired interval, and is a tie if that holds 0. Two methods that keep the model's "
+        "its paired interval, and ties if that includes 0. Two methods that keep the model's "
         "predictions are compared by AUROC, and any other pair by the share accepted."
     )
     notes = [*reasons(results, unfinished(results))]

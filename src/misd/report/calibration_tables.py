@@ -41,8 +41,9 @@ def calibration(results: Results) -> list[Table]:
     bins, notes = runs["ece_bins"].iloc[0], [*reasons(results, unfinished(results))]
     caption = (
         f"Means over datasets and seeds on the evaluation halves. ECE has {bins} "
-        "bins, and SmoothECE none. Brier and NLL score the event that the prediction is right. A "
-        "positive gap is overconfidence. A score that is no probability appears only recalibrated."
+        "bins, and SmoothECE needs none. Brier and NLL score the event that the prediction is "
+        "right. A positive gap is overconfidence. Scores that are not probabilities are shown only "
+        "after recalibration."
     )
     header = ["Method", "Confidence", *_CALIBRATION.values()]
     return [
@@ -61,7 +62,7 @@ def ece_finding(results: Results) -> str:
     if not (shown := [m for m in diagram_methods(results.about) if ("as is", m) in ece]):
         return said
     each = listed(f"{ece['as is', method]:.3f} for {results.title(method)}" for method in shown)
-    return f"As it comes, the mean ECE is {each}. {said}"
+    return f"Before recalibration, the mean ECE is {each}. {said}"
 
 
 def per_class(results: Results) -> list[Table]:
@@ -164,10 +165,10 @@ def thresholds(results: Results) -> list[Table]:
     ]
     judged = runs[runs["certified"]]
     caption = (
-        "The share of the evaluation half that is accepted by a threshold certified on the "
-        f"calibration half, with δ = {runs['delta'].iloc[0]:g}; 0 where none could be. Of "
+        f"We certify a threshold on half of the test set, with δ = {runs['delta'].iloc[0]:g}, and "
+        "give the share that it accepts on the other half. 0 means that none was certified. Of "
         f"{len(judged):,} certified thresholds, {(judged['risk'] > judged['target']).sum():,} "
-        "went over their target on the evaluation half, which is itself a sample."
+        "went over their target on the other half, which can also happen by chance."
     )
     title, methods, middle = "Guaranteed thresholds", every_method(results), [len(blocks) // 2]
     return MethodTable(
@@ -196,7 +197,7 @@ def midpoint(results: Results) -> list[Table]:
     ]
     methods = {"half": "Midpoint 0.5", "moved": "Midpoint from the costs", "saving": "Saving"}
     caption = (
-        "The LMN's cost an image, in reviews, on the evaluation half. If an error costs r reviews, "
+        "The LMN's cost per image, in reviews, on held-out images. If an error costs r reviews, "
         "the midpoint is 1 - 1/r. Both use the cheapest threshold of the calibration half. Mean ± "
         "standard deviation over seeds."
     )

@@ -176,7 +176,7 @@ def rankings(results: Results, metric: str) -> list[Table]:
             title=f"{task.capitalize()} on {board.title}",
             caption=f"{what}. {_over(results, board)} The other protocols have "
             f"{results.about.main_shots} shots. The interval is across datasets, and where it "
-            "holds 0 the method ties with the leader.",
+            "includes 0 the method ties with the leader.",
         )
         for board in boards(results)
         if len(board.runs)
@@ -232,7 +232,15 @@ def against_rivals(results: Results) -> list[Table]:
                 ]
                 for r in own.itertuples()
             ]
-        header = ["Situation", "Strongest rival", "Ours", "Theirs", "Our lead", "Wins", "Outcome"]
+        header = [
+            "Situation",
+            "Strongest rival",
+            "Ours",
+            "The other",
+            "Our lead",
+            "Wins",
+            "Outcome",
+        ]
         tally = data["outcome"].value_counts()
         ahead, level, behind = (tally.get(name, 0) for name in ("ahead", "a tie", "behind"))
         finding = (
@@ -289,7 +297,7 @@ def summary(results: Results) -> Figure | None:
     named = {*means.index[:6], "zero-shot", "vilu", "lmn", "lmn-as-released", "label-free"}
     if not (shown := [method for method in means.index if method in named]):
         return None
-    figure = Figure((5.5, 0.27 * len(shown) + 1), layout="constrained")
+    figure = Figure((6, 0.27 * len(shown) + 1.2), layout="constrained")
     ax = figure.subplots()
     for place, method in enumerate(shown):
         colour = style.BLUE if method in results.methods("ours") else style.BLACK
@@ -300,7 +308,7 @@ def summary(results: Results) -> Figure | None:
     ax.plot([], [], "o", color=style.GREY, ms=7, label="Mean")
     ax.plot([], [], "|", color=style.GREY, mew=1.2, ms=8, label="One dataset")
     ax.set_yticks(range(len(shown)), [_title(results, method) for method in shown])
-    label = f"AUROC at {results.about.main_shots} shots on {found[0].title}"
+    label = f"AUROC with {results.about.main_shots} labelled images\nper class, on {found[0].title}"
     ax.set(xlabel=label, ylim=(len(shown) - 0.4, -0.6))
     return style.one_legend(figure)
 

@@ -33,8 +33,9 @@ def paper_introduction(results: Results) -> str:
 def setting(results: Results) -> str:
     model, whose = _SETTINGS[results.about.cells[0].answers]
     return (
-        f"{model} A method learns from {shots_title(results)}, and scores {whose} answers. Shots "
-        "are labelled images. AUROC is the chance that a right answer outscores a wrong one."
+        f"{model} A method learns from labelled images, called shots, and scores {whose} "
+        f"predictions. The main tables use {shots_title(results)}. AUROC is the chance that a "
+        "right prediction outscores a wrong one."
     )
 
 
@@ -48,14 +49,17 @@ def findings(results: Results) -> list[str]:
         if (tried := own["settings_tried"].iloc[0]) > 1:
             found.append(
                 f"{mine} is the best of {tried} settings on these test sets, which flatters it. "
-                "A tuning_grid chooses on the shots alone."
+                "To choose without the test set, use a tuning_grid."
             )
     return [*found, *reasons(results, select(unfinished(results), status="failed"))]
 
 
 def _compared(results: Results, row: Mapping[Any, Any]) -> str:
     verb = {"ahead": "is ahead of", "behind": "is behind", "a tie": "ties with"}[outcome(row)]
-    role = "the strongest other method" if row["strongest"] else "the paper's method"
+    papers = (
+        "the paper's method" if "released" in row["rival"] else "the paper's method as corrected"
+    )
+    role = "the strongest other method" if row["strongest"] else papers
     metric = "AUROC" if row["metric"] == "auroc" else "share accepted at 5% errors"
     said = (
         f"{results.title(row['method'])} {verb} {role}, {results.title(row['rival'])}. Its "
@@ -66,8 +70,8 @@ def _compared(results: Results, row: Mapping[Any, Any]) -> str:
         return said
     ends = f"[{row['lead_across_low']:+.3f}, {row['lead_across_high']:+.3f}]"
     return (
-        f"{said} Its mean is higher on {row['lead_wins']} of {row['lead_of']} datasets, and with "
-        f"each dataset as one draw the interval is {ends}."
+        f"{said} Its mean is higher on {row['lead_wins']} of {row['lead_of']} datasets, and across "
+        f"datasets the interval is {ends}."
     )
 
 

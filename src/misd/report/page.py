@@ -15,10 +15,11 @@ _TERMS = {
     "backbone": "the frozen model, such as CLIP ViT-B/32 (clip-b32)",
     "cell": "one backbone on one dataset",
     "seed": "one draw of the shots",
-    "paired interval": "a 95% bootstrap interval over test images and seeds, the same for every "
-    "method; any interval in square brackets, unless it says otherwise",
-    "across datasets": "Student's 95% interval with each dataset as one draw; backbones on one "
-    "dataset count as one, but two named versions of a dataset as two, so it is somewhat narrow",
+    "paired interval": "a 95% bootstrap interval over test images and seeds, with the same "
+    "resamples for every method. Intervals in square brackets are of this kind, unless "
+    "stated.",
+    "across datasets": "Student's 95% interval with each dataset as one sample. Two versions of a "
+    "dataset count as two, which makes it somewhat narrow.",
     "another draw": "other test images of the same dataset, since the paper's are not listed",
     "altered copy": "a changed or partial dataset, where the paper's could not be had",
     "held-out dataset": "a dataset that we did not use when designing our methods",

@@ -120,7 +120,7 @@ def prompt_tuning(results: Results, runs: pd.DataFrame) -> str:
         )
         for base in ("text", "visual")
     )
-    short = "So short a tuning is unstable, and makes this weak evidence."
+    short = "This is weak evidence, because the tuning was shorter than the paper's."
     return _joined(*each, short if results.about.prompt_tuning["epochs"] else "")
 
 

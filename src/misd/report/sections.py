@@ -136,9 +136,9 @@ PAPER_SECTIONS = (
     SectionSpec(
         "Open vocabulary",
         [replication_tables.open_vocabulary],
-        "Only 62% of the classes give shots, and the paper tests on the others. There every "
-        "prediction of a seen class is wrong, so a method gains merely by distrusting those "
-        "classes. The rows for all classes together cannot be won that way.",
+        "Only 62% of the classes have labelled images, and the paper tests on the "
+        "rest. A method can do well there just by distrusting predictions of the seen "
+        "classes, so we also test on all classes together.",
     ),
     SectionSpec(
         "Prompt-tuned bases",
@@ -150,9 +150,10 @@ PAPER_SECTIONS = (
     SectionSpec(
         "Backbones",
         [replication_tables.backbones, tuning_tables.sct],
-        "The paper compares the LMN with SCT on other models. The authors' code holds only SCT's "
-        "loss on the LMN's network, so the first table runs that. SCT as its own authors "
-        "describe it tunes a prompt, and is in the second.",
+        "The paper compares the LMN with SCT on other models. The authors' code has "
+        "only SCT's loss on the LMN's network, so the table by backbone uses that. "
+        "SCT itself tunes a prompt, and our adaptation of it is shown separately "
+        "where it ran.",
         every_backbone=True,
         absent="Not run: this run has none of the methods that the paper compares there.",
     ),
@@ -264,7 +265,7 @@ BENCHMARK_SECTIONS = (
             _in_column(
                 benchmark_figures.histograms,
                 "The scores of right and wrong predictions",
-                "For seed 0. The end bins also hold the 0.5% of scores beyond them.",
+                "For seed 0. Outliers are counted in the outermost bins.",
             ),
             calibration_tables.thresholds,
         ],

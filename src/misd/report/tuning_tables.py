@@ -15,8 +15,9 @@ from misd.report.paper_tables import TUNED_TITLES
 from misd.report.replication_tables import TWO_METRICS
 from misd.report.selection import at_main_shots, method_titles, select
 from misd.report.table import Table
-from misd.report.wording import listed, tuning_budget
+from misd.report.wording import counted, listed, tuning_budget
 
+_NOT_TUNED = "no prompt was tuned"
 _PLAIN_AND_LMN = {"zero-shot": "Plain confidence", LMN_AS_RELEASED: "LMN as released"}
 
 
@@ -44,15 +45,19 @@ def unseen_classes(results: Results) -> list[Table]:
     runs = _beside(tuned, at_main_shots(results, "open_vocabulary", "unseen"))
     blocks = [*metric_blocks(runs, ["auroc"]), Block("Accuracy", runs, "accuracy", False)]
     title, methods = "Tuned prompts on unseen classes", _PLAIN_AND_LMN | TUNED_TITLES
-    caption = "A tuned prompt changes the predictions too."
+    caption = (
+        "A tuned prompt changes the predictions too. The tuned rows have "
+        f"{counted(tuned['seed'].nunique(), 'seed')}, and the others {results.about.seeds}."
+    )
     table = MethodTable(
         results, "prompt_tuning_unseen", title, caption, blocks, methods, _cells(tuned)
     )
+    table.why_missing = _NOT_TUNED
     return [replace(each, finding=findings.against_dor(runs)) for each in table.tables()]
 
 
 def sct(results: Results) -> list[Table]:
-    if (tuned := select(_runs(results), protocol="standard")).empty:
+    if (tuned := select(_runs(results), protocol=SCT)).empty:
         return []
     runs = _beside(tuned, at_main_shots(results))
     methods = method_titles(results, ["zero-shot", SCT_AS_RELEASED, LMN_AS_RELEASED])
@@ -102,4 +107,4 @@ def _cost(results: Results, missing: list[Cell]) -> str:
     cost = (
         f". The paper's budget is this many steps for each prompt: {listed(steps)}" if steps else ""
     )
-    return f"no prompt was tuned{cost}"
+    return _NOT_TUNED + cost

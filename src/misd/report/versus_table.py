@@ -60,14 +60,16 @@ def _verdict(found: Versus, mine: str) -> str:
     text = f"{mine} wins on {wins} of {count} datasets" + f", and ties on {ties}" * bool(ties) + "."
     text += " Over all of them it is a tie." * _is_tie(overall)
     ends = f"[{overall['across_low']:+.3f}, {overall['across_high']:+.3f}]"
-    return f"{text} With each dataset as one draw, the mean difference has the interval {ends}."
+    return f"{text} With each dataset as one sample, the mean difference has the interval {ends}."
 
 
 def _key(found: Versus) -> str:
     key = "The better is in bold"
     if pd.isna(found.overall["low"]):
         return f"{key}, and {TIE} marks a tie. One seed without per-image scores gives no interval."
-    key += f", and {TIE} marks a tie: the difference's paired 95% interval holds 0. Intervals are"
+    key += (
+        f", and {TIE} marks a tie: the difference's paired 95% interval includes 0. Intervals are"
+    )
     if found.resamples_images:
         return f"{key} from a bootstrap over test images and seeds."
     return f"{key} Student's over seeds alone, and leave out the sampling of test images."

@@ -71,10 +71,12 @@ def tuning_budget(results: Results) -> str:
     epochs = "the paper's 100 or 150 epochs"
     if budget["epochs"]:
         epochs = f"{budget['epochs']} of {epochs}"
-    seeds = min(budget["seeds"] or results.about.seeds, results.about.seeds)
-    said = f"Prompts are tuned for {epochs}, with {counted(seeds, 'seed')}"
-    fewer = budget.get("visual_seeds") or seeds
-    said += f", and {fewer} for a visual prompt." if fewer < seeds else "."
+    runs = results["prompt_tuning"]
+    text, visual = (
+        runs.loc[runs["protocol"] == f"{k}-prompt", "seed"].nunique() for k in ("text", "visual")
+    )
+    said = f"Prompts are tuned for {epochs}, with {counted(text, 'seed')}"
+    said += f", and {visual} for a visual prompt." if 0 < visual < text else "."
     if images := budget["visual_test_images"]:
         said += f" A visual prompt is tested on at most {images:,} images."
     return said

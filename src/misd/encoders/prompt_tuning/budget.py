@@ -38,9 +38,9 @@ class Budget(BaseModel):
     nouns_kept: PositiveInt = 5000
 
     def bases(self, seeds_of_grid: int) -> list[tuple[str, int]]:
-        """The kind and the seed of each."""
-        visual = {"visual-prompt": self.visual_seeds or self.seeds}
-        most = dict.fromkeys((*KINDS, SCT), self.seeds) | visual
+        """The kind and the seed of each. SCT is cheap, so it takes every seed, as the LMN does."""
+        most = dict.fromkeys(KINDS, self.seeds)
+        most |= {"visual-prompt": self.visual_seeds or self.seeds, SCT: None}
         return [(kind, seed) for kind in most for seed in range(seeds_of_grid)[: most[kind]]]
 
     def for_one_base(self) -> dict[str, int | None]:
