@@ -109,7 +109,7 @@ def test_only_audit_rows_certify(misd, tmp_path):
     chosen, few = refit(range(0, 999, 3), False), refit(range(0, 999, 50), True)
     assert "Images chosen for review (not a random sample): 333" in chosen
     for said in (chosen, few):
-        assert "no guarantee" in said
+        assert "not a guarantee" in said
         assert "more images drawn at random" in said
     needed = Detector.load(tmp_path / "d").summary_.audit_needed
     many = refit(np.linspace(0, 999, 20 + needed, dtype=int), True)
