@@ -17,7 +17,7 @@ from misd.report.selection import at_main_shots, method_titles, select
 from misd.report.table import Table
 from misd.report.wording import counted, listed, tuning_budget
 
-_NOT_TUNED = "no prompt was tuned"
+_NOT_TUNED = "the prompts of these entries were not tuned"
 _PLAIN_AND_LMN = {"zero-shot": "Plain confidence", LMN_AS_RELEASED: "LMN as released"}
 
 
