@@ -37,6 +37,13 @@ def test_version_2(name, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(found, pd.read_csv(f"detectors/{name}.csv"), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["auto", "class-target", "keep-predictions", "review-budget"])
+def test_version_3(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE / "v3")
+    found = predicted(tmp_path / "rows.csv", f"{name}.misd", "rounded.npz")
+    pd.testing.assert_frame_equal(found, pd.read_csv(f"{name}.csv"), atol=1e-5)
+
+
 def test_a_fit_like_an_old_detector_keeps_its_choices():
     def settings(name):
         found = settings_of(storage.load(HERE / f"v2/detectors/{name}.misd"))

@@ -16,7 +16,7 @@ from misd.pipeline.artifacts import load_ranks
 from misd.report.build import write_everything
 from tests.support.figures import unrendered_figures
 
-V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).with_name(name) for name in ("v1", "v2", "v3"))
 
 
 def test_embeddings():
@@ -68,6 +68,13 @@ def test_a_benchmarks_folder_opens_and_a_profiles_is_not_overwritten(old_results
     again = ["benchmark", V2 / "text.npz", "--methods", "zero-shot", "--no-report", "--out"]
     assert misd(*again, old_results / "benchmark").returncode == 0
     assert "is not from misd benchmark" in refusal(*again, old_results / "pipeline")
+
+
+def test_a_benchmarks_folder_with_per_image_scores(tmp_path, misd):
+    shutil.unpack_archive(V3 / "results.tar.xz", tmp_path, filter="data")
+    folder = tmp_path / "benchmark"
+    assert "bootstrap" in misd("versus", folder, "second-opinion", "zero-shot").stdout
+    assert Results.load(folder).methods() == ["zero-shot", "second-opinion"]
 
 
 def test_downloaded_images():
