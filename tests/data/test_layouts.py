@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tarfile
 import sys
 
 import pytest
@@ -273,9 +274,18 @@ def test_a_label_column_needs_a_source_with_columns(refusal, folders, embeddings
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_an_archive_of_class_folders_is_read(tmp_path, kind):
+    if kind == "gztar" and not hasattr(tarfile, "data_filter"):
+        pytest.skip("this Python cannot unpack a tar file safely")
     make(tmp_path / "in", "pets/cat/a.png", "pets/dog/b.png", "__MACOSX/pets/cat/._a.png")
     archive = shutil.make_archive(tmp_path / "pets", kind, tmp_path / "in")
     assert read(archive) == [("pets/cat/a.png", "cat", False), ("pets/dog/b.png", "dog", False)]
+
+
+def test_a_python_that_cannot_unpack_safely_says_so(tmp_path, monkeypatch):
+    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    make(tmp_path / "in", "cat/a.png")
+    with pytest.raises(MisdError, match=r"before 3\.11\.4.*unpack it yourself"):
+        read(shutil.make_archive(tmp_path / "pets", "gztar", tmp_path / "in"))
 
 
 def test_a_folder_that_only_wraps_the_classes_is_told(refusal, folders, tiny_siglip, tmp_path):

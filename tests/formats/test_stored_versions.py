@@ -45,7 +45,7 @@ def test_embeddings_of_version_2(name):
 @pytest.fixture
 def old_results(tmp_path):
     """The `default` profile's results, and a folder of `misd benchmark` with its kept runs."""
-    shutil.unpack_archive(V2 / "results.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(V2 / "results.tar.xz", tmp_path)
     return tmp_path
 
 
@@ -71,7 +71,7 @@ def test_a_benchmarks_folder_opens_and_a_profiles_is_not_overwritten(old_results
 
 
 def test_a_benchmarks_folder_with_per_image_scores(tmp_path, misd):
-    shutil.unpack_archive(V3 / "results.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(V3 / "results.tar.xz", tmp_path)
     folder = tmp_path / "benchmark"
     assert "bootstrap" in misd("versus", folder, "second-opinion", "zero-shot").stdout
     assert Results.load(folder).methods() == ["zero-shot", "second-opinion"]

@@ -41,6 +41,8 @@ def _unpack(archive: Path, folder: Path) -> None:
             with zipfile.ZipFile(archive) as zipped:
                 _require_room(archive, sum(entry.file_size for entry in zipped.infolist()), folder)
                 zipped.extractall(folder)
+        elif not hasattr(tarfile, "data_filter"):  # without it, an entry could write anywhere
+            raise RuntimeError("Python before 3.11.4 cannot unpack a tar file safely")
         else:
             with tarfile.open(archive) as tarred:
                 _require_room(archive, sum(entry.size for entry in tarred), folder)
