@@ -3,8 +3,8 @@
 import json
 import os
 import shutil
-import tarfile
 import sys
+import tarfile
 
 import pytest
 
