@@ -1,6 +1,7 @@
 """No output replaces what is the user's, and a killed run leaves nothing for good."""
 
 import errno
+import json
 import os
 import shutil
 
@@ -13,6 +14,7 @@ from misd.report.replacing import check_replaceable
 from misd.runtime.messages import plain_messages
 from misd.storage.checksums import file_digest, sha256_of
 from misd.storage.files import atomic, write_text
+from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
 from tests.support.project import ROOT
 
@@ -34,6 +36,17 @@ def test_fit_replaces_no_image_labels_or_embeddings(refusal, folders, embeddings
         before = out.read_bytes()
         assert "choose another name" in refusal("fit", source, "--out", out)
         assert out.read_bytes() == before
+
+
+@unrendered_figures()
+def test_an_unedited_page_is_replaced_after_git_changes_the_list(misd, refusal, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/v1/results", tmp_path / "results")
+    assert misd("report", folder).returncode == 0
+    listed = folder / ".checksums.json"
+    listed.write_text(json.dumps(json.loads(listed.read_text()) | {"report.html": "another"}))
+    assert misd("report", folder).returncode == 0
+    (folder / "report.html").write_text("mine")
+    assert "has been edited" in refusal("report", folder)
 
 
 def test_nor_do_the_other_commands(refusal, folders, tmp_path):

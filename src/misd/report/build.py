@@ -18,7 +18,7 @@ from misd.report.sections import (
     SectionSpec,
 )
 from misd.report.table import Table, quoted_notes
-from misd.storage.written import list_as_written
+from misd.storage.written import list_as_written, mark_as_written
 
 
 def write_everything(results: Results, folder: Path) -> None:
@@ -44,6 +44,8 @@ def write_everything(results: Results, folder: Path) -> None:
     items = [item for part in parts for item in (*part.items, *part.files)]
     names = (name for item in (*items, summary) if item for name in _files_of(item))
     list_as_written(folder, [*names, *PAGES])
+    # Git may ignore this page, and then a pull changes the folder's list but not the page.
+    mark_as_written(folder / "report.html")
 
 
 def _files_of(item: Table | Picture) -> list[str]:

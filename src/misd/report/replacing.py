@@ -4,7 +4,7 @@ from itertools import count
 from pathlib import Path
 
 from misd.errors import MisdError, warn
-from misd.storage.written import listed_in, refuse_edits
+from misd.storage.written import is_as_written, listed_in, refuse_edits
 
 PAGES, _FOLDERS = ("report.md", "report.html"), ("tables", "figures")
 _OUR_TITLE = b"Misclassification detection: "
@@ -12,7 +12,8 @@ _OUR_TITLE = b"Misclassification detection: "
 
 def check_replaceable(folder: Path) -> None:
     """A report is replaced only as it was written."""
-    refuse_edits(folder, _earlier_report(folder))
+    present = [name for name in _earlier_report(folder) if (folder / name).is_file()]
+    refuse_edits(folder, [name for name in present if not is_as_written(folder / name)])
     for page in (folder / name for name in PAGES if name not in listed_in(folder)):
         if page.is_file() and _OUR_TITLE not in page.read_bytes()[:1024]:
             raise MisdError(f"{page} is not misd's report; choose another --out, or move it")
