@@ -7,20 +7,17 @@ from mkdocs.structure.files import File, Files, set_exclusions
 
 ROOT = Path(__file__).parents[1]
 PATTERNS = [
-    *(
-        "*.md",
-        "LICENSE",
-        "CITATION.cff",
-        "docs/*.md",
-        "docs/*.jpg",
-        "docs/*.css",
-        "studies/results/*",
-    ),
-    *(
-        f"{report}/**/*.{kind}"
-        for report in ("paper_tables", "leaderboard")
-        for kind in ("md", "png")
-    ),
+    "*.md",
+    "LICENSE",
+    "CITATION.cff",
+    "docs/*.md",
+    "docs/*.jpg",
+    "docs/*.css",
+    "studies/results/*",
+    "paper_tables/**/*.md",
+    "paper_tables/**/*.png",
+    "leaderboard/**/*.md",
+    "leaderboard/**/*.png",
 ]
 
 

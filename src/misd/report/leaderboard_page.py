@@ -232,15 +232,7 @@ def against_rivals(results: Results) -> list[Table]:
                 ]
                 for r in own.itertuples()
             ]
-        header = [
-            "Situation",
-            "Strongest rival",
-            "Ours",
-            "The other",
-            "Our lead",
-            "Wins",
-            "Outcome",
-        ]
+        header = ["Situation", "Strongest rival", "Ours", "Theirs", "Our lead", "Wins", "Outcome"]
         tally = data["outcome"].value_counts()
         ahead, level, behind = (tally.get(name, 0) for name in ("ahead", "a tie", "behind"))
         finding = (

@@ -13,7 +13,7 @@ from misd.report.table import quoted_notes
 from misd.report.wording import counted, listed, mean_with_interval, shots_title
 
 PAPER = "“Revisiting Confidence Calibration for Misclassification Detection in VLMs” (ICLR 2026)"
-_LMNS = ("lmn", "lmn-as-released")
+_LMNS = {"lmn": "the paper's method as corrected", "lmn-as-released": "the paper's method"}
 _SETTINGS = {
     "text": ("A model classifies images from class names alone.", "the model's"),
     "logits": ("The model is a network whose logits came with the data.", "the model's"),
@@ -56,10 +56,8 @@ def findings(results: Results) -> list[str]:
 
 def _compared(results: Results, row: Mapping[Any, Any]) -> str:
     verb = {"ahead": "is ahead of", "behind": "is behind", "a tie": "ties with"}[outcome(row)]
-    papers = (
-        "the paper's method" if "released" in row["rival"] else "the paper's method as corrected"
-    )
-    role = "the strongest other method" if row["strongest"] else papers
+    rival = row["rival"].partition("(")[0]
+    role = "the strongest other method" if row["strongest"] else _LMNS[rival]
     metric = "AUROC" if row["metric"] == "auroc" else "share accepted at 5% errors"
     said = (
         f"{results.title(row['method'])} {verb} {role}, {results.title(row['rival'])}. Its "

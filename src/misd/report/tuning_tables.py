@@ -31,10 +31,10 @@ def tuned_bases(results: Results) -> list[Table]:
         blocks.append(Block(f"{prefix}Accuracy", own, "accuracy", False))
     caption = f"Half of the shots tune the prompt, and half fit the LMN. {tuning_budget(results)}"
     cells = [cell for cell in results.cells if cell[0] == runs["backbone"].iloc[0]]
+    title, why = "On a tuned prompt", _why_untuned(results, set(cells) - set(_cells(runs)))
     table = MethodTable(
-        results, "prompt_tuning", "On a tuned prompt", caption, blocks, _PLAIN_AND_LMN, cells
+        results, "prompt_tuning", title, caption, blocks, _PLAIN_AND_LMN, cells, why_missing=why
     )
-    table.why_missing = _cost(results, [cell for cell in cells if cell not in _cells(runs)])
     finding = findings.prompt_tuning(results, runs)
     return [replace(each, finding=finding) for each in table.tables()]
 
@@ -49,10 +49,10 @@ def unseen_classes(results: Results) -> list[Table]:
         "A tuned prompt changes the predictions too. The tuned rows have "
         f"{counted(tuned['seed'].nunique(), 'seed')}, and the others {results.about.seeds}."
     )
+    name, cells = "prompt_tuning_unseen", _cells(tuned)
     table = MethodTable(
-        results, "prompt_tuning_unseen", title, caption, blocks, methods, _cells(tuned)
+        results, name, title, caption, blocks, methods, cells, why_missing=_NOT_TUNED
     )
-    table.why_missing = _NOT_TUNED
     return [replace(each, finding=findings.against_dor(runs)) for each in table.tables()]
 
 
@@ -96,15 +96,13 @@ def _beside(tuned: pd.DataFrame, untuned: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _cost(results: Results, missing: list[Cell]) -> str:
-    """Why these cells have no tuned prompt."""
+def _why_untuned(results: Results, missing: set[Cell]) -> str:
     steps = []
     for cell in results.about.cells:
         if (cell.backbone, cell.dataset) in missing:
             images = min(cell.classes * results.about.main_shots, cell.pool_images) / 2
             epochs = Budget().epochs_for(cell.dataset, "text-prompt")
             steps.append(f"{epochs * ceil(images / BATCH):,} on {cell.dataset}")
-    cost = (
-        f". The paper's budget is this many steps for each prompt: {listed(steps)}" if steps else ""
-    )
-    return _NOT_TUNED + cost
+    if not steps:
+        return _NOT_TUNED
+    return f"{_NOT_TUNED}. The paper's budget is this many steps for each prompt: {listed(steps)}"
