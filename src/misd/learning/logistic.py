@@ -11,7 +11,6 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 
 from misd.arrays import Floats, Ints, floored_exp
-from misd.learning.products import row_products
 
 
 def logistic_path(
@@ -26,7 +25,6 @@ def logistic_path(
     centred = (rows - centre).astype(np.float32)
     sums_of_squares, axes = _principal_axes(centred)
     x = np.column_stack([centred @ axes, np.ones(len(rows), np.float32)])
-    x_transposed = x.T.copy()
     classes, is_label = labels.max() + 1, (labels, np.arange(len(rows)))
     penalised = np.r_[np.ones(axes.shape[1]), 0].astype(np.float32)  # The last weight is the bias.
     weights = np.zeros((classes, x.shape[1]), np.float32)
@@ -35,7 +33,7 @@ def logistic_path(
     def loss(flat: Floats, cost: float, scale: Floats) -> tuple[float, Floats]:
         nonlocal mean_error
         w = flat.reshape(weights.shape).astype(np.float32) * scale
-        logits = row_products(w, x)
+        logits = w @ x.T
         logits -= logits.max(0)
         label_logits = logits[is_label]
         errors = floored_exp(logits)
@@ -45,7 +43,7 @@ def logistic_path(
         mean_error = -float(errors[is_label].mean())
         decay = penalised * w
         value = cost * (np.log(total) - label_logits).sum(dtype=float) + np.vdot(decay, w) / 2
-        gradient = scale * (cost * row_products(errors, x_transposed) + decay)
+        gradient = scale * (cost * (errors @ x) + decay)
         return float(value), gradient.ravel().astype(float)
 
     for cost, tolerance in zip(costs, tolerances, strict=True):
