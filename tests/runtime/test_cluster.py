@@ -121,5 +121,6 @@ def test_a_lost_scheduler_is_named(monkeypatch):
 
 def test_a_local_worker_that_is_killed_is_named(monkeypatch):
     monkeypatch.setenv("MISD_JOBS", "2")
+    monkeypatch.setattr("misd.runtime.parallel._WORTH_STARTING_WORKERS", -1)
     with pytest.raises(MisdError, match="killed, most likely for lack of memory"):
-        list(run_all(2 * [partial(signal.raise_signal, signal.SIGKILL)], in_workers=True))
+        list(run_all(2 * [partial(signal.raise_signal, signal.SIGKILL)]))

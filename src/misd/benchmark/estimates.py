@@ -4,7 +4,6 @@ import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -102,10 +101,8 @@ def _resampled(
             draws[:, run.seed] = known[key]
     found = {}
     for name, own in zip(names, draws, strict=True):
-        if estimate := _from_seeds(own[:, 0]):
-            with np.errstate(invalid="ignore"):
-                means = np.nansum(own[:, 1:], 0) / np.isfinite(own[:, 1:]).sum(0)
-            found[name] = replace(estimate, resamples=means)
+        if estimate := from_draws(own):
+            found[name] = estimate
     if _WRONG_AND_ACCEPTED in found:
         found[ERRORS] = error_rate(found.pop(_WRONG_AND_ACCEPTED), found[ACCEPTED])
     return found
@@ -127,13 +124,19 @@ def _counts(dataset: str, size: int, resamples: int) -> Ints:
     return resample_counts(size, resamples, [zlib.crc32(dataset.encode()), 0])
 
 
-def _from_seeds(values: Floats) -> Estimate | None:
-    """Return the mean over seeds. A seed with an undefined metric takes the others' mean."""
+def from_draws(draws: Floats) -> Estimate | None:
+    """Return the mean over seeds of an array of seeds x draws, whose draw 0 is the test set itself.
+
+    A seed with an undefined metric takes the others' mean. If all have one, return None.
+    """
+    values, resamples = draws[:, 0], draws[:, 1:]
     defined = np.isfinite(values)
     if not defined.any():
         return None
     mean = float(values[defined].mean())
-    return Estimate(mean, np.where(defined, values, mean), np.empty(0))
+    with np.errstate(invalid="ignore"):
+        resampled_means = np.nansum(resamples, 0) / np.isfinite(resamples).sum(0)
+    return Estimate(mean, np.where(defined, values, mean), resampled_means)
 
 
 def from_rows(rows: pd.DataFrame, metrics: Sequence[str]) -> Estimates:
@@ -166,7 +169,7 @@ def estimates_by(rows: pd.DataFrame, key: str | list[str], metric: str) -> dict[
         with np.errstate(invalid="ignore"):
             by_seed = np.bincount(seeds[at], values[at]) / np.bincount(seeds[at])
         # A method that failed on some seeds is not judged on those that it survived.
-        if finished[at].all() and (estimate := _from_seeds(by_seed)):
+        if finished[at].all() and (estimate := from_draws(by_seed[:, None])):
             found[name[0] if isinstance(key, str) else tuple(name)][backbone, dataset] = estimate
     return dict(found)
 

@@ -18,7 +18,6 @@ from misd.benchmark.estimates import Arm, Estimates, from_runs
 from misd.benchmark.evaluation import (
     AT_THRESHOLD,
     Tables,
-    metrics_table,
     read_table,
     timings_table,
 )
@@ -95,13 +94,12 @@ def measure_each_cell(
 
 
 def measure_benchmark(
-    runs: Sequence[Run], about: About, class_names: Mapping[Cell, list[str]]
+    runs: Sequence[Run], metrics: pd.DataFrame, about: About, class_names: Mapping[Cell, list[str]]
 ) -> Tables:
-    """Return the tables of `misd benchmark` that have any rows."""
+    """Return the tables of `misd benchmark` that follow from the runs, if they have any rows."""
     measured = measure_each_cell(partial(_measure_cell, about, class_names), runs)
-    metrics = metrics_table(runs)
     compared = benchmark_tables(measured.estimates, metrics, about)
-    tables = {"metrics": metrics} | measured.tables | compared
+    tables = measured.tables | compared
     return {name: table for name, table in tables.items() if len(table)}
 
 

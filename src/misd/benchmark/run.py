@@ -130,7 +130,7 @@ def run_benchmark(
         tables = {"metrics": metrics} | row_tables(datasets, schedule, paths or {})
         if report:
             names = {each.cell: each.data.class_names for each in datasets}
-            tables |= measure_benchmark(runs, about, names)
+            tables |= measure_benchmark(runs, metrics, about, names)
         _write_folder(Path(out), about, tables, runs, report)
     return metrics
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,18 @@ def kept_score_files(results: Results, arm: Arm) -> list[Path]:
         for cell in results.cells
         for seed in range(results.about.seeds)
     ]
+
+
+def in_scope(results: Results, backbone: str | None, subset: str) -> Results:
+    """Return the cells to compare on. Unless a backbone is named, they are the main tables'."""
+    if backbone:
+        results = results.on_backbone(backbone)
+    elif results.about.kind == "paper":
+        results = results.on_first_backbone()
+    if results.about.kind == "leaderboard" and subset == "all":  # Other fields are ranked apart.
+        main = [cell.dataset for cell in results.about.cells if cell.role == "main"]
+        results = replace(results, kept=results.kept | {"dataset": main})
+    return results
 
 
 def versus(

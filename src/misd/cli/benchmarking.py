@@ -265,13 +265,7 @@ def versus(
         raise MisdError(f"--latex {latex} must end in .tex")
     if latex:
         options.check_output(latex, flag="--latex")
-    loaded = Results.load(results)
-    if backbone:
-        loaded = loaded.on_backbone(backbone)
-    elif loaded.about.kind == "paper":  # Its main tables are about the first backbone.
-        loaded = loaded.on_first_backbone()
-    if loaded.about.kind == "leaderboard" and subset == "all":  # Other fields are ranked apart.
-        loaded.kept["dataset"] = [c.dataset for c in loaded.about.cells if c.role == "main"]
+    loaded = comparing.in_scope(Results.load(results), backbone, subset)
     question = ((mine, rival), metric, protocol, shots, subset)
     table = versus_table(comparing.versus(loaded, *question, _score_files), loaded)
     rows = [[f"*{cell}" if parts_of(cell).is_bold else cell for cell in row] for row in table.rows]

@@ -110,14 +110,17 @@ def is_place(name: str) -> bool:
 def anchored(name: PathLike) -> str:
     """Return the absolute path of a model on this machine, and any other name as it is."""
     name = local_models.path_of(str(name))
-    is_path = bool(name) and Path(name).exists() and name not in BACKBONES
-    return str(Path(name).resolve() if is_path else name)
+    return str(Path(name).resolve() if _is_local(name) else name)
 
 
 def shared_name(name: PathLike, checksum: str) -> str:
     """Return what a file may call the model. A local one gets a name and checksum, and no path."""
-    is_path = bool(name) and Path(name).exists() and name not in BACKBONES
-    return local_models.shared_name(os.path.abspath(name) if is_path else str(name), checksum)
+    whole_name = os.path.abspath(name) if _is_local(name) else str(name)
+    return local_models.shared_name(whole_name, checksum)
+
+
+def _is_local(name: PathLike) -> bool:
+    return bool(name) and Path(name).exists() and name not in BACKBONES
 
 
 def find_weights(name: str, folder: PathLike | None = None, cache: bool = True) -> Weights:

@@ -38,6 +38,13 @@ def reliability(
     Bins are (a, b], and the first also holds 0. Equal confidences always share a bin.
     """
     confidence, correct = probabilities(confidence, correct)
+    index = bin_of(confidence, bins, binning)
+    count = np.bincount(index)
+    sums = (np.bincount(index, values) for values in (confidence, correct))
+    return Reliability(count[count > 0], *(total[count > 0] / count[count > 0] for total in sums))
+
+
+def bin_of(confidence: Floats, bins: int = ECE_BINS, binning: Binning = "width") -> Ints:
     if bins < 1:
         raise MisdError(f"bins is {bins}; it must be 1 or more")
     if binning not in ("width", "mass"):
@@ -45,10 +52,7 @@ def reliability(
     edges = np.arange(1, bins) / bins
     if binning == "mass":
         edges = np.quantile(confidence, edges, method="inverted_cdf")
-    index = np.searchsorted(edges, confidence)
-    count = np.bincount(index)
-    sums = (np.bincount(index, values) for values in (confidence, correct))
-    return Reliability(count[count > 0], *(total[count > 0] / count[count > 0] for total in sums))
+    return np.searchsorted(edges, confidence)
 
 
 def ece(

@@ -13,7 +13,7 @@ import pandas as pd
 from misd.arrays import Flags, Floats, Ints
 from misd.benchmark import evaluation
 from misd.benchmark.comparison import Estimate
-from misd.benchmark.estimates import Arm, Estimates
+from misd.benchmark.estimates import Arm, Estimates, from_draws
 from misd.benchmark.evaluation import select
 from misd.benchmark.fitting import judge
 from misd.benchmark.measuring import Measurements
@@ -24,7 +24,7 @@ from misd.learning.smoothed_head import ceiling
 from misd.method import Scores
 from misd.methods.temperature import fit_temperature
 from misd.metrics.bootstrap import resample_counts, resampled_metrics
-from misd.metrics.calibration import ECE_BINS, ece, signed_gap
+from misd.metrics.calibration import ECE_BINS, bin_of, ece, signed_gap
 from misd.report import style
 
 if TYPE_CHECKING:
@@ -132,10 +132,8 @@ def bootstrapped(outcomes: Sequence[Outcome], counts: Ints) -> dict[str, Estimat
         by_seed.append(_weighted_metrics(outcome, weights) | ranking)
     estimates = {}
     for metric in by_seed[0]:
-        draws = pd.DataFrame(np.column_stack([own[metric] for own in by_seed]))
-        means = draws.mean(axis=1).to_numpy()  # pandas skips the seeds where it is undefined
-        seeds = draws.iloc[0].fillna(means[0]).to_numpy()
-        estimates[metric] = Estimate(float(means[0]), seeds, means[1:])
+        draws = np.stack([own[metric] for own in by_seed])
+        estimates[metric] = from_draws(draws) or Estimate(np.nan, draws[:, 0], draws[0, 1:])
     return estimates
 
 
@@ -143,7 +141,7 @@ def _weighted_metrics(outcome: Outcome, weights: Floats) -> dict[str, Floats]:
     """Return the metrics that are sums over images, under each row of weights."""
     confidence, nll = outcome.confidence, outcome.nll
     assert confidence is not None and nll is not None
-    bins = np.searchsorted(np.arange(1, ECE_BINS) / ECE_BINS, confidence)
+    bins = bin_of(confidence)
     gap_in_bin = np.eye(ECE_BINS)[bins] * (confidence - outcome.correct)[:, None]
     per_image = [outcome.correct, ~outcome.correct, confidence >= OLD_THRESHOLD]
     per_image += [np.nan_to_num(nll), ~np.isnan(nll), *gap_in_bin.T]

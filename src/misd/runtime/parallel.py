@@ -76,18 +76,15 @@ def starting_workers(warm_up: Callable[[], object]) -> Iterator[None]:
             list(warming)
 
 
-def run_all(jobs: Sequence[Callable[[], Result]], in_workers: bool = False) -> Iterator[Result]:
-    """Yield the results in order. Work starts here, and moves to workers if it proves long.
-
-    `in_workers` moves it at once.
-    """
+def run_all(jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+    """Yield the results in order. Work starts here, and moves to workers if it proves long."""
     if jobs and (address := scheduler_address()):
         yield from _on_cluster(jobs, address)
         return
     workers, spent = worker_count(), 0.0
     for done, job in enumerate(jobs):
         left = spent / max(done, 1) * (len(jobs) - done)
-        is_worth_it = in_workers or left - left / workers > _WORTH_STARTING_WORKERS
+        is_worth_it = left - left / workers > _WORTH_STARTING_WORKERS
         if workers > 1 and is_worth_it and done < len(jobs) - 1:
             # joblib replaces a worker that has grown, as by importing torch. No job is lost.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
