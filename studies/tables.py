@@ -6,6 +6,7 @@ Each goes between `<!-- table: NAME -->` and `<!-- end -->`.
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from studies.speed.table import speed
 from studies.thresholds import CASES
 
 PAGES = [HERE.parent / "README.md", *sorted(HERE.parent.glob("docs/*.md"))]
+SPEED_PAGE = HERE.parent / "docs/performance.md"
 _MAIN_COLUMNS = {
     "Zero-shot<br>paper": ("zero-shot", "published"),
     "Zero-shot<br>ours": ("zero-shot", "ours"),
@@ -215,6 +217,10 @@ def with_current_tables(text: str) -> str:
     )
 
 
+def update(page: Path) -> None:
+    page.write_text(with_current_tables(page.read_text("utf-8")), "utf-8")
+
+
 if __name__ == "__main__":
     for page in PAGES:
-        page.write_text(with_current_tables(page.read_text("utf-8")), "utf-8")
+        update(page)

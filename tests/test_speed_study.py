@@ -11,8 +11,8 @@ from misd.cli.main import app
 from misd.encoders.embedder import Embedder
 from studies.speed import table
 from studies.speed.gpu import embedding, made_up, tuning
-from studies.speed.gpu.__main__ import Study
-from studies.speed.inputs import INPUTS
+from studies.speed.gpu import table as gpu_table
+from studies.speed.inputs import INPUTS, photographs
 from studies.speed.jobs import JOBS, WRITERS
 from studies.speed.timing import Timer
 from tests.support import models
@@ -54,30 +54,29 @@ def test_the_table_keeps_other_rows_but_never_mixes_machines(tmp_path, monkeypat
 
 
 @pytest.fixture
-def study(tmp_path, monkeypatch):
+def model(tmp_path, monkeypatch):
     folder = models.tiny_open_clip(tmp_path / "model")
     (config := tmp_path / "tiny.json").write_text(
         (folder / "open_clip_config.json").read_text()[len('{"model_cfg": ') : -1]
     )
     open_clip.add_model_config(config)
-    monkeypatch.setenv("MISD_CACHE", str(tmp_path))
-    monkeypatch.setattr(made_up, "ARCHITECTURES", dict.fromkeys(made_up.ARCHITECTURES, "tiny"))
-    monkeypatch.setattr(made_up, "embedder", lambda *_: Embedder(str(folder), precision="fp32"))
-    monkeypatch.setattr(embedding, "_TURNS", 1)
-    monkeypatch.setattr(tuning, "STEPS_ON_A_GPU", 1)
-    return Study(tmp_path, 14)
+    monkeypatch.setitem(made_up.ARCHITECTURES, "clip-b32", "tiny")
+    monkeypatch.setattr(tuning, "TIMED_STEPS", 1)
+    return Embedder(str(folder), precision="fp32")
 
 
-def test_every_row_of_embedding_has_a_ratio(study):
-    rows = [*embedding.on_a_gpu("clip-b32", study.model("clip-b32"), study.files), *study.cores()]
-    assert len(rows) == 4
-    assert all(row.ratio > 0 for row in rows)
+def test_the_row_of_embedding_reaches_the_table(model, tmp_path, monkeypatch):
+    row = embedding.embedding_row("clip-b32", model, photographs(tmp_path, 14))
+    assert min(row.ours, row.plain, row.model_alone) > 0
+    monkeypatch.setattr(gpu_table, "RESULTS", tmp_path / "speed_gpu.csv")
+    gpu_table.keep([row._replace(ours=3000, plain=1200, model_alone=4000)], "one GPU")
+    line = gpu_table.speed_on_a_gpu().splitlines()[2]
+    assert line == "| Embedding JPEG files | `clip-b32` | 3,000 | 1,200 | 2.5× | 4,000 |"
 
 
 @pytest.mark.parametrize("kind", ["text-prompt", "visual-prompt"])
-def test_a_stack_starts_with_the_gradient_of_the_plain_way(study, kind):
-    model = study.model("clip-b32")
+def test_a_stack_starts_with_the_gradient_of_the_plain_way(model, kind, tmp_path):
     model.device = "cpu:0"  # PyTorch reads this as the CPU, and misd as another device
-    step, cosine, *_ = tuning.tuning_rows(kind, "clip-b32", model, study.files)
-    assert step.ratio > 0
-    assert float(cosine.ours) > 0.9999
+    row = tuning.tuning_row(kind, "clip-b32", model, photographs(tmp_path, 14))
+    assert min(row.ours, row.plain) > 0
+    assert row.gradient_cosine > 0.9999

@@ -12,9 +12,8 @@ from misd.runtime.parallel import worker_count
 from studies import tables
 from studies.speed import table
 from studies.speed.jobs import JOBS
-from studies.speed.timing import ROOT, Timer, processor_time
+from studies.speed.timing import Timer, processor_time
 
-PAGE = ROOT / "docs/performance.md"
 _MODELS = {"SPEED_SIGLIP": "siglip-b16", "SPEED_CLIP": "clip-b32"}
 
 
@@ -32,7 +31,7 @@ def main() -> None:
             seconds = timer.measure(job)
             print(job.name, *(f"{name}={value:.2f}" for name, value in seconds.items()), flush=True)
             table.keep(job, setting, seconds)
-            PAGE.write_text(tables.with_current_tables(PAGE.read_text("utf-8")), "utf-8")
+            tables.update(tables.SPEED_PAGE)
     print(f"\n{table.speed()}\nThis took {time.perf_counter() - start:.0f} s.")
 
 

@@ -1,10 +1,9 @@
 """Time steps of prompt tuning, beside a plain implementation."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,17 +23,15 @@ from misd.encoders.prompt_tuning.prompts import PROMPT_LENGTH, TextPrompt, Visua
 from misd.encoders.prompt_tuning.recipe import tuning_half
 from misd.encoders.prompt_tuning.tune import TuningJob, tune_all
 from studies.speed.gpu import made_up
-from studies.speed.gpu.row import Row
+from studies.speed.gpu.table import Row
 
-SHOTS, SEEDS, STEPS_ON_A_GPU = 16, 5, 8
+SHOTS, SEEDS = 16, 5
+WARM_UP_STEPS, TIMED_STEPS = 3, 20
 MANY_CLASSES, FEW_CLASSES = "cub", "eurosat"
-Cell = tuple[Embedder, ImageTable, Embeddings]
 
 
 class Step(NamedTuple):
     seconds: float
-    gigabytes: float
-    """The peak use of the GPU's memory, including the model's weights."""
     first_gradient: Tensor
     prompts: int
 
@@ -43,52 +40,41 @@ class _StopTuningError(Exception):
     pass
 
 
-def timed_step(tune: Callable[[], object], device: str) -> Step:
+def timed_step(tune: Callable[[], object]) -> Step:
     """Time the optimiser's steps during a real run of `tune`, and then stop that run early."""
-    unsteady, wanted = (1, 2) if device == "cpu" else (3, STEPS_ON_A_GPU)
+    last = WARM_UP_STEPS + TIMED_STEPS
     times, gradients = list[float](), list[Tensor]()
 
     def watch(optimiser: torch.optim.Optimizer, *_: Any) -> None:
         gradient = optimiser.param_groups[0]["params"][0].grad
-        if len(times) in (0, unsteady - 1, unsteady - 1 + wanted):
+        if len(times) in (0, WARM_UP_STEPS, last):
             gradients.append(gradient.to("cpu", copy=True))  # it waits for a GPU
         times.append(time.perf_counter())
-        if len(times) == unsteady + wanted:
+        if len(times) > last:
             raise _StopTuningError
 
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
     with register_optimizer_step_pre_hook(watch), suppress(_StopTuningError):
         tune()
-    peak = torch.cuda.max_memory_allocated() / 1e9 if device == "cuda" else 0
     first = gradients[0].reshape(-1, *gradients[0].shape[-2:])
-    return Step((times[-1] - times[unsteady - 1]) / wanted, peak, first[0].flatten(), len(first))
+    return Step((times[last] - times[WARM_UP_STEPS]) / TIMED_STEPS, first[0].flatten(), len(first))
 
 
-def our_step(cell: Cell, kinds: Sequence[str], seeds: int = SEEDS) -> Step:
-    ranks = draw_ranks(cell[2], seeds)
-    wanted = [TuningJob(kind, seed, ranks[seed]) for kind, seed in product(kinds, range(seeds))]
-    budget = Budget(nouns_searched=4 * BATCH)
-    return timed_step(lambda: list(tune_all(*cell, budget, wanted, SHOTS)), cell[0].device)
-
-
-def tuning_rows(kind: str, name: str, model: Embedder, files: list[Path]) -> Iterator[Row]:
-    is_text, on_cpu = kind == "text-prompt", model.device == "cpu"
-    cell = (model, *made_up.cell(MANY_CLASSES if is_text else FEW_CLASSES, model, files))
-    ours, plain = our_step(cell, [kind]), timed_step(partial(_plainly, kind, *cell), model.device)
-    each = ours.seconds / ours.prompts
-    yield Row(
-        f"A step of a {kind} for {name} on a {'CPU' if on_cpu else 'GPU'}, a seed",
-        f"{1000 * each:,.1f} ms",
-        f"the plain way: {1000 * plain.seconds:,.1f} ms",
-        plain.seconds / each,
-        "2.5" if on_cpu else "8" if is_text else "2",
+def tuning_row(kind: str, name: str, model: Embedder, files: list[Path]) -> Row:
+    dataset = MANY_CLASSES if kind == "text-prompt" else FEW_CLASSES
+    cell = (model, *made_up.cell(dataset, model, files))
+    ours, plain = (
+        timed_step(partial(_tune, kind, *cell)),
+        timed_step(partial(_plainly, kind, *cell)),
     )
-    cosine = functional.cosine_similarity(ours.first_gradient, plain.first_gradient, 0)
-    yield Row("the gradient's cosine", f"{cosine:.5f}", "", None, "0.999")
-    if is_text and not on_cpu:
-        memory = f"{ours.gigabytes / ours.prompts:.1f} GB", f"{plain.gigabytes:.1f} GB"
-        yield Row("memory, a seed", *memory, None, "6 GB")
+    cosine = float(functional.cosine_similarity(ours.first_gradient, plain.first_gradient, 0))
+    work = f"Steps of a {kind.replace('-', ' ')}, {len(cell[1].classes)} classes"
+    return Row(work, name, ours.prompts / ours.seconds, 1 / plain.seconds, gradient_cosine=cosine)
+
+
+def _tune(kind: str, model: Embedder, images: ImageTable, base: Embeddings) -> None:
+    ranks = draw_ranks(base, SEEDS)
+    wanted = [TuningJob(kind, seed, ranks[seed]) for seed in range(SEEDS)]
+    list(tune_all(model, images, base, Budget(), wanted, SHOTS))
 
 
 def _plainly(kind: str, model: Embedder, images: ImageTable, base: Embeddings) -> None:
