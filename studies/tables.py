@@ -16,7 +16,7 @@ from misd.metrics.names import METRIC_TITLES
 from misd.paper.published import published_numbers
 from studies.common import HERE
 from studies.speed.table import speed
-from studies.thresholds import CASES
+from studies.thresholds import CASES, LATER, PAIR
 
 PAGES = [HERE.parent / "README.md", *sorted(HERE.parent.glob("docs/*.md"))]
 SPEED_PAGE = HERE.parent / "docs/performance.md"
@@ -35,6 +35,7 @@ _ORDERS = {
     "cleanlab": "cleanlab on our detector",
     "cleanlab-probe": "cleanlab on a linear probe",
 }
+_DESIGNS = ["**our design**", "the final vector alone", "mixed with kernel ridge regression"]
 
 
 def main_table() -> str:
@@ -55,6 +56,7 @@ def verdicts() -> str:
 
 def thresholds() -> str:
     runs, rows = pd.read_csv(HERE / "results/thresholds.csv").query("case in @CASES"), []
+    runs = runs[~runs["case"].isin([LATER, PAIR])]
     for case, draws in sorted(runs.groupby("case"), key=lambda pair: CASES.index(str(pair[0]))):
         means = draws.groupby("dataset")[["errors", "accepted", "hindsight"]].mean()
         nothing = (draws["accepted"] == 0).groupby(draws["dataset"]).mean().mean()
@@ -72,70 +74,64 @@ def thresholds() -> str:
 def shifts() -> str:
     runs = pd.read_csv(HERE / "results/thresholds.csv").query("case not in @CASES")
     runs["wrongly"] = (runs["accepted"] * runs["errors"]).fillna(0)
-    runs["name"] = (runs["dataset"] + ", " + runs["shift"]).fillna("another mix of the classes")
+    shift = runs["shift"].str.replace(r".*-\d", "five corruptions", regex=True)
+    runs["name"] = (runs["dataset"] + ", " + shift).fillna("another mix of the classes")
     means = runs.groupby([runs["case"] == "new labels", "name"], sort=False).mean(numeric_only=True)
     means["errors"] = means["wrongly"] / means["accepted"]
     before, after = means.loc[False].sort_index(), means.loc[True]
     columns = {
-        "Batches withheld": before["drift"],
+        "Drift found": before["drift"],
         "Accepted": before["accepted"],
         "Errors": before["errors"],
-        "Wrongly": before["wrongly"],
-        "With 40 labels: accepted": after["accepted"],
-        "Errors among those": after["errors"],
-        "In hindsight": after["hindsight"],
+        "With 40 labels:<br>accepted": after["accepted"],
+        "With 40 labels:<br>errors": after["errors"],
+        "With 40 labels:<br>accepted in hindsight": after["hindsight"],
     }
     return _markdown(pd.DataFrame(columns, before.index), "")
 
 
 def design() -> str:
-    runs = pd.read_csv(HERE / "results/design.csv")
-    classifiers = runs[~runs["design"].str.contains(": ")]
-    return _markdown(classifiers.pivot_table("value", "design", "measure", sort=False), "")
+    runs = pd.read_csv(HERE / "results/design.csv").query("design in @_DESIGNS")
+    return _markdown(runs.pivot_table("value", "design", "measure", sort=False), "")
 
 
 def review_loop() -> str:
-    runs, rows = pd.read_csv(HERE / "results/review_loop.csv"), []
-    last = runs[runs["labels"] == runs["labels"].max()]
-    for column, title in (("by_hand", "Labelled by hand"), ("errors", "Errors among the rest")):
-        means = last.pivot_table(column, "order", "dataset", sort=False)
-        means["Mean"] = means.mean(axis=1)
-        rows += [means.loc[order].rename(f"{title}: {words}") for order, words in _ORDERS.items()]
-    return _markdown(pd.DataFrame(rows), "none")
-
-
-def views() -> str:
-    means = pd.read_csv(HERE / "results/views.csv").groupby("method", sort=False)["auroc"].mean()
-    return "\n".join(
-        ["| Method | AUROC |", "|:--|--:|", *(f"| `{m}` | {v:.3f} |" for m, v in means.items())]
-    )
+    last = pd.read_csv(HERE / "results/review_loop.csv").query("labels == labels.max()")
+    by_hand, errors = (last.pivot_table(each, "dataset", "order") for each in ("by_hand", "errors"))
+    columns = {
+        "Labelled by hand": by_hand.mean(),
+        "Most on one dataset": by_hand.max(),
+        "Errors among the rest": errors.mean(),
+        "Errors on the worst dataset": errors.max(),
+    }
+    return _markdown(pd.DataFrame(columns).loc[[*_ORDERS]].rename(_ORDERS), "none")
 
 
 def single_draws() -> str:
-    runs = pd.read_csv(HERE / "results/single_draws.csv")
+    runs = pd.read_csv(HERE / "results/single_draws.csv").query("case == dataset")
     numbers = published_numbers().query("table == 'main' and method == 'lmn' and metric == 'auroc'")
     published = numbers.set_index("dataset")["published"]
     lines = ["| | Zero-shot | LMN, mean | Lowest | Highest | Published | Draws below published |"]
     lines.append("|:--|" + "--:|" * 6)
-    for (case, dataset), own in runs.groupby(["case", "dataset"], sort=False):
+    for dataset, own in runs.groupby("dataset", sort=False):
         plain, lmn = (
             own.loc[own["method"] == m, "auroc"] for m in ("zero-shot", "lmn-as-released")
         )
         theirs = published[family_of(str(dataset))]
         values = (plain.mean(), lmn.mean(), lmn.min(), lmn.max(), theirs)
         below = f"{(lmn < theirs).sum()} of {len(lmn)}"
-        lines.append(f"| {' | '.join([case, *(f'{value:.3f}' for value in values), below])} |")
+        lines.append(f"| {dataset} | {' | '.join(f'{value:.3f}' for value in values)} | {below} |")
     return "\n".join(lines)
 
 
 def rivals() -> str:
     runs = pd.read_csv(HERE / "results/rivals.csv").groupby(["dataset", "method"]).mean()
-    lines = ["| Dataset | Method | Metric | Published | Ours | Gap |", "|:--|:--|:--|--:|--:|--:|"]
-    for row in pd.read_csv(HERE / "rivals_published.csv").itertuples():
-        own = [key for key in runs.index if key[0] == row.dataset and key[1].startswith(row.method)]
-        for key in own:
-            ours = runs.loc[key, row.metric]
-            cells = [f"{row.value:.3f}", f"{ours:.3f}", f"{ours - row.value:+z.3f}"]
+    published = pd.read_csv(HERE / "rivals_published.csv")
+    lines = ["| Dataset | Method | Metric | Published | Ours |", "|:--|:--|:--|--:|--:|"]
+    for row in published.query("method != 'zero-shot' or metric == 'auroc'").itertuples():
+        versions = [(row.dataset, row.method), (row.dataset, f"{row.method}-augmented")]
+        for key in runs.index.intersection(versions):
+            cells = [f"{row.value:.3f}", f"{runs.loc[key, row.metric]:.3f}"]
             lines.append(f"| {' | '.join([*key, METRIC_TITLES[row.metric], *cells])} |")
     return "\n".join(lines)
 
@@ -151,17 +147,13 @@ def excerpt(table: str, methods: list[str], columns: list[str]) -> str:
 
 
 def other_fields() -> str:
-    """Return both tasks on the other fields, with a column for each board and number of shots."""
+    """Return the AUROC on the other fields, with a column for each board and number of shots."""
     titles = [f"{title}<br>{shots}" for title in _FIELDS.values() for shots in _SHOTS]
     lines = [f"| Method | {' | '.join(titles)} |", "|:--|" + "--:|" * len(titles)]
-    detectors = ["zero-shot", "lmn-as-released", "vilu-augmented", "gda", *_DETECTORS[-3:]]
-    classifiers = ["gda-classifier", *_CLASSIFIERS[2:]]
-    tasks = [("detection", "AUROC", detectors), ("selective", "Share accepted", classifiers)]
-    for task, measure, methods in tasks:
-        files = (HERE.parent / f"leaderboard/tables/{task}_fields_{board}.csv" for board in _FIELDS)
-        means = pd.concat([pd.read_csv(file, index_col="method")[_SHOTS] for file in files], axis=1)
-        lines.append(f"| **{measure}** |" + " |" * len(titles))
-        lines += [_row_of(name, row) for name, row in means.loc[methods].iterrows()]
+    methods = ["zero-shot", "lmn-as-released", "vilu-augmented", "gda", *_DETECTORS[-3:]]
+    files = (HERE.parent / f"leaderboard/tables/detection_fields_{board}.csv" for board in _FIELDS)
+    means = pd.concat([pd.read_csv(file, index_col="method")[_SHOTS] for file in files], axis=1)
+    lines += [_row_of(name, row) for name, row in means.loc[methods].iterrows()]
     return "\n".join(lines)
 
 
@@ -182,7 +174,7 @@ def _markdown(shares: pd.DataFrame, missing: str) -> str:
 _DETECTORS = ["zero-shot", "lmn-as-released", "lmn", "vilu", "vilu-augmented", "linear-probe"]
 _DETECTORS += ["linear-probe-inner", "proker-inner", "second-opinion"]
 _RIVALS = [f"{name}-classifier" for name in ("linear-probe", "linear-probe-inner", "proker-inner")]
-_CLASSIFIERS = ["zero-shot", *_RIVALS, "shot-classifier", "detector"]
+_CLASSIFIERS = ["zero-shot", *_RIVALS, "detector"]
 _SHOTS = ["16 shots", "4 shots"]
 _MESSY = ["Unknown classes", "Foreign images", "Wrong labels"]
 _FIELDS = {"clip-b32": "B/32", "siglip-b16": "SigLIP", "confirmation": "Held out"}
@@ -194,7 +186,6 @@ TABLES: dict[str, Callable[[], str]] = {
     "shifts": shifts,
     "review loop": review_loop,
     "design": design,
-    "views": views,
     "rivals": rivals,
     "speed": speed,
     "detection": partial(
