@@ -1,6 +1,6 @@
 """The frozen classifier, and images as it sees them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -148,6 +148,23 @@ class Images:
     def prediction(self) -> Ints:
         """The classifier's predicted class for each image."""
         return read_only(self.logits.argmax(1))
+
+
+def joined_images(parts: Sequence[Images], views: Collection[str]) -> Images:
+    """Return the parts as one, with those of the named views that are alike in all of them."""
+    features = np.concatenate([part.features for part in parts])
+    logits = _joined([part.own_logits for part in parts])
+    shared = [name for name in views if all(part.has_view(name) for part in parts)]
+    joined = {name: _joined([part.view(name) for part in parts]) for name in shared}
+    alike = {name: view for name, view in joined.items() if view is not None}
+    return parts[0].classifier.see(features, logits=logits, views=alike)
+
+
+def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """Join the arrays, or return None unless all are there and alike."""
+    present = [array for array in arrays if array is not None]
+    alike = len(present) == len(arrays) and len({array.shape[1:] for array in present}) == 1
+    return np.concatenate(present) if alike else None
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

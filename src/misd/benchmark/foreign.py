@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from misd.classifier import Images
+from misd.classifier import Images, joined_images
 from misd.datasets.catalog import family_of
 from misd.datasets.sampling import UNKNOWN_SHARE, ranks_within_class
 from misd.embeddings import (
@@ -52,17 +52,8 @@ def mixture(data: Embeddings, sets: Sequence[Images]) -> Images | None:
     wanted = ceil(len(data.test_labels) * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE))
     kept = np.zeros(len(source), bool)
     kept[np.argsort(ranks_within_class(source, 0), kind="stable")[:wanted]] = True
-    return joined_images(data, [images[kept[source == at]] for at, images in enumerate(sets)])
-
-
-def joined_images(data: Embeddings, sets: Sequence[Images]) -> Images:
-    """Return the sets as one, with the views that all of them have."""
-    features = np.concatenate([images.features for images in sets])
-    logits = _joined([images.own_logits for images in sets])
-    shared = [name for name in data.test.views or () if all(each.has_view(name) for each in sets)]
-    joined = {name: _joined([images.view(name) for images in sets]) for name in shared}
-    views = {name: view for name, view in joined.items() if view is not None}
-    return data.classifier.see(features, logits=logits, views=views)
+    drawn = [images[kept[source == at]] for at, images in enumerate(sets)]
+    return joined_images(drawn, data.test.views or ())
 
 
 def load_foreign(path: PathLike, data: Embeddings) -> Images:
@@ -100,13 +91,6 @@ def images_in(arrays: dict[str, np.ndarray], data: Embeddings) -> Images:
         if name in known
     }
     return data.classifier.see(features, logits=logits, views=views)
-
-
-def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
-    """Join the arrays, or return None unless all are there and alike."""
-    present = [array for array in arrays if array is not None]
-    alike = len(present) == len(arrays) and len({array.shape[1:] for array in present}) == 1
-    return np.concatenate(present) if alike else None
 
 
 def _family(data: Embeddings) -> str:

@@ -7,12 +7,11 @@ import numpy as np
 
 from misd.arrays import Ints
 from misd.benchmark.fitting import Dataset, blank_run, stopped
-from misd.benchmark.foreign import joined_images
 from misd.benchmark.protocols import draw, rules_of
 from misd.benchmark.runs import Outcome, Run
 from misd.benchmark.shifts import Shift
 from misd.benchmark.specs import MethodSpec
-from misd.classifier import Images
+from misd.classifier import Images, joined_images
 from misd.embeddings import NO_CLASS
 from misd.errors import MisdError, NotRun
 from misd.inputs.spreadsheet import truth
@@ -37,7 +36,7 @@ def stored_run(spec: MethodSpec, dataset: Dataset, seed: int, protocol: str, sho
     try:
         images, labels, kept = rows.data.test, rows.data.test_labels, rows.test
         if rules_of(protocol).foreign and (foreign := dataset.foreign) is not None:
-            images = joined_images(dataset.data, [images, foreign])
+            images = joined_images([images, foreign], images.views or ())
             labels, kept = np.r_[labels, [NO_CLASS] * len(foreign)], np.ones(len(images), bool)
         outcome = _outcome(
             table, key | {"subset": "all"}, images[kept], labels[kept], kept.nonzero()[0]

@@ -12,8 +12,8 @@ from math import ceil
 import numpy as np
 
 from misd.arrays import Flags, Ints
-from misd.classifier import Classifier, Images
-from misd.detector.labels import LabelledSet, Role, concatenated
+from misd.classifier import Classifier, Images, joined_images
+from misd.detector.labels import LabelledSet, Role
 from misd.detector.novelty import Novelty
 from misd.detector.rule import MethodOutput
 from misd.errors import MisdWarning
@@ -68,7 +68,7 @@ def learns_from_batch(name: str, task: Task) -> bool:
 def _also_unlabelled(name: str, task: Task, held_out: Images) -> Task:
     """Let a method that learns from the batch see the held-out images as it sees the batch's."""
     if learns_from_batch(name, task):
-        return replace(task, unlabelled=concatenated([task.unlabelled, held_out]))
+        return replace(task, unlabelled=joined_images([task.unlabelled, held_out], [INNER]))
     return task
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid, systematic_sample
-from misd.classifier import Images
+from misd.classifier import Images, joined_images
 from misd.datasets.classes import NO_CLASS_LABEL
 from misd.datasets.duplicates import ImageIndex
 from misd.datasets.sampling import folds, ranks_within_class
@@ -130,7 +130,8 @@ class LabelledSet:
             return self
         other = replace(other, groups=other.groups + self.groups.max(initial=0) + 1)
         _, *columns = zip(vars(self).values(), vars(other).values(), strict=True)
-        return LabelledSet(concatenated([self.images, other.images]), *map(np.concatenate, columns))
+        images = joined_images([self.images, other.images], [INNER])
+        return LabelledSet(images, *map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -196,17 +197,6 @@ class LabelledSet:
         np.maximum.at(confirmed, representative, self.confirmed)
         kept = replace(self[kept_rows], groups=groups[kept_rows], roles=roles, confirmed=confirmed)
         return kept, representative
-
-
-def concatenated(parts: Sequence[Images]) -> Images:
-    """Return the images of all the parts, with the view `inner` only if every part has it."""
-    first, logits, views = parts[0], None, {}
-    if first.own_logits is not None:
-        logits = np.concatenate([part.logits for part in parts])
-    if all(part.has_view(INNER) for part in parts):
-        views[INNER] = np.concatenate([part.view(INNER) for part in parts])
-    features = np.concatenate([part.features for part in parts])
-    return first.classifier.see(features, logits=logits, views=views)
 
 
 def _first_of(numbers: Ints) -> Ints:

@@ -53,15 +53,13 @@ def plot_operating_points(calibrated: CalibratedMethod, path: Path) -> None:
     if not rows:
         raise MisdError("there is nothing to plot until some class has a second labelled image")
     order = np.argsort(-rows.confidence, kind="stable")
-    wrong, shown = 1 - rows.confidence, f"expected of the {rows.basis} predictions"
-    if rows.is_random_sample and rows.correct is not None:
-        wrong, shown = 1.0 * ~rows.correct, f"{rows.basis} predictions"
-    accepted, errors = ((rows.weights[0] * each)[order].cumsum() for each in (1, wrong))
+    accepted, errors = ((rows.weights[0] * each)[order].cumsum() for each in (1, rows.errors))
     reviewed, risk = 1 - accepted / accepted[-1], errors / np.maximum(accepted, 1e-300)
 
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
-    axes.plot(reviewed, risk, color="#0072B2", label=shown)
+    expected = "" if rows.is_random_sample else "expected of the "
+    axes.plot(reviewed, risk, color="#0072B2", label=f"{expected}{rows.basis} predictions")
     marks = dict[float, list[str]]()
     for point in points:
         if point.threshold is not None:

@@ -101,6 +101,13 @@ class HeldOut:
             weights=self.weights[:, rows],
         )
 
+    @property
+    def errors(self) -> Floats:
+        """Return each prediction's real error in a random sample, and else its chance of one."""
+        if self.is_random_sample and self.correct is not None:
+            return 1.0 * ~self.correct
+        return 1 - self.confidence
+
     def can_estimate(self, target: float) -> bool:
         """Tell whether there are enough labels to estimate a threshold for this target."""
         return self.error_bound is not None and self.labels * target >= _FEWEST_ERRORS
@@ -110,10 +117,7 @@ class HeldOut:
         accepted = self.weights[0] * (self.confidence >= value)
         coverage, risk = accepted.sum() / max(self.weights[0].sum(), 1e-300), nan
         if coverage and self.error_bound is not None:
-            wrong = 1 - self.confidence
-            if self.is_random_sample and self.correct is not None:
-                wrong = 1.0 * ~self.correct
-            risk = accepted @ wrong / accepted.sum()
+            risk = accepted @ self.errors / accepted.sum()
         return Threshold(float(value), float(coverage), float(risk), False, explanation)
 
 

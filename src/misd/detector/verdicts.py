@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from misd.arrays import Flags, Floats
-from misd.classifier import Images
+from misd.classifier import Images, joined_images
 from misd.detector.drift import FEWEST_IMAGES, STANDARD_ERRORS, Signs, means_of, moved
-from misd.detector.labels import concatenated
 from misd.detector.rule import CalibratedMethod, Decisions
 from misd.detector.thresholds import NEW_LABELS, lowest_threshold
 from misd.views import INNER
@@ -66,7 +65,7 @@ class Verdict:
         if not rule.reference.means:
             return cls(f"{opening} ({how}), so it accepts none. {way_out}", has_drifted=True)
         step = count // _IMAGES_TO_MOVE + 1
-        sample = concatenated([images[::step] for images, _ in parts])
+        sample = joined_images([images[::step] for images, _ in parts], [INNER])
         means = zip(rule.reference.means, means_of(sample), strict=False)
         shifts: list[Floats] = [theirs - ours for theirs, ours in means]
         before = np.concatenate([decided.output.prediction[::step] for decided in decisions])
