@@ -12,7 +12,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import ThreadpoolController, threadpool_limits
@@ -25,7 +25,8 @@ _WORTH_STARTING_WORKERS = 3.0  # They must save this many seconds, since each im
 _CONNECT_SECONDS = 10
 # Thread limits and caught warnings belong to the process, and a Dask worker may have many threads.
 _ONE_JOB_A_PROCESS = threading.RLock()
-_LIMITING_BLAS, _thread_pools = threading.Lock(), cache(ThreadpoolController)
+_LIMITING_BLAS, _thread_pools = threading.RLock(), cache(ThreadpoolController)
+_blas_limits: list[Any] = []
 
 
 def worker_count() -> int:
@@ -41,8 +42,14 @@ def scheduler_address() -> str:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _LIMITING_BLAS, _thread_pools().limit(limits=1, user_api="blas"):
+    """Keep BLAS to one thread until the last of any overlapping uses has ended."""
+    with _LIMITING_BLAS:
+        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _LIMITING_BLAS:
+            _blas_limits.pop().restore_original_limits()
 
 
 @contextmanager
