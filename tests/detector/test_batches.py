@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from misd import Detector, MisdWarning
 from misd.benchmark.protocols import with_classes
@@ -107,6 +108,32 @@ def test_a_long_stream_is_judged_in_parts(data, changed, monkeypatch, tmp_path):
     assert len(reasons) == 7200
     assert "drift" not in reasons[:3000]
     assert "drift" in reasons[4100:4200]
+
+
+def test_long_batches_get_the_same_answers_on_two_threads(data, monkeypatch, tmp_path):
+    detector, many = Detector().fit(data), with_rows(data, slice(None), np.arange(2400) % 600)
+    many.save(file := tmp_path / "e.npz")
+
+    def answers():
+        return [*detector.assess(file)], [*detector.assess(many)], detector.evaluate(file).as_json()
+
+    monkeypatch.setenv("MISD_JOBS", "1")
+    with threadpool_limits(1):
+        on_one = answers()
+    monkeypatch.setenv("MISD_JOBS", "2")
+    assert answers() == on_one
+
+
+def test_two_files_can_be_assessed_side_by_side(data, monkeypatch, tmp_path):
+    monkeypatch.setenv("MISD_JOBS", "2")
+    monkeypatch.setattr(prediction, "_IMAGES_PER_VERDICT", 1000)
+    np.savez(file := tmp_path / "e.npz", test_features=np.tile(data.test_features, (6, 1)))
+    detector = Detector().fit(data)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        pairs = zip(detector.assess(file), detector.assess(file), strict=True)
+        assert all(one == other for one, other in pairs)
+        assert threadpool_info() == before
 
 
 def test_a_service_withholds_while_its_drift_lasts(data, changed):

@@ -459,6 +459,7 @@ def pick(
     from misd.detector.review.cards import PageOptions
     from misd.detector.review.examples import Examples
     from misd.detector.review.page import Command
+    from misd.detector.threads import map_on_cores
     from misd.inputs.sources import read_split
 
     if out.suffix.lower() != ".html":
@@ -492,7 +493,8 @@ def pick(
     else:
         command = Command([], ["--unlabelled", _absolute(source), *flags])
     page = PageOptions(count, Examples(fitted, embedder), command, {r.path: r.read for r in rows})
-    write_predictions([out], fitted, chain.from_iterable(streams), lambda: page)
+    blocks = chain.from_iterable(map_on_cores(list, streams, fitted.threads))
+    write_predictions([out], fitted, blocks, lambda: page)
     print(
         f"Picked {min(count, len(rows)):,} of {len(rows):,} images. Label them in {out} and save."
     )

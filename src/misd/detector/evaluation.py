@@ -19,7 +19,7 @@ from misd.detector.rule import Decisions
 from misd.detector.thresholds import Goal
 from misd.detector.verdicts import accepted_in_batch
 from misd.errors import MisdError, warn
-from misd.inputs.merging import directions, respelt
+from misd.inputs.merging import respelt
 from misd.learning.near_copies import near_copies
 from misd.metrics.calibration import ece
 from misd.metrics.label_order import better_numbering
@@ -105,12 +105,14 @@ def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder
         )
     warn_of_two_labels((hash(np.asarray(row.features).tobytes()), row) for row in table.rows)
     labels = model.identity.numbers_of(table.rows)
-    counted, bias = _new_rows(detector.remembered, model.stacked(table.rows)[0], labels)
+    vectors, paths = model.stacked(table.rows), [row.path for row in table.rows]
+    counted, bias = _new_rows(detector.remembered, vectors.features, paths, labels)
     rows, labels = list(compress(table.rows, counted)), labels[counted]
     if bias:
         warn(f"{bias}, so the figures flatter it; label a random sample of new images")
 
-    decided, drift = accepted_in_batch(calibrated, model.see(*model.stacked(rows)))
+    images = model.see(*(vectors if counted.all() else model.stacked(rows)))
+    decided, drift = accepted_in_batch(calibrated, images, detector.threads)
     if drift:
         warn(drift)
 
@@ -175,9 +177,11 @@ def _fair_rows(table: ImageTable) -> ImageTable:
     return table.with_rows(audit or rows)
 
 
-def _new_rows(known: RememberedImages, features: Floats, labels: Ints) -> tuple[Flags, str]:
+def _new_rows(
+    known: RememberedImages, features: Floats, paths: list[str], labels: Ints
+) -> tuple[Flags, str]:
     """Return which rows to count, and a reason if their figures flatter the detector."""
-    places = known.index.find(directions(features))
+    places = known.find(features, paths)
     is_new = places < 0
     if not is_new.any():
         return ~is_new, "the detector was fitted on all of these images"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid, systematic_sample
+from misd.arrays import Flags, Floats, Ints, log_odds, sigmoid, systematic_sample, unit
 from misd.classifier import Images, joined_images
 from misd.datasets.classes import NO_CLASS_LABEL
 from misd.datasets.duplicates import ImageIndex
@@ -44,9 +44,9 @@ _ROWS_TO_CHECK_WITH, _SHOTS_TO_CHECK_WITH = 10_000, 16
 """A class with more shots than both allow is checked by a sample, or time would be quadratic."""
 _ROUNDS, _SUSPECTS_FOR_ANOTHER_ROUND, _KEPT_PER_CLASS = 2, 0.01, 2
 _OVERCONFIDENT_SHARE = 0.3
-_FEWEST_DIMENSIONS, _FIRST_DIMENSIONS, _NEAR, _ROWS_PER_BLOCK = 8, 32, 1e-3, 256
-"""In fewer dimensions, distinct images often have the same direction. One image has nearly the same
-first dimensions each time that it is embedded: their squared distance is within `_NEAR`."""
+_FIRST_DIMENSIONS, _NEAR, _ROWS_PER_BLOCK = 32, 1e-3, 256
+"""One image has nearly the same first dimensions each time that it is embedded: their squared
+distance is within `_NEAR`."""
 
 
 class Role(IntEnum):
@@ -416,20 +416,19 @@ class RememberedImages:
     def place_by_checksum(self) -> dict[str, int]:
         return {checksum: at for at, checksum in enumerate(self.checksums) if checksum}
 
-    def find(self, images: Images, paths: Sequence[str]) -> Ints:
+    def find(self, features: Floats, paths: Sequence[str]) -> Ints:
         """Return each image's place among the remembered ones, or -1."""
-        places = np.full(len(images), -1)
-        if not len(self.labels) or self.directions.shape[1] < _FEWEST_DIMENSIONS:
-            return places
+        places = np.full(len(features), -1)
         # The first dimensions rule out nearly every image, at a small part of the cost.
         ours = self.index.unit[:, :_FIRST_DIMENSIONS]
         half_lengths = np.vecdot(ours, ours) / 2
-        for start in range(0, len(images), _ROWS_PER_BLOCK):
-            theirs = images.unit[start : start + _ROWS_PER_BLOCK, :_FIRST_DIMENSIONS]
-            nearest = (theirs.astype(np.float32) @ ours.T - half_lengths).max(1)
-            near = start + np.flatnonzero(np.vecdot(theirs, theirs) - 2 * nearest < _NEAR)
-            if len(near):
-                places[near] = self.index.find(directions(images.features[near]))
+        for start in range(0, len(features), _ROWS_PER_BLOCK):
+            theirs = unit(features[start : start + _ROWS_PER_BLOCK])[:, :_FIRST_DIMENSIONS]
+            closeness = theirs.astype(np.float32) @ ours.T
+            closeness -= half_lengths
+            distance = np.vecdot(theirs, theirs) - 2 * closeness.max(1, initial=-np.inf)
+            near = start + np.flatnonzero(distance < _NEAR)
+            places[near] = self.index.find(directions(features[near]))
             # Another precision rounds an embedding otherwise, but its file stays the same.
             for at in near[places[near] < 0] if self.place_by_checksum else ():
                 places[at] = self.place_by_checksum.get(file_checksum(paths[at]), -1)

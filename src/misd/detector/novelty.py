@@ -7,7 +7,7 @@ from scipy.special import logit, stdtrit
 
 from misd.arrays import Flags, Floats, Ints, row_blocks, sigmoid, unit
 from misd.classifier import Images
-from misd.learning.class_evidence import ClassModel
+from misd.learning.class_evidence import ClassModel, whiten
 from misd.metrics.recalibration import Recalibration, fit_recalibration
 
 _FAR_SHARE, _NEGATIVE_SHARE = 0.005, 0.01
@@ -50,13 +50,15 @@ class Novelty:
         They are the distance to the nearest class mean, the angle to it, and, if there are prompts,
         the angle to the nearest one. The last column is the negative margin.
         """
-        white = (images.unit - self.centre).astype(np.float32) @ self.whitener
-        products, lengths = white @ self.means.T, (self.means**2).sum(1)
+        white = whiten((images.unit - self.centre).astype(np.float32), self.whitener)
+        products, lengths = white @ self.means.T.astype(np.float32), (self.means**2).sum(1)
         own = np.vecdot(white, white)[:, None]
         distance = (own - 2 * products + lengths - self.noise / self.counts).min(1) / self.noise
         cosine = (products / np.sqrt(own * lengths + 1e-30)).max(1)
         columns = [np.log(np.maximum(distance, 0.01)), -cosine]
-        if images.classifier.has_text:
+        if images.classifier.has_text and images.own_logits is None:
+            columns.append(-images.logits.max(1) / images.classifier.logit_scale)
+        elif images.classifier.has_text:
             columns.append(-(images.unit @ images.classifier.unit_text.T).max(1))
         return np.column_stack([*columns, self._negative_margin(images)])
 

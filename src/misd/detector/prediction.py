@@ -18,7 +18,7 @@ from misd.detector.drift import STANDARD_ERRORS
 from misd.detector.labels import Label, RememberedImages
 from misd.detector.model import Model
 from misd.detector.rule import CalibratedMethod, DecisionRule, Decisions
-from misd.detector.threads import map_ahead
+from misd.detector.threads import map_on_cores
 from misd.detector.verdicts import REPEATED_STANDARD_ERRORS, RecentImages, Verdict
 from misd.encoders.embedder import Embedder
 from misd.errors import MisdError, naming_errors, warn
@@ -31,6 +31,8 @@ from misd.runtime.parallel import one_blas_thread, worker_count
 _IMAGES_PER_BLOCK, _MOST_THREADS = 64, 4
 _IMAGES_PER_VERDICT = 3000
 """A stream of twice as many images or more is judged in parts, so that memory stays flat."""
+_FEWEST_DIMENSIONS = 8
+"""In fewer dimensions, distinct images often have the same direction."""
 _MANY_CLASSES = 2000
 """With more classes, several blocks at once would take too much memory."""
 
@@ -156,6 +158,12 @@ class FittedDetector:
     """
     recent: RecentImages = field(default_factory=RecentImages)
 
+    @property
+    def threads(self) -> int:
+        """The number of blocks to work on at once."""
+        has_many_classes = len(self.model.identity.classes) > _MANY_CLASSES
+        return 1 if has_many_classes else min(worker_count(), _MOST_THREADS)
+
     def at(self, target_error: float | None, review_budget: float | None) -> "FittedDetector":
         """Return the detector at another operating point. A budget also replaces class targets."""
         if target_error is None and review_budget is None:
@@ -179,8 +187,7 @@ class FittedDetector:
     def on_file(self, path: Path) -> Iterator[Block]:
         """Yield the results for an embeddings file's test rows, whose paths are `FILE#ROW`."""
         reuse_freed_memory()
-        file, many_classes = EmbeddingsFile(path), len(self.model.identity.classes) > _MANY_CLASSES
-        threads = 1 if many_classes else min(worker_count(), _MOST_THREADS)
+        file = EmbeddingsFile(path)
 
         def streams() -> Iterator[Iterator[Block]]:
             prefix, start, inputs = f"{path}#", 0, self.model.inputs
@@ -191,13 +198,7 @@ class FittedDetector:
 
         with naming_errors(path):
             self.model.require_same_model(file)
-            if threads == 1:
-                yield from chain.from_iterable(streams())
-                return
-            # A block for each core is faster than all cores on each product. The caller writes
-            # one block while the next ones are computed.
-            with one_blas_thread():
-                yield from chain.from_iterable(map_ahead(list, streams(), threads))
+            yield from chain.from_iterable(map_on_cores(list, streams(), self.threads))
 
     def on_images(
         self, embedder: Embedder, images: ImagesLike, logits: Floats | None = None
@@ -283,7 +284,7 @@ class FittedDetector:
             self.calibrated.apply(self.model.see(features, logits, inner))
 
     def _block(self, images: Images, paths: Sequence[str]) -> Block:
-        decided, count = self.calibrated.apply(images), len(images)
+        decided, count = self.calibrated.apply(images, self.threads), len(images)
         classes = np.array([*self.model.identity.classes, NO_CLASS_LABEL], object)
         reasons = np.array(["low confidence", "unfamiliar", None], object)
         columns: dict[str, Any] = {
@@ -300,8 +301,9 @@ class FittedDetector:
             "labelled": [False] * count,
             "reason": reasons[np.where(decided.accept, 2, decided.unfamiliar)].tolist(),
         }
-        places = self.remembered.find(images, paths)
-        for at in np.flatnonzero(places >= 0):
+        places = self.remembered.find(images.features, paths)
+        can_recognise = self.model.inputs.width >= _FEWEST_DIMENSIONS
+        for at in np.flatnonzero((places >= 0) & can_recognise):
             label = classes[self.remembered.labels[places[at]]]
             own = {"prediction": label, "confidence": 1.0, "accept": True, "unfamiliar": False}
             own |= {"candidates": (label,), "labelled": True, "reason": None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import nan
 from typing import Any
@@ -15,6 +15,7 @@ from misd.detector.curve import Curve, as_log_odds, curve_inputs
 from misd.detector.drift import Reference, Signs
 from misd.detector.labels import Label
 from misd.detector.novelty import Familiarity, Novelty, UnknownClasses
+from misd.detector.threads import map_on_cores
 from misd.detector.thresholds import Goal, HeldOut, choose_thresholds
 from misd.errors import MisdError
 from misd.method import Method, checked_scores, predictions
@@ -367,13 +368,15 @@ class CalibratedMethod:
         ]
         return replace(self, goal=goal, rules=rules)
 
-    def apply(self, images: Images) -> Decisions:
+    def apply(self, images: Images, threads: int = 1) -> Decisions:
         """Decide on each image by itself. `Verdict` then judges a batch of them as a whole."""
-        starts = range(0, len(images) or 1, _ROWS_PER_BLOCK)
-        blocks = [images[at : at + _ROWS_PER_BLOCK] for at in starts] if starts[1:] else [images]
-        output = MethodOutput.joined(
-            [MethodOutput.of(self.method, self.novelty, b) for b in blocks]
-        )
+        output_of = partial(MethodOutput.of, self.method, self.novelty)
+        if len(images) <= _ROWS_PER_BLOCK:
+            output = output_of(images)
+        else:
+            starts = range(0, len(images), _ROWS_PER_BLOCK)
+            blocks = (images[at : at + _ROWS_PER_BLOCK] for at in starts)
+            output = MethodOutput.joined([*map_on_cores(output_of, blocks, threads)])
         if self.offsets is not None:
             output = output.as_classifier(self.offsets)
         return self.rules[0 if images.has_view(INNER) else -1].decide(output)

@@ -20,7 +20,7 @@ from misd.detector.upgrade import upgraded
 from misd.embeddings import check_features
 from misd.encoders.weights import anchored
 from misd.errors import MisdError, one_line
-from misd.kit.registry import find_method, installed_methods
+from misd.kit.registry import built_in_methods, find_method, installed_methods
 from misd.storage.archive import read_archive, write_archive
 from misd.storage.cache import read_note, write_note
 from misd.storage.files import PathLike
@@ -111,7 +111,8 @@ def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDet
     about = json.loads(arrays["detector"].item())
     name, identity = about["method"], ModelIdentity(**about["subject"])
     identity.backbone, identity.weights = path_of(identity.backbone), path_of(identity.weights)
-    if chosen is None and name not in installed_methods():
+    is_installed = name in built_in_methods() or name in installed_methods()  # Plugins are slow.
+    if chosen is None and not is_installed:
         raise MisdError(
             f"it was fitted with the method {name!r}, and a file may not choose code to run; "
             "if you trust that method, name it with --method"
@@ -121,7 +122,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDet
             raise MisdError(f"its array {key} holds NaN; fit it again")
     about = upgraded(about, arrays)
     model = Model(identity, _classifier(about, arrays, identity), InputFormat(**about["view"]))
-    if chosen and name not in installed_methods():
+    if chosen and not is_installed:
         name = about["asked"]["method"] = chosen
     kind = find_method(name)
     calibrated = CalibratedMethod(

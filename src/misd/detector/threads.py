@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from misd.runtime.parallel import one_blas_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -20,3 +22,14 @@ def map_ahead(
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+def map_on_cores(
+    function: Callable[[Item], Result], blocks: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Give each thread whole blocks, which is faster than sharing each matrix product."""
+    if threads == 1:
+        yield from map(function, blocks)
+        return
+    with one_blas_thread():
+        yield from map_ahead(function, blocks, threads)

@@ -103,9 +103,11 @@ def _threshold_on(calibrated: CalibratedMethod, decisions: list[Decisions]) -> f
     return lowest_threshold(confidence, 1 - confidence, weights, goal.target_error)
 
 
-def accepted_in_batch(calibrated: CalibratedMethod, images: Images) -> tuple[Decisions, str | None]:
+def accepted_in_batch(
+    calibrated: CalibratedMethod, images: Images, threads: int = 1
+) -> tuple[Decisions, str | None]:
     """Return the decisions on a whole batch once it is judged, and any warning of drift."""
-    decided = calibrated.apply(images)
+    decided = calibrated.apply(images, threads)
     verdict = Verdict.on(calibrated, [(images, decided)])
     return replace(decided, accept=verdict.accepts(calibrated, images, decided)), verdict.warning
 
