@@ -424,10 +424,8 @@ class RememberedImages:
         half_lengths = np.vecdot(ours, ours) / 2
         for start in range(0, len(features), _ROWS_PER_BLOCK):
             theirs = unit(features[start : start + _ROWS_PER_BLOCK])[:, :_FIRST_DIMENSIONS]
-            closeness = theirs.astype(np.float32) @ ours.T
-            closeness -= half_lengths
-            distance = np.vecdot(theirs, theirs) - 2 * closeness.max(1, initial=-np.inf)
-            near = start + np.flatnonzero(distance < _NEAR)
+            nearest = (theirs.astype(np.float32) @ ours.T - half_lengths).max(1, initial=-np.inf)
+            near = start + np.flatnonzero(np.vecdot(theirs, theirs) - 2 * nearest < _NEAR)
             places[near] = self.index.find(directions(features[near]))
             # Another precision rounds an embedding otherwise, but its file stays the same.
             for at in near[places[near] < 0] if self.place_by_checksum else ():

@@ -80,10 +80,6 @@ class Block:
     def __iter__(self) -> Iterator[Assessment]:
         return map(Assessment._make, zip(*self.columns.values(), strict=True))
 
-    @property
-    def features(self) -> Floats | None:
-        return None if self.images is None else self.images.features
-
     @cached_property
     def labelled(self) -> Flags:
         return np.array(self.columns["labelled"], bool)

@@ -124,10 +124,9 @@ def _from_arrays(arrays: dict[str, np.ndarray], chosen: str | None) -> FittedDet
     model = Model(identity, _classifier(about, arrays, identity), InputFormat(**about["view"]))
     if chosen and not is_installed:
         name = about["asked"]["method"] = chosen
-    kind = find_method(name)
     calibrated = CalibratedMethod(
         name,
-        unpack(about["state"], arrays, kind.__module__),
+        unpack(about["state"], arrays, find_method(name).__module__),
         **unpack(about["calibration"], arrays, CalibratedMethod.__module__),
     )
     for record in (calibrated, *calibrated.rules):

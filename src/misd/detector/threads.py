@@ -30,6 +30,6 @@ def map_on_cores(
     """Give each thread whole blocks, which is faster than sharing each matrix product."""
     if threads == 1:
         yield from map(function, blocks)
-        return
-    with one_blas_thread():
-        yield from map_ahead(function, blocks, threads)
+    else:
+        with one_blas_thread():
+            yield from map_ahead(function, blocks, threads)

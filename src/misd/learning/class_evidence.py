@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky, get_blas_funcs, get_lapack_funcs
 
 from misd.arrays import Floats, Ints
 
 SHARPNESS = 15
 """A neighbour at cosine c weighs exp(SHARPNESS * c)."""
-_PAIRS_A_BLOCK = 4_000_000
+_PAIRS_A_BLOCK, _COLUMNS_A_BLOCK = 4_000_000, 128
 _VOTERS, _VOTERS_A_CLASS = 5000, 500
 """A class with more shots than both allow votes by a sample, or a fit would take quadratic time."""
 
@@ -19,6 +18,8 @@ def whitener(scatter: Floats, freedom: float) -> Floats:
 
     The fewer degrees of freedom the scatter has, the more it is shrunk towards the identity.
     """
+    from scipy.linalg import cholesky, get_lapack_funcs  # Only a fit needs this slow import.
+
     shrunk, width = scatter.copy(), len(scatter)
     ridge = np.sqrt(width / max(freedom, 1)) * np.trace(scatter) / width
     shrunk.flat[:: width + 1] += ridge if ridge > 1e-9 else 1.0
@@ -28,9 +29,15 @@ def whitener(scatter: Floats, freedom: float) -> Floats:
 
 
 def whiten(x: Floats, whitener: Floats) -> Floats:
-    """Return `x @ whitener` in the precision of x. A triangular product takes half the work."""
-    multiply_triangle = get_blas_funcs("trmm", [x])
-    return np.asarray(multiply_triangle(1, whitener.T, x.T, lower=True).T)
+    """Return `x @ whitener` in the precision of x, and skip most zeros of the triangle.
+
+    SciPy's triangular product is no faster, and keeps other threads waiting.
+    """
+    white = np.empty_like(x)
+    for end in range(_COLUMNS_A_BLOCK, len(whitener) + _COLUMNS_A_BLOCK, _COLUMNS_A_BLOCK):
+        columns = slice(end - _COLUMNS_A_BLOCK, end)
+        np.matmul(x[:, :end], whitener[:end, columns], out=white[:, columns], dtype=x.dtype)
+    return white
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,8 @@ class Discriminant:
         shrinkage fades with the share of the means' scatter that is noise. The result is scaled
         back to the size of the plain evidence, on which the mixture's weights are fitted.
         """
+        from scipy.linalg import cho_factor, cho_solve
+
         scatter = float(np.vdot(means, means))
         noise_share = (len(means) - 1) * np.mean(noise / counts) / (scatter + 1e-12)
         strength = 2 * min(noise_share, 1) ** 2

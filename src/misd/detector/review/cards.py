@@ -34,8 +34,8 @@ class StreamReview:
         self.queue = ReviewQueue(options.size, fitted.remembered, options.first_labels is not None)
 
     def add(self, block: Block) -> None:
-        if block.features is not None:
-            self.queue.add([*block], block.features)
+        if block.images is not None:
+            self.queue.add([*block], block.images.features)
             return
         for row in [*block][: _MOST_UNREADABLE - len(self.unreadable)]:
             self.unreadable.append(Card(row.path, reason="unreadable", error=row.error))
