@@ -89,6 +89,27 @@ def test_a_labelled_image_keeps_its_label_and_is_not_counted_as_accepted(misd, d
     assert Detector.load(tmp_path / "d").predict_proba(file)[0, int(labels[0])] == 1
 
 
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_batch_may_be_a_file_of_test_rows_alone(misd, refusal, shipped, tmp_path, has_labels):
+    data = eurosat_shots(shipped, [4] * 10)
+    data = with_rows(data, slice(None), slice(None, None, 10))
+    data.save(whole := tmp_path / "whole.npz")
+    arrays = {k: v for k, v in data.arrays().items() if "train" not in k and "labels" not in k}
+    np.savez(part := tmp_path / "part.npz", **arrays)
+    np.savez(bare := tmp_path / "bare.npz", test_features=data.test_features)
+    fit = ["fit", *([whole] if has_labels else []), "--out", tmp_path / "d", "--unlabelled"]
+
+    def rows_after_fit(batch):
+        assert f"{len(data.test_labels)} unlabelled" in misd(*fit, batch).stdout
+        return [*Detector.load(tmp_path / "d").assess(part)]
+
+    assert rows_after_fit(part) == rows_after_fit(whole)
+    if has_labels:
+        assert rows_after_fit(bare)
+    else:
+        assert "name a labelled source too" in refusal(*fit, bare)
+
+
 def test_a_drifted_batch_is_withheld_from_its_first_row(data, changed):
     detector = Detector().fit(data)
     with pytest.warns(MisdWarning, match="drift.*label about 40 of them"):

@@ -1,6 +1,8 @@
 """Several sources in one fit, the audit, and misd evaluate."""
 
 import json
+import re
+import shlex
 import shutil
 from dataclasses import replace
 
@@ -43,6 +45,19 @@ def test_a_later_source_overrides_adds_classes_and_embeds_only_the_new(
     assert "labelled images 36 -> 40" in said
     assert "classes added: yellow" in said
     assert "green is now red" in misd("fit", corrections, folders, *command).stdout
+
+
+def test_the_pages_command_names_a_batch_of_loose_files(misd, tiny_siglip, folders, tmp_path):
+    misd("fit", folders, "--backbone", tiny_siglip, "--out", tmp_path / "d")
+    more = colour_folders(tmp_path / "more", 3, seed=1)
+    (notes := more / "red/notes.txt").write_text("no image")
+    loose = [*more.glob("red/*.png"), notes, more / "blue/0.png", more / "blue/1.png"]
+    misd("predict", tmp_path / "d", *loose, "--out", page := tmp_path / "review.html")
+    shown = json.loads(re.search(r'"command": ?(\[.*?\])', page.read_text("utf-8"))[1])
+    command = shlex.split(" ".join(shown))
+    batch = [command[at + 1] for at, word in enumerate(command) if word == "--unlabelled"]
+    assert batch == [str(more / name) for name in ("blue/0.png", "blue/1.png", "red")]
+    assert "36 labelled and 5 unlabelled" in misd("fit", *command).stdout
 
 
 def test_embeddings_and_images_go_together(misd, refusal, tiny_siglip, folders, tmp_path):

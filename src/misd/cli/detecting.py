@@ -220,7 +220,7 @@ def fit(
 
     check_label_column([*source, calibration], label_column)
     tables = [read_split(each, "train", label_column) for each in source]
-    tables += [_batch(each) for each in unlabelled]
+    tables += _batches(unlabelled)
     held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
     fitted, report = fit_detector(tables, held_out, embedder, settings)
     if backbone and has_embeddings:
@@ -254,12 +254,25 @@ def fit(
     print(*lines, saved if details else f"{saved} For more figures, add --details.", sep="\n")
 
 
-def _batch(source: str) -> "ImageTable":
-    """Return the images that `predict` would read from the source, without any labels."""
-    from misd.inputs.sources import read_source, read_split
+def _batches(sources: list[str]) -> Iterator["ImageTable"]:
+    """Yield the images that `predict` would read from the sources, without any labels."""
+    from misd.datasets.table import ImageTable
+    from misd.inputs.embeddings_file import lacks_labels, references_to_test_rows
+    from misd.inputs.folders import is_image
+    from misd.inputs.sources import file_row, read_source, read_split
 
-    table = read_split(source, "test") if options.is_embeddings(source) else read_source(source)
-    return table.with_rows(row._replace(label=None, audit=None) for row in table.rows)
+    loose = []
+    for source in sources:
+        path, is_embeddings = Path(source), options.is_embeddings(source)
+        if is_embeddings and lacks_labels(path):
+            yield references_to_test_rows(path)
+        elif path.is_file() and is_image(path):
+            loose.append(file_row(path, "train"))
+        else:
+            table = read_split(source, "test") if is_embeddings else read_source(source)
+            yield table.with_rows(row._replace(label=None, audit=None) for row in table.rows)
+    if loose:
+        yield ImageTable("the unlabelled images", loose)
 
 
 def _refuse_to_lose_answers(earlier: "FittedDetector", fitted: "FittedDetector", out: Path) -> None:
@@ -362,8 +375,7 @@ def predict(
     if files:
         streams.append(fitted.on_images(fitted.model.encoder(embedder), files))
     blocks = _with_progress(fitted, chain(*streams), None if embedded else len(files))
-    batch = [path for path in images if path.is_dir() or path in embedded or is_archive(path)]
-    page = partial(page_options, detector, fitted, page_size, embedder, labelled or (), batch)
+    page = partial(page_options, detector, fitted, page_size, embedder, labelled or (), images)
     tally = write_predictions(out, fitted, fitted.judged(blocks), page)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
     pages = [path for path in out if path.suffix.lower() == ".html"]
@@ -459,7 +471,6 @@ def pick(
     from misd.detector.review.cards import PageOptions
     from misd.detector.review.examples import Examples
     from misd.detector.review.page import Command
-    from misd.detector.threads import map_on_cores
     from misd.inputs.sources import read_split
 
     if out.suffix.lower() != ".html":
@@ -493,8 +504,7 @@ def pick(
     else:
         command = Command([], ["--unlabelled", _absolute(source), *flags])
     page = PageOptions(count, Examples(fitted, embedder), command, {r.path: r.read for r in rows})
-    blocks = chain.from_iterable(map_on_cores(list, streams, fitted.threads))
-    write_predictions([out], fitted, blocks, lambda: page)
+    write_predictions([out], fitted, chain.from_iterable(streams), lambda: page)
     print(
         f"Picked {min(count, len(rows)):,} of {len(rows):,} images. Label them in {out} and save."
     )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -18,7 +19,10 @@ from misd.detector.prediction import Assessment, Block, FittedDetector, Tally
 from misd.detector.review.cards import PageOptions, StreamReview, write_suspects_page
 from misd.detector.review.examples import Examples
 from misd.detector.review.page import Command
+from misd.embeddings import is_embeddings_file
 from misd.errors import MisdError, unknown
+from misd.inputs.archives import is_archive
+from misd.inputs.folders import entries, is_image
 from misd.storage.files import atomic, inert, together
 
 ROW_KINDS, POINT_KINDS = (".csv", ".jsonl", ".html"), (".csv", ".jsonl", ".png", ".pdf")
@@ -53,9 +57,21 @@ def page_options(
     flags = [*zip(given[len(sources) :: 2], given[len(sources) + 1 :: 2], strict=True)]
     if batch:
         flags = [flag for flag in flags if flag[0] != "--unlabelled"]
-        flags += [("--unlabelled", os.path.abspath(path)) for path in batch]
+        flags += [("--unlabelled", os.path.abspath(path)) for path in _as_sources(batch)]
     command = Command(sources, [*chain(*flags), "--like", file, "--out", out])
     return PageOptions(size, Examples(fitted, embedder, labelled), command)
+
+
+def _as_sources(batch: Sequence[Path]) -> list[Path]:
+    """Return sources for `fit`. A folder stands for its files, if the batch has all its images."""
+    sources = [p for p in batch if p.is_dir() or is_embeddings_file(p) or is_archive(p)]
+    files_by_folder = defaultdict[Path, set[Path]](set)
+    for file in filter(is_image, {*batch} - {*sources}):
+        files_by_folder[file.parent].add(file)
+    for folder, files in sorted(files_by_folder.items()):
+        has_others = any(p.is_dir() or is_image(p) for p in entries(folder) if p not in files)
+        sources += sorted(files) if has_others else [folder]
+    return sources
 
 
 def write_predictions(

@@ -21,7 +21,7 @@ from misd.encoders.embed import class_vectors, with_features
 from misd.encoders.embedder import Embedder
 from misd.encoders.weights import anchored, find_weights, is_place, shared_name, weights_on_disk
 from misd.errors import MisdError, naming_errors, one_line, unknown
-from misd.inputs.embeddings_file import EmbeddingsFile, Vectors, with_referenced_rows
+from misd.inputs.embeddings_file import EmbeddingsFile, Vectors, model_of_file, with_referenced_rows
 from misd.inputs.merging import (
     classes_for_prompts,
     classes_without_prompts,
@@ -338,7 +338,7 @@ def choose_model(
     data = next((table.embeddings for table in tables if table.embeddings), None)
     only_refers = all(row.read is None and row.features is None for row in rows)
     if not data and only_refers and (reference := row_reference(rows[0].path)):
-        data = Embeddings.load(reference.file)
+        data = model_of_file(reference.file)
     if data:
         if class_names is not None or template != PLAIN_TEMPLATE:
             raise MisdError(

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from misd.arrays import Floats
-from misd.datasets.table import ImageTable
+from misd.datasets.table import ImageRow, ImageTable
 from misd.embeddings import (
     FORMAT_VERSION,
+    NO_CLASS,
     TEST_VIEW,
     TRAIN_VIEW,
+    Embeddings,
     as_logits,
     check_features,
     descriptions,
@@ -72,6 +74,44 @@ class EmbeddingsFile:
         for number, block in enumerate(read_rows(self.path, codes, _ROWS_PER_BLOCK)):
             own = factors[number * _ROWS_PER_BLOCK :][:_ROWS_PER_BLOCK]
             yield from_bytes(parts | {codes: block, factor: own})[key]
+
+
+def lacks_labels(path: Path) -> bool:
+    """Tell whether the file lacks a split's labels, as one that is only for predicting may."""
+    return not keys_of(path) >= {"train_labels", "test_labels"}
+
+
+def references_to_test_rows(path: Path) -> ImageTable:
+    """Return an unlabelled row for each test image, which `with_referenced_rows` can fetch."""
+    blocks = EmbeddingsFile(path).blocks("test", with_logits=False, with_inner=False)
+    count = sum(len(block.features) for block in blocks)
+    return ImageTable(str(path), [ImageRow(f"{path}#{row}", None, "test") for row in range(count)])
+
+
+def model_of_file(path: Path) -> Embeddings:
+    """Return embeddings with the file's model and classes, even if it has only test rows."""
+    if not lacks_labels(path):
+        return Embeddings.load(path)
+    file, has_logits = EmbeddingsFile(path), "test_logits" in keys_of(path)
+    if file.text_features is None and not has_logits and not file.class_names:
+        raise MisdError(f"{path} has neither classes nor labels; name a labelled source too")
+    scale_and_bias: Any = read_archive(path, FORMAT_VERSION, ("logit_scale", "logit_bias"))
+    with naming_errors(path):
+        features, logits, inner = next(file.blocks("test", has_logits, with_inner=True))
+        return Embeddings(
+            train_features=features[:0],
+            train_labels=np.empty(0, int),
+            train_logits=None if logits is None else logits[:0],
+            test_features=features,
+            test_labels=np.full(len(features), NO_CLASS),
+            test_logits=logits,
+            views={} if inner is None else {INNER: (inner[:0], inner)},
+            text_features=file.text_features,
+            class_names=file.class_names,
+            backbone=file.backbone,
+            provenance=file.provenance,
+            **scale_and_bias,
+        )
 
 
 def with_referenced_rows(
