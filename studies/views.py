@@ -1,4 +1,4 @@
-"""Agreement under augmentation, on real CLIP beside its rivals: a table of docs/methods.md."""
+"""Agreement under augmentation, on real CLIP beside its rivals: a finding of docs/methods.md."""
 
 import argparse
 import json

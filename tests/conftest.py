@@ -22,6 +22,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _USERS_CACHE = os.environ.get("MISD_CACHE", "")
+# The tests expect a CPU's precision and batches, so they see a GPU only on request.
+if not os.environ.get("MISD_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,11 +4,11 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
+# Loading a detector checks its fields against these. From NumPy 2.5, `NDArray` hides the class.
+Floats = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Ints = np.ndarray[Any, np.dtype[np.integer[Any]]]
+Flags = np.ndarray[Any, np.dtype[np.bool_]]
 _CELLS_A_BLOCK, _QUERIES_A_BLOCK = 25_000_000, 512
 
 

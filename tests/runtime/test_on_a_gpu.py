@@ -15,7 +15,9 @@ from studies.speed.gpu import made_up
 from studies.speed.inputs import photographs
 from tests.support.project import ROOT
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="needs a CUDA GPU and MISD_TEST_GPU=1"
+)
 
 _FIT_AND_ASK = """
 import torch
