@@ -28,7 +28,7 @@ def measure(scratch: Path, files: list[Path]) -> Iterator[Row]:
     models = {name: made_up.embedder(name, scratch) for name in made_up.ARCHITECTURES}
     for name, model in models.items():
         yield embedding_row(name, model, files)
-    for kind in ("text-prompt", "visual-prompt"):
+    for kind in made_up.TUNED_ON:
         for name, model in models.items():
             yield tuning_row(kind, name, model, files)
 

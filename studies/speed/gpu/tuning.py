@@ -27,7 +27,6 @@ from studies.speed.gpu.table import Row
 
 SHOTS, SEEDS = 16, 5
 WARM_UP_STEPS, TIMED_STEPS = 3, 20
-MANY_CLASSES, FEW_CLASSES = "cub", "eurosat"
 
 
 class Step(NamedTuple):
@@ -60,8 +59,7 @@ def timed_step(tune: Callable[[], object]) -> Step:
 
 
 def tuning_row(kind: str, name: str, model: Embedder, files: list[Path]) -> Row:
-    dataset = MANY_CLASSES if kind == "text-prompt" else FEW_CLASSES
-    cell = (model, *made_up.cell(dataset, model, files))
+    cell = (model, *made_up.cell(made_up.TUNED_ON[kind], model, files))
     ours, plain = (
         timed_step(partial(_tune, kind, *cell)),
         timed_step(partial(_plainly, kind, *cell)),
