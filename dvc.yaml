@@ -165,7 +165,7 @@ stages:
         - src/misd/metrics
         - src/misd/tensors.py
         - src/misd/views.py
-      params: [backbones, datasets, main_shots, seeds, resamples, "${item}"]
+      params: [backbones, datasets, test_images, main_shots, seeds, resamples, "${item}"]
       outs: ["artifacts/experiments/${key}.npz"]
 
   evaluate:

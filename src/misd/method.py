@@ -122,7 +122,7 @@ class Method(ABC):
     """
 
     title: ClassVar[str] = ""
-    """A built-in's name in tables. An added method has its own, or the `title` in params.yaml."""
+    """Its name in tables. In the pipeline, an added method has the `title` in params.yaml."""
     sees: ClassVar[tuple[Input, ...]] = ("labels",)
     """The inputs that a fit receives: `labels`, `unlabelled`, `text encoder` or any view."""
     shared_fit: ClassVar[Roles | None] = None

@@ -9,7 +9,7 @@ from scipy import stats
 
 from misd import run_benchmark
 from misd.benchmark.about import About, CellInfo, MethodInfo
-from misd.benchmark.comparison import Estimate, compare, mean_over_datasets
+from misd.benchmark.comparison import Estimate, compare, compare_by, mean_over_datasets
 from misd.benchmark.confidence_tables import halves
 from misd.benchmark.estimates import ERRORS, Arm, from_rows, from_runs, means_by
 from misd.benchmark.evaluation import metrics_table
@@ -195,3 +195,25 @@ def test_each_row_says_whether_the_method_keeps_the_predictions():
 def test_one_seed_without_scores_decides_nothing():
     mine, theirs = ({CELL: Estimate(value, np.array([value]), np.empty(0))} for value in (0.9, 0.8))
     assert compare(mine, theirs).mean.outcome == "a tie"
+
+
+def gains_by_seed(*datasets):
+    mine = {
+        ("x", f"set-{at}"): Estimate(np.mean(seeds), np.array(seeds), np.empty(0))
+        for at, seeds in enumerate(datasets)
+    }
+    return mine, dict.fromkeys(mine, Estimate.exact(0))
+
+
+def test_datasets_that_agree_by_luck_do_not_turn_a_tie_into_a_lead():
+    found = compare(*gains_by_seed([-0.01, 0.002, 0.014], [-0.012, 0.002, 0.0161]))
+    assert found.across == found.mean and found.mean.outcome == "a tie"
+    assert compare(*gains_by_seed([0.1], [0.1001])).across.outcome == "a tie"
+
+
+def test_a_difference_of_shares_stays_within_one():
+    sides = gains_by_seed([0.0, 0.3], [0.5, 0.9])
+    shares, losses = compare_by("accepted", *sides), compare_by("nll", *sides)
+    for gap in (shares.mean, shares.across, *shares.by_dataset.values()):
+        assert (gap.low, gap.high) == (-1, 1)
+    assert losses.across.high > 1

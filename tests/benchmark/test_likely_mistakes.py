@@ -73,8 +73,8 @@ def test_a_result_at_chance_is_explained_in_the_terminal_and_the_report(misd, tm
     replace(data, test_labels=shuffled).save(tmp_path / "data.npz")
     options = ["--methods", "zero-shot", "--seeds", 1, "--out", tmp_path / "out"]
     done = misd("benchmark", tmp_path / "data.npz", *options)
-    assert done.returncode == 0 and "no better than chance" in done.stderr
-    assert "no better than chance" in (tmp_path / "out/report.md").read_text("utf-8")
+    assert done.returncode == 0 and "not clearly better than chance" in done.stderr
+    assert "not clearly better than chance" in (tmp_path / "out/report.md").read_text("utf-8")
 
 
 def test_a_published_dataset_and_a_bad_rival_get_no_such_line(monkeypatch):
@@ -117,7 +117,7 @@ def test_training_labels_in_another_order_are_named():
     mistake = label_mistake(replace(data, train_labels=(data.train_labels + 1) % 5))
     assert "training images" in mistake and "different orders" in mistake
     shuffled = np.random.default_rng(0).permutation(data.train_labels)
-    assert "no better than chance" in label_mistake(replace(data, train_labels=shuffled))
+    assert "not clearly better than chance" in label_mistake(replace(data, train_labels=shuffled))
 
 
 def test_a_shifted_test_set_in_another_order_is_named():
@@ -134,7 +134,7 @@ def test_corruptions_are_not_taken_for_mistakes():
 
 
 def test_labels_from_which_nothing_is_learnt_are_named():
-    with pytest.warns(MisdWarning, match="best method .* no better than chance"):
+    with pytest.warns(MisdWarning, match="best method .* not clearly better than chance"):
         run_benchmark(scenes(0), methods=["nearest-neighbours-classifier"], **GRID)
 
 
@@ -153,3 +153,12 @@ def test_a_shifted_test_set_loses_its_training_images_and_keeps_its_numbers(tmp_
     assert rows.tolist() == [*range(60, 120)]
     with pytest.raises(MisdError, match="every image of shifted is a training image"):
         run_benchmark(data, shifted={key: value[:60] for key, value in both.items()}, **grid)
+
+
+def test_a_result_above_chance_on_few_images_says_why_it_is_in_doubt():
+    predicted = np.arange(20) % 4
+    labels = np.r_[predicted[:8], (predicted[8:] + np.arange(12) // 4 + 1) % 4]
+    features = np.eye(4)[predicted]
+    data = Embeddings(features, labels, features, labels, np.eye(4), 100.0)
+    said = "40% of the test images, which with 20 images is not clearly better than chance (25%)"
+    assert said in label_mistake(data)

@@ -101,7 +101,8 @@ def test_versus_gives_the_paired_differences_of_metrics_csv(files, tmp_path):
         table.data["difference"], [*differences, differences.mean()], atol=1e-5
     )
     assert all(row["low"] < row["difference"] < row["high"] for row in (*cells, mean))
-    across = stats.ttest_1samp(differences, 0).confidence_interval()
+    low, high = stats.ttest_1samp(differences, 0).confidence_interval()
+    across = min(low, mean["low"]), max(high, mean["high"])
     np.testing.assert_allclose([mean["across_low"], mean["across_high"]], across, atol=1e-4)
     assert f"wins on {sum(row['low'] > 0 for row in cells)} of 3" in table.caption
     assert "bootstrap" in table.caption

@@ -104,3 +104,33 @@ def test_downloaded_images():
     images = ImageTable.load(V1 / "images")
     assert [*images.classes.values()] == ["blue", "green", "red"]
     assert [image[:4] for image in images.test.files()] == [b"\x89PNG"] * 3
+
+
+@unrendered_figures()
+@pytest.mark.parametrize("has_pages", [True, False])
+def test_a_benchmark_sets_aside_all_the_results_of_the_first_release(old_results, misd, has_pages):
+    folder = old_results / "benchmark"
+    names = ["leaderboard.csv", "tables/psi.md", "tables/psi.tex", "tables/main.tex"]
+    names += ["figures/summary.png", "figures/summary.pdf"]
+    names += ["report.md", "report.html"] if has_pages else []
+    for name in (*names, "tables/mine.tex"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(f"Misclassification detection: the earlier {name}")
+    names += ["provenance.json", *(path.name for path in folder.glob("*.csv"))]
+    before = {name: (folder / name).read_bytes() for name in names}
+    done = misd("benchmark", V2 / "text.npz", "--methods", "zero-shot", "--out", folder)
+    assert done.returncode == 0, done.stderr
+    assert {name: (folder / "earlier_report_1" / name).read_bytes() for name in names} == before
+    assert (folder / "tables/mine.tex").exists()
+    assert misd("report", folder).returncode == 0
+
+
+@unrendered_figures()
+def test_a_report_sets_aside_the_whole_earlier_one_and_leaves_its_results(old_results, misd):
+    folder, names = old_results / "benchmark", ["report.md", "tables/psi.md", "tables/psi.tex"]
+    (folder / "tables").mkdir()
+    for name in names:
+        (folder / name).write_text(f"Misclassification detection: the earlier {name}")
+    assert misd("report", folder).returncode == 0
+    aside = folder / "earlier_report_1"
+    assert sorted(aside.rglob("*.*")) == [aside / name for name in names]

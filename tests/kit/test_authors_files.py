@@ -95,3 +95,9 @@ def test_a_script_named_as_a_module_is_told_the_way_out(tmp_path, body):
 def test_sees_may_lack_its_comma(write, embeddings):
     runs = runs_of(embeddings, write("slip", declared='sees = ("labels")'))
     assert set(runs["status"]) == {"ok"}
+
+
+def test_a_new_methods_name_leads_to_its_file(misd, refusal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    misd("new-method", "my-idea")
+    assert refusal("check-method", "my-idea").strip().endswith("write my_idea.py")

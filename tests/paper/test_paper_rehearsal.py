@@ -94,7 +94,7 @@ def test_a_trial_on_shipped_embeddings_says_what_it_left_out(project, monkeypatc
     sizes = tuned.groupby(tuned["protocol"].str.startswith("authors-"))["test_images"].agg(set)
     assert sizes.to_dict() == {False: {200}, True: {200 - 10 * 8}}  # less the shots
     report = Path("paper_tables/report.md").read_text("utf-8")
-    assert "eurosat (200 images)" in report
+    assert "eurosat (200 images)" in report and "On a sample of eurosat, the published" in report
     assert "these embeddings are not shipped" in report
 
 
@@ -114,7 +114,10 @@ def test_few_methods_at_other_shots_get_a_report_without_the_papers_columns(proj
 def test_the_guides_quick_trial(project):
     shutil.copy(ROOT / "embeddings/clip-b32-eurosat.npz", "embeddings")
     project.run("git add --all && git commit -qm start")
-    project.run(code_blocks("docs/pipeline.md")[1].removeprefix("./run "))
-    metrics = pd.read_csv("results/metrics.csv")
+    Path("params.yaml").write_text(mine := Path("params.yaml").read_text() + "# mine\n")
+    project.run("set -e\n" + code_blocks("docs/pipeline.md")[1].replace("./run ", ""))
+    assert Path("params.yaml").read_text() == mine and not Path("paper_tables").exists()
+    assert set(pd.read_csv("quick/claims.csv")["verdict"]) <= {"not judged", "not run"}
+    metrics = pd.read_csv("quick/metrics.csv")
     assert (set(metrics["status"]), set(metrics["test_images"])) == ({"ok"}, {500})
-    assert Path("paper_tables/report.html").exists()
+    assert Path("quick/report.html").exists()

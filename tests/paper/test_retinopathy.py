@@ -89,3 +89,7 @@ def test_one_head_refitted_gives_the_committed_numbers():
         for metric in ("accuracy", "ece", "auroc"):
             close = pytest.approx(seeds.loc[0, metric], abs=3 * seeds[metric].std())
             assert measure(run.outcome)[metric] == close
+
+
+def test_a_trial_leaves_it_out(params):
+    assert retinopathy.fit(params.model_copy(update={"test_images": 500})) == []

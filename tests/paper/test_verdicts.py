@@ -12,6 +12,7 @@ from misd.benchmark.about import About, CellInfo, MethodInfo
 from misd.benchmark.comparison import Estimate
 from misd.benchmark.estimates import Arm, from_runs
 from misd.benchmark.evaluation import metrics_table
+from misd.datasets.catalog import family_of
 from misd.datasets.classes import PLAIN_TEMPLATE
 from misd.methods.lmn import MetaNetwork
 from misd.paper.claims import claims_table
@@ -26,7 +27,13 @@ from misd.paper.experiment import (
 )
 from misd.paper.midpoint import midpoint_for
 from misd.paper.network import parameter_count
-from misd.paper.published import PAPERS_TABLES, how_test_set_differs, published_table, single_draws
+from misd.paper.published import (
+    PAPERS_DATASETS,
+    PAPERS_TABLES,
+    how_test_set_differs,
+    published_table,
+    single_draws,
+)
 from misd.paper.sensitivity import FUSIONS, with_released_fusion
 from misd.paper.verdicts import Check, verdict
 from tests.support.made_up_runs import CELL, run_with
@@ -43,6 +50,9 @@ def study_of(runs, lmn=None, **changes):
     """`lmn` holds fields of the LMN's record, such as its settings."""
     methods = [MethodInfo(name=LMN, title=LMN, group="paper", sees=[], **lmn or {})]
     cells = [info(cell) for cell in dict.fromkeys(run.cell for run in runs)]
+    # The run has all of the paper's datasets, though these methods have rows for only some.
+    families = {family_of(cell.dataset) for cell in cells}
+    cells += [info(("clip-b32", name)) for name in PAPERS_DATASETS if name not in families]
     grid = {"cells": cells, "shots": [16], "main_shots": 16, "seeds": 1, "resamples": 50}
     about = About(name="", methods=methods, **grid | changes)
     return Study(
@@ -99,6 +109,8 @@ def test_a_claim_follows_the_evidence(separation, expected):
         ({"lmn": {"is_built_in": False}}, "other settings"),
         ({"cells": [info(CELL, prompt="a {}")]}, "another prompt"),
         ({"cells": [info(CELL), info(("clip-b32", "plants"))]}, "does not test plants"),
+        ({"cells": [info(CELL)]}, "lacks 5 of the paper's 6 datasets"),
+        ({"cells": [info(("clip-b32", name), 500) for name in PAPERS_DATASETS]}, "a sample of dtd"),
     ],
 )
 def test_with_other_settings_than_the_papers_a_claim_is_not_judged(changes, cause):

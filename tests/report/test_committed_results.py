@@ -173,6 +173,8 @@ def test_the_tolerance_check_sets_the_exit_status(misd):
         < 25
         < len(misd("compare", ROOT / "results", "--all").stdout.splitlines())
     )
+    assert "16 numbers. --all adds the paper's 36 in a near setting, and 20 from" in plain.stdout
+    assert "`differs` means outside our spread" in plain.stdout
     for name in ("lmn", "lmn-as-released"):
         check = ["compare", ROOT / "results", "--method", name, "--metric", "auroc", "--tolerance"]
         assert [misd(*check, tolerance).returncode for tolerance in (0.2, 0.0001)] == [0, 1]

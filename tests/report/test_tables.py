@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 
 from misd import Method, Scores, run_benchmark
 from misd.report.latex import Cell, latex_table
+from misd.report.table import number, with_interval
 from tests.support.figures import unrendered_figures
 from tests.support.made_up import made_up_embeddings
+from tests.support.project import ROOT
 
 NAME = "=<i>50%_$x|y&"
 
@@ -105,3 +108,71 @@ def test_a_block_that_crosses_floats_repeats_its_heading():
     floats = latex_table("a", "A", "A.", rows, [False, True], False).split(r"\begin{table}")[1:]
     assert [text.count("The block") for text in floats] == [1, 1]
     assert "".join(floats).count("row ") == 60
+
+
+def test_a_block_that_fits_a_float_is_not_split():
+    block = [[Cell("The block")], *[[Cell("row"), Cell("1")]] * 15]
+    rows = [[Cell("Method"), Cell("Value")], *block * 4]
+    floats = latex_table("a", "A", "A.", rows, [False, True], False).split(r"\begin{table}")[1:]
+    assert [(text.count("The block"), text.count("row &")) for text in floats] == [(2, 30)] * 2
+
+
+def test_a_number_that_rounds_to_zero_has_no_sign():
+    assert with_interval(-0.0002, -0.01, 0.0001, "+.3f") == "0.000 [-0.010, 0.000]"
+    assert (number(-0.0002), number(-np.inf), number(np.nan)) == ("0.000", "-inf", "")
+
+
+SWEPT = """
+from dataclasses import dataclass
+from misd import Method
+
+@dataclass
+class Swept(Method):
+    title = "Ours"
+    sign: int = 1
+
+    def score(self, images):
+        return self.sign * images.logits.max(1)
+"""
+
+
+@pytest.fixture(scope="module")
+@unrendered_figures()
+def swept(tmp_path_factory):
+    """A sweep with a title, beside a copy of a built-in method, on six shifted test sets."""
+    folder, data = tmp_path_factory.mktemp("swept"), made_up_embeddings()
+    (folder / "my_sweep.py").write_text(SWEPT)
+    shutil.copy(ROOT / "src/misd/methods/zero_shot.py", folder / "copied.py")
+    methods = [f"{folder}/my_sweep.py(sign=[1,-1])", f"{folder}/copied.py", "gda", "entropy"]
+    shifted = [
+        replace(data, test_features=data.test_features + level / 10, dataset=f"noise-{level}")
+        for level in range(1, 7)
+    ]
+    with pytest.warns(match="chance"):
+        run_benchmark(data, folder / "out", methods=methods, seeds=2, shifted=shifted)
+    return folder / "out"
+
+
+def test_an_ablation_names_its_own_worst_and_best_setting(swept):
+    auroc = pd.read_csv(swept / "metrics.csv").query("subset == 'all'").groupby("method")["auroc"]
+    worst, best = auroc.mean()[["my-sweep(sign=-1)", "my-sweep(sign=1)"]]
+    finding = (swept / "tables/ablation.md").read_text("utf-8").splitlines()[0]
+    assert finding.endswith(f"{worst:.3f} for Ours (sign=-1) to {best:.3f} for Ours (sign=1).")
+
+
+def test_a_class_has_its_own_title_but_not_a_built_in_one(swept):
+    main = (swept / "tables/main.md").read_text("utf-8")
+    assert "| Ours (sign=1) |" in main and "| copied |" in main and "Zero-shot" not in main
+
+
+def test_many_test_sets_print_as_one_table_and_the_page_keeps_the_intervals(swept):
+    printed = (swept / "tables/shift.tex").read_text("utf-8")
+    assert (printed.count(r"\toprule"), printed.count("Every method")) == (1, 1)
+    assert "scriptsize" not in printed and "<br>" in (swept / "tables/shift.md").read_text("utf-8")
+
+
+def test_versus_takes_a_method_as_the_benchmark_did(swept, misd):
+    assert (
+        "Ours (sign=1) is ahead"
+        in misd("versus", swept, "my_sweep.py(sign=1)", "my-sweep(sign=-1)").stdout
+    )

@@ -15,7 +15,10 @@ from misd.metrics.label_order import CLEAR_GAIN, better_numbering
 from misd.metrics.ranking import why_at_chance
 
 _ROWS_TO_TELL, _TRAINING_ROWS_CHECKED = 40, 5000
-_AT_CHANCE = "which is no better than chance. Either {}, or the labels do not belong to these rows."
+_AT_CHANCE = (
+    "which with {rows:,} images is not clearly better than chance ({chance:.0%}). Either {cause}, "
+    "or the labels do not belong to these rows."
+)
 
 
 def dataset_mistakes(dataset: Dataset, runs: pd.DataFrame) -> list[str]:
@@ -52,8 +55,10 @@ def _mistake_in(data: Embeddings, split: str, labels: Ints, predicted: Ints) -> 
     if better := better_numbering(labels, predicted, count):
         return f"{start}, {better.advice}"
     agreements = np.bincount(labels, minlength=count) @ np.bincount(predicted, minlength=count)
-    if _is_at_chance(accuracy, float(agreements) / len(labels) ** 2, len(labels)):
-        return f"{start}, {_AT_CHANCE.format('it cannot tell these classes by their names')}"
+    chance = float(agreements) / len(labels) ** 2
+    cause = "it cannot tell these classes by their names"
+    if _is_at_chance(accuracy, chance, len(labels)):
+        return f"{start}, {_AT_CHANCE.format(rows=len(labels), chance=chance, cause=cause)}"
     return ""
 
 
@@ -75,10 +80,11 @@ def _nothing_learnt(data: Embeddings, runs: pd.DataFrame) -> str:
     if runs.empty or len(labels) < _ROWS_TO_TELL:
         return ""
     best = runs.groupby(["method", "shots"])["accuracy"].mean().max()
-    if not _is_at_chance(best, 1 / len(np.unique(labels)), len(labels)):
+    chance, cause = 1 / len(np.unique(labels)), "the features do not tell these classes apart"
+    if not _is_at_chance(best, chance, len(labels)):
         return ""
     start = f"On {data.dataset} the best method is right on only {best:.0%} of the test images"
-    return f"{start}, {_AT_CHANCE.format('the features do not tell these classes apart')}"
+    return f"{start}, {_AT_CHANCE.format(rows=len(labels), chance=chance, cause=cause)}"
 
 
 def _of_known_classes(images: Images, labels: Ints) -> tuple[Ints, Ints]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import hypot, isnan, nan
+from math import hypot, inf, isnan, nan
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from misd.arrays import Floats
 from misd.benchmark.runs import Cell
+from misd.metrics.names import LOWER_IS_BETTER, SHARES
 
 Standing = Literal["ahead", "behind", "a tie"]
 
@@ -100,7 +101,8 @@ class Comparison:
     across: Gap
     """This interval takes each dataset as one sample, so it speaks for other datasets like them.
 
-    With only one dataset there is no interval, and the outcome is a tie.
+    A few datasets can agree by luck, so it is widened to hold the interval of `mean`. Without that
+    one, or with only one dataset, there is no interval, and the outcome is a tie.
     """
 
     def row(self) -> dict[str, Any]:
@@ -118,38 +120,49 @@ class Comparison:
         }
 
 
+def compare_by(metric: str, mine: ByCell, theirs: ByCell) -> Comparison:
+    """Compare two methods by a named metric, whose direction and range are known."""
+    return compare(mine, theirs, metric in LOWER_IS_BETTER, limit=1 if metric in SHARES else inf)
+
+
 def compare(
-    mine: ByCell, theirs: ByCell, lower_is_better: bool = False, margin: float = 0
+    mine: ByCell,
+    theirs: ByCell,
+    lower_is_better: bool = False,
+    margin: float = 0,
+    limit: float = inf,
 ) -> Comparison:
     """Compare two methods on the cells that both have.
 
     The first is ahead if the whole interval of their difference is on the better side of `margin`,
     and behind if all of it is on the other. Anything else is a tie, even for lack of an interval.
+    Intervals end at `limit`, the largest difference that there can be.
     """
 
-    def gap(a: Estimate, b: Estimate) -> Gap:
-        difference = combine(np.subtract, a, b)
-        low, high = difference.interval()
+    def gap(a: float, b: float, low: float, high: float) -> Gap:
+        low, high = np.clip([low, high], -limit, limit).tolist()
         if low > margin:
             outcome: Standing = "behind" if lower_is_better else "ahead"
         elif high < margin:
             outcome = "ahead" if lower_is_better else "behind"
         else:
             outcome = "a tie"
-        return Gap(a.value, b.value, difference.value, low, high, outcome)
+        return Gap(a, b, a - b, low, high, outcome)
 
     def gap_on(cells: Sequence[Cell]) -> Gap:
-        return gap(*(mean_over_datasets({c: side[c] for c in cells}) for side in (mine, theirs)))
+        a, b = (mean_over_datasets({c: side[c] for c in cells}) for side in (mine, theirs))
+        return gap(a.value, b.value, *combine(np.subtract, a, b).interval())
 
     shared = [cell for cell in mine if cell in theirs]
     datasets = dict.fromkeys(dataset for _, dataset in shared)
     by_dataset = {name: gap_on([cell for cell in shared if cell[1] == name]) for name in datasets}
     differences = np.array([g.difference for g in by_dataset.values() if not isnan(g.difference)])
     mean = gap_on(shared)
-    if len(differences) < 2:
+    if len(differences) < 2 or isnan(mean.low):
         return Comparison(by_dataset, mean, mean._replace(low=nan, high=nan, outcome="a tie"))
-    datasets_as_seeds = Estimate(differences.mean(), differences, np.empty(0))
-    return Comparison(by_dataset, mean, gap(datasets_as_seeds, Estimate.exact(0)))
+    low = min(differences.mean() - student_margin(differences), mean.low)
+    high = max(differences.mean() + student_margin(differences), mean.high)
+    return Comparison(by_dataset, mean, gap(mean.mine, mean.theirs, low, high))
 
 
 def error_rate(wrong: Estimate, accepted: Estimate) -> Estimate:

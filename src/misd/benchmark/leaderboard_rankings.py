@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from misd.benchmark.about import About, CellInfo
-from misd.benchmark.comparison import compare
+from misd.benchmark.comparison import compare_by
 from misd.benchmark.estimates import Arm, Estimates, from_rows
 from misd.benchmark.evaluation import Tables, with_own_predictions
 from misd.benchmark.rankings import Row, by_method, ranking
@@ -120,6 +120,5 @@ def _duel(
     order = [row["method"] for row in ranking(methods, situation.metric)]
     rivals = [name for name in order if name not in (*about.names("ours"), mine, _CONTROL)]
     if mine in order and rivals:
-        yield {"method": mine, "rival": rivals[0]} | compare(
-            methods[mine], methods[rivals[0]]
-        ).row()
+        comparison = compare_by(situation.metric, methods[mine], methods[rivals[0]])
+        yield {"method": mine, "rival": rivals[0]} | comparison.row()

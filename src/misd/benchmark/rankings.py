@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from misd.benchmark.about import About
-from misd.benchmark.comparison import ByCell, Estimate, compare, mean_over_datasets
+from misd.benchmark.comparison import ByCell, Estimate, compare_by, mean_over_datasets
 from misd.benchmark.estimates import ERRORS, Arm, Estimates, on_every_cell
 from misd.benchmark.evaluation import Tables, select, with_own_predictions
 from misd.benchmark.runs import Cell
@@ -50,7 +50,7 @@ def ranking(
         if name in ranked:
             rank = {cell: Estimate.exact(place) for cell, place in places[name].items()}
             row["mean_rank"] = mean_over_datasets(rank).value
-            row |= compare(methods[name], methods[ranked[0]], lower_is_better).row()
+            row |= compare_by(metric, methods[name], methods[ranked[0]]).row()
         rows.append(row)
     return rows
 
@@ -137,7 +137,7 @@ def _head_to_head(
         strongest = best([name for name in finished if name not in settings], mine in keeping)
         for rival in finished:
             metric = "auroc" if {mine, rival} <= keeping else "accepted"
-            comparison = compare(found[metric][mine], found[metric][rival])
+            comparison = compare_by(metric, found[metric][mine], found[metric][rival])
             if rival != mine and comparison.by_dataset:
                 pair: Row = {"method": mine, "rival": rival, "metric": metric}
                 pair |= {"settings_tried": len(settings), "strongest": rival == strongest}

@@ -36,14 +36,14 @@ from misd.classifier import Images
 from misd.datasets.catalog import shipped
 from misd.embeddings import NO_CLASS, Embeddings
 from misd.errors import MisdError, unknown, warn, without_folders
-from misd.kit.registry import built_in_methods
+from misd.kit.registry import built_in_methods, own_title
 from misd.runtime.defaults import DEFAULT_METHODS
 from misd.storage.files import PathLike, remove, together
-from misd.storage.report_files import report_files
-from misd.storage.written import check_all_replaceable, listed_in
+from misd.storage.report_files import earlier_tables_and_figures, report_files
+from misd.storage.written import check_all_replaceable, from_earlier_release, listed_in
 
 _RESULT_FILES = ["provenance.json", SCORES_FILE, *(f"{name}.csv" for name in RESULT_TABLES)]
-_FORMER_FILES = {"leaderboard.csv", "answering.csv"}
+_FORMER_FILES = ("leaderboard.csv", "answering.csv")
 """An earlier release wrote these, and they must not pass for new results."""
 _IN_EVERY_REPORT = ("tables/main.tex", "tables/main.md", "tables/main.csv")
 ALL_SHOTS = "all"
@@ -205,7 +205,7 @@ def _about(
     return About(
         name=datasets[0].name if len(datasets) == 1 else f"{len(datasets)} datasets",
         cells=[CellInfo.of(each.data, each.name) for each in datasets],
-        methods=[_info(spec) for spec in specs],
+        methods=_with_distinct_titles([_info(spec) for spec in specs]),
         shots=shots,
         main_shots=16 if 16 in shots else max(shots),
         all_shots=all_shots,
@@ -218,10 +218,22 @@ def _info(spec: MethodSpec) -> MethodInfo:
     """Describe a method. The user's own are in the group `added`, which the report is about."""
     is_built_in = spec.use == spec.name and spec.use in built_in_methods()
     info = MethodInfo.of(spec.name, spec.kind, "peer" if is_built_in else "added")
+    if title := own_title(spec.kind):
+        _, bracket, settings = spec.name.partition("(")
+        info.title = f"{title} {bracket}{settings}".strip()
     for key, value in spec.settings.items():
         is_number = isinstance(value, bool | int | float)
         info.settings[key] = value if is_number else without_folders(str(value))
     return info
+
+
+def _with_distinct_titles(methods: list[MethodInfo]) -> list[MethodInfo]:
+    """Show methods that would share a title under their names."""
+    titles = [method.title for method in methods]
+    for method in methods:
+        if titles.count(method.title) > 1:
+            method.title = method.name
+    return methods
 
 
 def check_grid(
@@ -252,13 +264,17 @@ def check_folder(folder: Path, kind: str = "benchmark", report: bool = False) ->
         found = results.about.kind if results["claims"].empty else "paper"
     if found != kind:
         raise MisdError(f"{folder} is not from misd {kind}; choose another folder")
-    new_files = [folder / name for name in _IN_EVERY_REPORT] if report else []
-    check_all_replaceable([*_earlier_files(folder), *new_files])
+    check_all_replaceable(_earlier_files(folder, report))
 
 
-def _earlier_files(folder: Path) -> list[Path]:
-    former = sorted(listed_in(folder).keys() & _FORMER_FILES)
-    return [*(folder / name for name in (*_RESULT_FILES, *former)), *report_files(folder)]
+def _earlier_files(folder: Path, report: bool) -> list[Path]:
+    """Return the files that must make way for new results, and for a report if there is one."""
+    names = [*_RESULT_FILES, *(_IN_EVERY_REPORT if report else ())]
+    files = [*(folder / name for name in names), *report_files(folder)]
+    if from_earlier_release([folder / "provenance.json"]):
+        former = [folder / name for name in _FORMER_FILES]
+        return [*files, *former, *earlier_tables_and_figures(folder)]
+    return [*files, *(folder / name for name in _FORMER_FILES if name in listed_in(folder))]
 
 
 def _write_folder(
@@ -266,7 +282,7 @@ def _write_folder(
 ) -> None:
     with together(folder):
         # provenance.json goes first and comes last, so a mixture of two calls never loads.
-        for path in _earlier_files(folder):
+        for path in _earlier_files(folder, report):
             remove(path)
         write_scores(folder, runs)
         save_results(folder, about, tables)

@@ -70,6 +70,12 @@ def split_entries(text: str) -> list[str]:
     return [entry.strip() for entry in entries if entry.strip()]
 
 
+def name_in_results(method: str) -> str:
+    """Return the name of a method that was given as, say, `my_idea.py(weight=4)`."""
+    found = _WITH_SETTINGS.fullmatch(method)
+    return f"{short_name(found[1].strip())}({found[2]})" if found else short_name(method)
+
+
 def specs_of(methods: Iterable[MethodLike] | Mapping[str, MethodLike]) -> list[MethodSpec]:
     """Import each method and check its settings. A mapping also gives their names."""
     if isinstance(methods, Mapping):

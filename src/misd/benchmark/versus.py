@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from misd.benchmark.comparison import ByCell, Comparison, Gap, compare
+from misd.benchmark.comparison import ByCell, Comparison, Gap, compare_by
 from misd.benchmark.estimates import RESAMPLED_METRICS, Arm, estimates_by, from_runs
 from misd.benchmark.evaluation import select, with_own_predictions
 from misd.benchmark.kept_runs import run_file
 from misd.benchmark.protocols import PROTOCOLS
 from misd.benchmark.results import Results
 from misd.benchmark.runs import Cell, load_runs
+from misd.benchmark.specs import name_in_results
 from misd.errors import MisdError, unknown, warn
-from misd.kit.registry import short_name
-from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES, NEED_SAME_PREDICTIONS
+from misd.metrics.names import METRIC_TITLES, NEED_SAME_PREDICTIONS
 
 _AS_WRITTEN = 1e-5  # tables of runs have six digits
 ScoreFiles = Callable[[Results, Arm], Iterable[Path]]
@@ -63,7 +63,7 @@ def versus(
     score_files: ScoreFiles = kept_score_files,
 ) -> Versus:
     protocol, shots = protocol or results.protocol, shots or results.about.main_shots
-    names = [name if name in results.about.names() else short_name(name) for name in methods]
+    names = [name if name in results.about.names() else name_in_results(name) for name in methods]
     if names[0] == names[1]:
         raise MisdError(f"both methods are {names[0]}; name two")
     runs = _runs_of(results, protocol)
@@ -89,9 +89,8 @@ def versus(
     resampled = [_resampled(results, arm, metric, score_files) for arm in arms]
     if has_scores := all(map(_agree, pair, resampled)):
         pair = resampled
-    is_lower = metric in LOWER_IS_BETTER
-    cells = {c: left_out.get(c) or compare({c: pair[0][c]}, pair[1], is_lower).mean for c in every}
-    overall = compare({cell: pair[0][cell] for cell in shared}, pair[1], is_lower)
+    cells = {c: left_out.get(c) or compare_by(metric, {c: pair[0][c]}, pair[1]).mean for c in every}
+    overall = compare_by(metric, {cell: pair[0][cell] for cell in shared}, pair[1])
     return Versus(arms, metric, cells, overall, has_scores)
 
 

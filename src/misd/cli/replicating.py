@@ -110,22 +110,31 @@ def compare(
     is_beyond = compared["difference"].abs() > (inf if tolerance is None else tolerance)
     is_papers = is_exact & ran["table"].isin(PAPERS_TABLES)
     wants_all = every or exact or method or metric or not is_papers.any()
-    _print_numbers(compared if wants_all else compared[is_papers | is_beyond], len(compared))
+    shown = compared if wants_all else compared[is_papers | is_beyond]
+    _print_numbers(shown)
+    if len(rest := compared.drop(shown.index)):
+        near = rest["table"].isin(PAPERS_TABLES).sum()
+        print(
+            f"This lists {len(shown)} numbers. --all adds the paper's {near} in a near setting, "
+            f"and {len(rest) - near} from other sources."
+        )
     if is_beyond.any():
         raise MisdError(
             f"{is_beyond.sum()} of {len(compared)} numbers differ by more than {tolerance:g}"
         )
     if tolerance is not None:
-        print(f"All {len(compared)} numbers are within {tolerance:g}.")
+        print(f"No difference is larger than the tolerance of {tolerance:g}.")
 
 
-def _print_numbers(rows: "pd.DataFrame", total: int) -> None:
+def _print_numbers(rows: "pd.DataFrame") -> None:
+    from misd.report.table import number
+
     names = {"our_dataset": "dataset", "our_method": "method"}
     columns = ["table", "backbone", *names, "metric", "published", "ours", "difference", "verdict"]
     shown = rows[columns].rename(columns=names)
-    print(f"\n{shown.to_string(index=False, float_format='{:.3f}'.format)}")
-    if total > len(rows):
-        print(f"--all lists {total - len(rows)} more, from near settings or from other sources.")
+    print(f"\n{shown.to_string(index=False, float_format=number)}\n")
+    if "differs" in set(rows["verdict"]):
+        print("`differs` means outside our spread over draws of the shots, however small the gap.")
 
 
 def leaderboard(

@@ -38,6 +38,15 @@ def _plugins() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
+def own_title(kind: type[Method]) -> str:
+    """Return the title that a class sets itself, unless it was copied from a built-in method."""
+    if not (title := vars(kind).get("title", "")):
+        return ""
+    # Importing every built-in method to ask for its title would take seconds.
+    sources = (path.read_text("utf-8") for path in BUILT_IN_FOLDER.glob("*.py"))
+    return "" if any(f'title = "{title}"' in source for source in sources) else str(title)
+
+
 def short_name(name: str) -> str:
     """Return the name in results of a method given as `my_idea.py` or `package.my_idea:Class`."""
     if ".py:" in name:
@@ -76,6 +85,8 @@ def find_method(name: str) -> type[Method]:
         target = name
     elif name in (plugins := _plugins()):
         target = plugins[name]
+    elif Path(file := f"{name.replace('-', '_')}.py").is_file():
+        raise MisdError(f"no method {name!r} is installed; to use the file here, write {file}")
     else:
         raise unknown("method", name, installed_methods())
     names_a_class = ":" in target and not target.endswith(".py")

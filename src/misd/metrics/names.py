@@ -22,6 +22,8 @@ LOWER_IS_BETTER = frozenset(
     {"fpr90_success", "fpr90_error", "fpr95_success", "aurc", "augrc", "ece", "nll"}
     | {"ood_fpr95", "errors_at_threshold"}
 )
+SHARES = frozenset(METRIC_TITLES.keys() - {"nll"})
+"""These metrics lie from 0 to 1."""
 NEED_SAME_PREDICTIONS = frozenset(
     {"auroc", "aupr_success", "aupr_error", "fpr90_success", "fpr90_error", "fpr95_success"}
 )

@@ -26,7 +26,7 @@ from misd.paper.backbones import SCT_ITSELF
 from misd.paper.experiment import BACKBONE, FIVE_METRICS, SHOTS, TWO_METRICS, Study
 from misd.paper.network import parameter_count
 from misd.paper.open_vocabulary import unseen
-from misd.paper.published import ALTERED, PAPERS_DATASETS
+from misd.paper.published import ALTERED, PAPERS_DATASETS, is_sample
 from misd.paper.sensitivity import with_released_fusion
 from misd.paper.verdicts import NOT_COMPARABLE, NOT_JUDGED, REMARK, Check, claim_rows
 from misd.report.wording import listed
@@ -151,9 +151,8 @@ def is_small_and_quick(study: Study) -> Checks:
         cell: Estimate.exact(100 if own["fit_seconds"].max() >= 60 else 0)
         for cell, own in (fits.groupby(["backbone", "dataset"], sort=False) if len(fits) else ())
     }
-    check = Check(
-        "datasets with a fit of a minute or more", slow, _zero(slow), 1, True, unit="share"
-    )
+    text = "share of datasets where a fit takes a minute or more"
+    check = Check(text, slow, _zero(slow), 1, is_below=True, unit="share")
     yield _if_as_in_paper(study, check, LMN)
 
 
@@ -240,6 +239,11 @@ def _departures(study: Study, arms: Sequence[Arm], on_any_backbone: bool) -> Ite
         yield f"this run's first backbone is {study.first_backbone}, and the paper's {BACKBONE}"
     if others := {c.dataset for c in about.cells if family_of(c.dataset) not in PAPERS_DATASETS}:
         yield f"the paper does not test {listed(sorted(others))}"
+    families = {family_of(cell.dataset) for cell in about.cells}
+    if missing := [name for name in PAPERS_DATASETS if name not in families]:
+        yield f"this run lacks {len(missing)} of the paper's {len(PAPERS_DATASETS)} datasets"
+    if samples := [c.dataset for c in about.cells if c.backbone == BACKBONE and is_sample(c)]:
+        yield f"this run tests on a sample of {listed(samples)}"
     fewest = select(study.tables["metrics"], shots=SHOTS).get("fewest_shots", [])
     if any(0 < count < SHOTS for count in fewest):
         yield f"some classes have fewer than {SHOTS} images to draw the shots from"

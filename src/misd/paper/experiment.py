@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from misd.benchmark.about import About
-from misd.benchmark.comparison import ByCell, compare
+from misd.benchmark.comparison import ByCell, compare_by
 from misd.benchmark.estimates import Arm, Estimates
 from misd.benchmark.evaluation import Tables, select, with_own_predictions
 from misd.benchmark.results import Results
@@ -71,7 +71,7 @@ def comparison_rows(study: Study, pairs: Iterable[Pair]) -> Iterator[dict[str, A
         if own_predictions & {pair.mine.method, pair.theirs.method}:
             continue
         mine, theirs = (study.of(arm, "auroc", pair.backbone) for arm in (pair.mine, pair.theirs))
-        if (comparison := compare(mine, theirs)).by_dataset:
+        if (comparison := compare_by("auroc", mine, theirs)).by_dataset:
             where = {"table": pair.table, "backbone": pair.backbone or study.first_backbone}
             where |= {"protocol": pair.mine.protocol, "subset": pair.mine.subset}
             who = {"method": pair.mine.method, "rival": pair.theirs.method}

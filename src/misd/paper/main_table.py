@@ -36,6 +36,7 @@ from misd.paper.published import (
     CUB_CONFLICT,
     OUR_METHOD,
     how_test_set_differs,
+    is_sample,
     published_numbers,
     with_conflict_mark,
 )
@@ -228,10 +229,18 @@ def _against_published_finding(results: Results) -> str:
         return "Every dataset of this run is an altered copy, so agreement is only a hint."
     by_method = unaltered.groupby("our_method", sort=False)["inside_interval"]
     counts = (f"{own.sum()} of {len(own)} for {results.about.title(m)}" for m, own in by_method)
-    return (
-        f"On {wording.listed(unaltered['our_dataset'].unique())}, which are not altered copies, "
-        f"the published numbers that lie within our spread are {wording.listed(counts)}."
+    tested = [
+        f"a sample of {cell.dataset}" if is_sample(cell) else cell.dataset
+        for cell in results.about.cells
+        if cell.dataset in set(unaltered["our_dataset"])
+    ]
+    finding = (
+        f"On {wording.listed(tested)}, the published numbers that lie within our spread are "
+        f"{wording.listed(counts)}."
     )
+    if len(unaltered) < len(numbers):
+        finding += " The altered copies are not counted."
+    return finding
 
 
 _SCATTER = Plot(

@@ -67,13 +67,17 @@ def how_test_set_differs(cell: CellInfo) -> tuple[str, str]:
     if family_of(cell.dataset) not in PAPERS_DATASETS or cell.dataset not in catalog():
         return "not in the paper", ""
     entry = catalog()[cell.dataset]
-    is_sample = cell.test_images < entry.sizes["test"]
-    size = f"{cell.test_images:,} images" if is_sample else ""
+    size = f"{cell.test_images:,} images" if is_sample(cell) else ""
     detail = "; ".join(filter(None, [entry.altered, size]))
     if entry.altered:
         return ALTERED, detail
     is_own_split = cell.dataset in _SPLIT_UNKNOWN or cell.dataset not in PAPERS_DATASETS
-    return ANOTHER_DRAW if is_own_split or is_sample else SAME, detail
+    return ANOTHER_DRAW if is_own_split or is_sample(cell) else SAME, detail
+
+
+def is_sample(cell: CellInfo) -> bool:
+    """Return whether a cell has only some of its dataset's test images."""
+    return cell.dataset in catalog() and cell.test_images < catalog()[cell.dataset].sizes["test"]
 
 
 def single_draws(ours: Estimate, same_images: bool) -> tuple[float, float]:

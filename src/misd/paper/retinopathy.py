@@ -1,6 +1,7 @@
 """Label smoothing on its classic example: an overconfident classifier of retinopathy grades.
 
-It always runs on the shipped embeddings of APTOS, whatever the pipeline's datasets and backbones.
+It runs on the shipped embeddings of APTOS, whatever the pipeline's datasets and backbones. A trial,
+which sets `test_images`, leaves it out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,7 +38,7 @@ from misd.paper.smoothing_sweep import (
 )
 from misd.report import style
 from misd.report.build import Plot, Section
-from misd.report.table import Table, Text, number
+from misd.report.table import Table, Text, interval, number
 from misd.report.wording import listed, standing
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ _LOOKS = {"plain": (style.BLACK, "o"), "chosen": (style.BLUE, "s"), "scaled": (s
 
 
 def fit(params: Params) -> list[Run]:
-    if not (file := shipped.cell_file("-".join(CELL))).exists():
+    file = shipped.cell_file("-".join(CELL))
+    if params.test_images or not file.exists():
         return []
     data = Embeddings.load(file)
     dataset = Dataset(DATASET, data, dict(enumerate(draw_ranks(data, params.seeds))))
@@ -134,7 +136,7 @@ def _cell(rows: pd.DataFrame, form: str = ".3f", value: str = "value") -> Text:
     if rows.empty:
         return Text("–")
     row = rows.iloc[0]
-    return Text(number(row[value], form), f"[{row['low']:{form}}, {row['high']:{form}}]")
+    return Text(number(row[value], form), interval(row["low"], row["high"], form))
 
 
 def heads_table(results: Results) -> list[Table]:
@@ -221,7 +223,8 @@ EXPERIMENT = Experiment(
             partial(statements_table, NAME, "What is said of label smoothing, on retinopathy"),
             Plot(NAME, "The overconfident head across ε", figure),
         ],
-        if_empty=f"Not run. This experiment needs the shipped {BACKBONE} embeddings of {DATASET}.",
+        if_empty=f"Not run. This experiment needs the shipped {BACKBONE} embeddings of {DATASET}, "
+        "and a trial that sets test_images leaves it out.",
     ),
     tables=partial(statements, NAME),
 )

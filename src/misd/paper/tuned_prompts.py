@@ -163,9 +163,12 @@ def beside_untuned(
     runs = pd.concat([tuned, untuned]).drop(columns="fewest_shots")
     blocks = [Block("AUROC ↑", runs, "auroc", False), Block("Accuracy", runs, "accuracy", False)]
     seeds = tuned.groupby(["backbone", "dataset"], sort=False)["seed"].nunique()
-    caption += (
-        f" The tuned rows have {_seeds_in_words(seeds)}, and the others {results.about.seeds}."
-    )
+    if set(seeds) == {results.about.seeds}:
+        caption += f" Every row has {_seeds_in_words(seeds)}."
+    else:
+        caption += (
+            f" The tuned rows have {_seeds_in_words(seeds)}, and the others {results.about.seeds}."
+        )
     [table] = method_table(results, name, title, caption, blocks, methods, cells=cells)
     notes = [*table.notes]
     backbones = {backbone for backbone, _ in cells}

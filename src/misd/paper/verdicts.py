@@ -154,7 +154,8 @@ def _in_brief(check: dict[str, Any]) -> str:
     remarks = [f"paper: {check['published']:{form}}{sign}"] if pd.notna(check["published"]) else []
     if check["outcome"] not in ("holds", check["verdict"]):
         remarks.append(check["outcome"])
-    said = f"{check['check']} {check['value']:{form}}{sign}"
+    verb = " is" if check["unit"] == "share" else ""
+    said = f"{check['check']}{verb} {number(check['value'], form)}{sign}"
     return f"{said} ({', '.join(remarks)})" if remarks else said
 
 

@@ -1,6 +1,7 @@
 """The tables of `misd benchmark`. Each has every method, and each mean has every dataset."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,13 +13,15 @@ from misd.benchmark.results import Results
 from misd.metrics.names import METRIC_TITLES
 from misd.report import wording
 from misd.report.method_table import method_table, metric_blocks
-from misd.report.table import Table, Text, number, with_interval
+from misd.report.table import Table, Text, number, parts_of, with_interval
 
 _MAIN = ("auroc", "fpr95_success", "aurc", "accuracy", "accepted", "ood_auroc")
 _OTHER = ("aupr_success", "aupr_error", "fpr90_success", "fpr90_error", "augrc", "ece", "nll")
 _FEW_ACCEPTED = (
     f"‡ It accepts fewer than {FEWEST_ACCEPTED} images, so its error rate is not ranked."
 )
+_MOST_PRINTED_INTERVALS = 4
+"""A page has room for this many columns of intervals. With more, LaTeX gets only the means."""
 Situation = dict[str, Any]
 """A situation picks a ranking, by how its `board`, `subset` or `shots` differ from the main one."""
 
@@ -147,9 +150,18 @@ def _by_situation(
                     notes[note] = None
                 else:
                     rows[-1].append(_mean_cell(found, board))
-    caption += f" {wording.intervals_caption(results)} A mean is bold if it is ahead of all others."
+        block = rows[-len(results.titles()) :]
+        if metric == "accuracy" and len(block) > 1 and all(r[1:] == block[0][1:] for r in block):
+            rows[-len(block) :] = [["Every method", *block[0][1:]]]
     notes |= dict.fromkeys(wording.reasons(results, results["metrics"]))
-    return [Table(name, title, caption, ["Method", *columns], rows, pd.DataFrame(data), [*notes])]
+    key = f"{wording.intervals_caption(results)} A mean is bold if it is ahead of all others."
+    header = ["Method", *columns]
+    table = Table(name, title, f"{caption} {key}", header, rows, pd.DataFrame(data), [*notes])
+    if len(columns) <= _MOST_PRINTED_INTERVALS:
+        return [table]
+    key = "A mean is bold if it is ahead of all others by a paired 95% interval."
+    means_only = [[Text(cell, "", parts_of(cell).is_bold) for cell in row] for row in rows]
+    return [replace(table, printed=replace(table, caption=f"{caption} {key}", rows=means_only))]
 
 
 def _mean_cell(row: pd.Series, board: pd.DataFrame) -> Text:
@@ -177,7 +189,8 @@ def subsets(results: Results) -> dict[str, Situation]:
     names = dict.fromkeys(results["metrics"].get("subset", []))
     whole = "All classes" if "unseen" in names else "Clean"
     whole = "Whole test set" if "uncorrupted" in names else whole
-    return {whole if name == "all" else name: {"subset": name} for name in names}
+    titles = {"all": whole, "uncorrupted": "Clean sample"}
+    return {titles.get(name, name): {"subset": name} for name in names}
 
 
 def shift(results: Results) -> list[Table]:
@@ -185,8 +198,8 @@ def shift(results: Results) -> list[Table]:
     caption = (
         f"Means over the datasets that have the test set, with {wording.shots_title(results)}."
     )
-    if "uncorrupted" in columns:
-        caption += " The corrupted images are copies of the uncorrupted ones, a random sample."
+    if "Clean sample" in columns:
+        caption += " The corrupted images are copies of the clean sample."
     if ERRORS in results["metrics"]:
         caption += (
             " The threshold accepts as much of the clean test set as it can at 5% errors, and is "
@@ -208,4 +221,16 @@ def ablation(results: Results) -> list[Table]:
     blocks = metric_blocks(results.main_runs(), ["auroc", "accepted"])
     caption = f"{wording.seeds_caption(results)} The other methods stand below, for comparison."
     title = f"Ablation of {wording.listed(varied)}"
-    return method_table(results, "ablation", title, caption, blocks, methods)
+    tables = method_table(results, "ablation", title, caption, blocks, methods)
+    finding = " ".join(_range_of_sweep(results, base) for base in varied)
+    return [replace(table, finding=finding) for table in tables]
+
+
+def _range_of_sweep(results: Results, base: str) -> str:
+    """Return a sentence on the lowest and the highest mean AUROC among a method's settings."""
+    variants = [method.name for method in results.about.methods if method.base == base]
+    means = ranked(results, "auroc")["mean"].reindex(variants).dropna().sort_values(kind="stable")
+    if len(means) < 2:
+        return f"Fewer than two settings of {base} have an AUROC on every dataset."
+    ends = (f"{means[name]:.3f} for {results.about.title(name)}" for name in means.index[[0, -1]])
+    return f"The mean AUROC ranges from {' to '.join(ends)}."

@@ -9,8 +9,9 @@ _TERMS = {
     "seed": "one draw of the shots",
     "paired interval": "a 95% interval for a difference on these datasets. It allows for other "
     "test images and other seeds, which are the same for both methods.",
-    "across datasets": "Student's 95% interval with each dataset as one sample. Two versions of a "
-    "dataset count as two, which makes it somewhat narrow.",
+    "across datasets": "Student's 95% interval with each dataset as one sample, widened where it "
+    "is narrower than the interval over seeds. Two versions of a dataset count as two, which makes "
+    "it somewhat narrow.",
     "another draw": "other test images of the same dataset, since the paper's are not listed",
     "altered copy": "a changed or partial dataset, where the paper's could not be had",
     "held-out dataset": "a dataset that we did not use when designing our methods",

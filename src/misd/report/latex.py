@@ -35,7 +35,8 @@ class Cell(NamedTuple):
     is_bold: bool = False
 
 
-Rows = Sequence[Sequence[Cell]]
+Row = Sequence[Cell]
+Rows = Sequence[Row]
 """A row of one cell is a heading."""
 
 
@@ -66,16 +67,15 @@ def latex_table(
             if floats[-1] and room < min(sum(map(layout.height, left)), _PAGE_LINES / 2):
                 floats.append([])
                 room = _PAGE_LINES - layout.height(header) - 3
-            part: list[Sequence[Cell]] = []
+            part: list[Row] = []
             while left and (not part or layout.height(left[0]) + (len(left[0]) == 1) <= room):
                 room -= layout.height(left[0])
                 part.append(left.pop(0))
+            if left and len(left[0]) == len(header):
+                part, left = _cut_between_blocks(part, left)
             floats[-1] += layout.tabular(header, part, has_total and not left)
             if not left:
                 break
-            headings = [row for row in part[:-1] if len(row) < len(header)]
-            if headings and len(left[0]) == len(header):  # A block goes on, so repeat its heading.
-                left.insert(0, headings[-1])
             room = 0
     lines = [r"% Needs \usepackage{booktabs}. With graphicx, it also shrinks to a narrow column."]
     for place, content in enumerate(floats):
@@ -85,6 +85,15 @@ def latex_table(
         lines += [r"\begin{table}[tp]", r"\centering", opening]
         lines += [rf"{size}\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}", *content, r"\end{table}"]
     return "\n".join(lines) + "\n"
+
+
+def _cut_between_blocks(part: list[Row], left: list[Row]) -> tuple[list[Row], list[Row]]:
+    """Move an unfinished block to the next float, or repeat its heading there if it fills this."""
+    headings = [at for at, row in enumerate(part) if len(row) < len(left[0])]
+    if not headings or len(part) == 1:
+        return part, left
+    start = headings[-1]
+    return (part[:start], part[start:] + left) if start else (part, [part[0], *left])
 
 
 def _widths(

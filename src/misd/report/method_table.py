@@ -169,5 +169,5 @@ def _finding(results: Results, block: Block, means: pd.Series, titles: Mapping[s
     named = (
         dict.fromkeys([*order[:2], [*added, *means.index][0]]) if block.mark_best else means.index
     )
-    values = listed(f"{means[method]:{block.form}} for {titles[method]}" for method in named)
+    values = listed(f"{number(means[method], block.form)} for {titles[method]}" for method in named)
     return f"{block.name}, on average: {values}."

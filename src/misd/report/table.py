@@ -42,6 +42,8 @@ class Table:
     """A sentence that says what to see in it."""
     has_total: bool = False
     """Whether LaTeX sets the last row apart with a rule."""
+    printed: "Table | None" = None
+    """A shorter form, whose rows and caption LaTeX gets instead."""
 
     @property
     def numeric(self) -> list[bool]:
@@ -64,8 +66,9 @@ class Table:
 
     def latex(self, source: str) -> str:
         """Return it as LaTeX. `source` keeps its label apart from those of other results."""
-        rows = [[*map(parts_of, row)] for row in (self.header, *self.rows)]
-        caption = " ".join([f"{self.title}.", self.caption, *self.notes])
+        printed = self.printed or self
+        rows = [[*map(parts_of, row)] for row in (self.header, *printed.rows)]
+        caption = " ".join([f"{self.title}.", printed.caption, *self.notes])
         label = re.sub(r"[^\w-]+", "-", f"{source}-{self.name}", flags=re.ASCII)
         return latex_table(label, self.title, caption, rows, self.numeric, self.has_total)
 
@@ -101,10 +104,16 @@ def markdown(text: str) -> str:
 
 
 def number(value: float, form: str = ".3f") -> str:
-    return "" if pd.isna(value) else format(value, form)
+    """Return the value in this format, with no sign if it rounds to zero."""
+    text = "" if pd.isna(value) else format(value, form)
+    return text if re.search("[1-9a-z]", text) else text.lstrip("+-")
+
+
+def interval(low: float, high: float, form: str = ".3f") -> str:
+    return f"[{number(low, form)}, {number(high, form)}]"
 
 
 def with_interval(value: float, low: float, high: float, form: str = ".3f") -> str:
     if pd.isna(low) or low == high:
         return number(value, form)
-    return f"{value:{form}} [{low:{form}}, {high:{form}}]"
+    return f"{number(value, form)} {interval(low, high, form)}"

@@ -8,7 +8,7 @@ import pandas as pd
 from misd.benchmark.results import Results
 from misd.benchmark.runs import Cell
 from misd.metrics.names import LOWER_IS_BETTER, METRIC_TITLES
-from misd.report.table import Text, number, with_interval
+from misd.report.table import Text, interval, number, with_interval
 
 Compared = Mapping[Any, Any]
 """A stored comparison is a row with the columns of `Comparison.row`."""
@@ -41,7 +41,7 @@ def across_interval(row: Compared, form: str = "+.3f") -> str:
     """Return the interval across datasets, which is empty for one dataset."""
     if pd.isna(row["across_low"]):
         return ""
-    return f"[{row['across_low']:{form}}, {row['across_high']:{form}}]"
+    return interval(row["across_low"], row["across_high"], form)
 
 
 def comparison_cells(row: Compared) -> list[str]:
@@ -70,6 +70,8 @@ def on_each_and_across(row: Compared) -> str:
     """Return the sentences on a comparison's single datasets, which are none for one dataset."""
     if row["of"] < 2:
         return ""
+    if not across_interval(row):
+        return f"It {tally(row)}."
     across = f"it is {row['across_outcome']} {across_interval(row)}"
     return f"It {tally(row)}. Across datasets, with each as one sample, {across}."
 

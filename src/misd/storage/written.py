@@ -55,7 +55,7 @@ def _why_to_keep(path: Path, arrays: Collection[str]) -> str | None:
             return _KIND_BY_ARRAY[array]
     if not path.stat().st_size or is_as_written(path):
         return None
-    return "has been edited, or was not written by this misd"
+    return "has been edited, or was not written by this version of misd on this machine"
 
 
 def is_as_written(path: Path) -> bool:
@@ -106,17 +106,17 @@ def from_earlier_release(paths: Collection[Path]) -> list[Path]:
 
     Nothing shows whether they were edited. The files that identify them come last.
     """
-    unknown = [
-        path
-        for path in dict.fromkeys(paths)
-        if path.is_file() and not _listed_checksums(path) and not is_as_written(path)
+    unlisted = [
+        path for path in dict.fromkeys(paths) if path.is_file() and not _listed_checksums(path)
     ]
     signed = [
         path
-        for path in unknown
+        for path in unlisted
         if path.name in _SIGNATURES and _SIGNATURES[path.name] in path.read_bytes()
     ]
-    return [path for path in unknown if path not in signed] + signed if signed else []
+    if all(map(is_as_written, signed)):
+        return []
+    return [path for path in unlisted if path not in signed] + signed
 
 
 def arrays_in(path: Path) -> list[str]:
