@@ -180,7 +180,7 @@ def test_the_first_tutorial_followed_to_the_letter(misd, tmp_path, monkeypatch):
     done = misd(*shlex.split(command.replace("\\\n", ""))[1:], "--seeds", 1)
     assert done.returncode == 0, done.stderr
     for name in ("ablation", "shift"):
-        assert "nearness(weight=100)" in (tmp_path / f"trial/tables/{name}.tex").read_text("utf-8")
+        assert "Nearness (weight=100)" in (tmp_path / f"trial/tables/{name}.tex").read_text("utf-8")
     assert (tmp_path / "trial/figures/risk_coverage.pdf").exists()
 
 

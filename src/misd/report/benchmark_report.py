@@ -89,8 +89,8 @@ def _findings(results: Results) -> Iterator[str]:
                 yield _compared(results, row, role)
         if (tried := own["settings_tried"].iloc[0]) > 1:
             yield (
-                f"{mine} is the best of {tried} settings on these test sets, which flatters it. "
-                "To choose without the test set, use a tuning_grid."
+                f"{results.about.title(str(mine))} is the best of {tried} settings on these test "
+                "sets, which flatters it. To choose without the test set, use a tuning_grid."
             )
     yield from wording.reasons(results, select(results.unfinished, status="failed"))
 
