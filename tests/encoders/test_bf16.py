@@ -11,7 +11,7 @@ from misd.encoders import bf16
 from misd.encoders.embedder import Embedder
 from misd.encoders.prompt_tuning.prompts import VisualPrompt
 from tests.support import models
-from tests.support.bf16 import emulated_bf16
+from tests.support.half_precision import emulated_half_precision
 from tests.support.made_up import noise_images
 
 
@@ -74,7 +74,7 @@ def test_the_benchmarks_emulation_rounds_as_pytorch_does():
     def products():
         return functional.linear(x, weight, bias), functional.scaled_dot_product_attention(*heads)
 
-    with emulated_bf16():
+    with emulated_half_precision():
         ours = products()
     for emulated, own in zip(ours, products(), strict=True):
         assert (emulated == own).float().mean() > 0.9

@@ -17,7 +17,7 @@ from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.encoders.preprocessing import Resizing
 from misd.runtime import hardware
-from tests.support.bf16 import emulated_bf16
+from tests.support.half_precision import emulated_half_precision
 from tests.support.made_up import saved
 
 DATASET = os.environ.get("MISD_BENCHMARK_DATASET", "mnist-mini")
@@ -37,15 +37,14 @@ def images(image_count):
     return replace(whole, name=f"{DATASET}-sample", rows=rows)
 
 
-@pytest.mark.parametrize("precision", ["int16", "bf16"])
+@pytest.mark.parametrize("precision", ["int16", "bf16", "fp16"])
 def test_drift_from_fp32(benchmark, images, precision, monkeypatch, tmp_path):
     full = embed(images, Embedder(BACKBONE, precision="fp32"))
-    emulate = (
-        precision == "bf16" and hardware.best_device() == "cpu" and not hardware.cpu_has_bf16()
-    )
+    is_native = precision == "int16" or (precision == "bf16" and hardware.cpu_has_bf16())
+    emulate = hardware.best_device() == "cpu" and not is_native
     if emulate:  # keep the emulation's vectors apart from those of real runs
         monkeypatch.setenv("MISD_CACHE", str(tmp_path))
-    with emulated_bf16() if emulate else nullcontext():
+    with emulated_half_precision() if emulate else nullcontext():
         low = benchmark.pedantic(embed, [images, Embedder(BACKBONE, precision=precision)])
 
     cosines, moved = compare(f"{precision}{', emulated' * emulate}", full, low)
