@@ -325,7 +325,7 @@ def test_rounding_does_not_flag_the_image_that_set_the_threshold(data):
 
 def test_no_round_is_advised_under_a_review_budget(data):
     detector = Detector(review_budget=0.5).fit_sources(data, table(data.test_features))
-    assert "Another round" not in describe_fit(detector.fitted_)
+    assert "misd predict with" not in describe_fit(detector.fitted_)
 
 
 def test_a_fit_that_accepts_nothing_asks_for_the_batch():
@@ -357,3 +357,10 @@ def test_a_batch_in_which_nothing_is_familiar_has_drifted(shipped):
     assert all(row.unfamiliar for row in detector.assess(foreign))
     assert "100% are unfamiliar" in detector.drift_
     assert outcome(detector, data, data.test_labels)["accept"].any()
+
+
+def test_a_detector_without_labels_does_not_blame_its_own_images():
+    hard = made_up_embeddings(4, pool=30, noise=3)
+    detector = Detector(method="label-free").fit(replace(hard, logit_scale=hard.logit_scale / 10))
+    with pytest.warns(MisdWarning, match="without labels, this detector is not sure enough"):
+        assert not any(row.accept for row in detector.assess(hard.train_features))

@@ -54,10 +54,11 @@ def test_the_pages_command_names_a_batch_of_loose_files(misd, tiny_siglip, folde
     loose = [*more.glob("red/*.png"), notes, more / "blue/0.png", more / "blue/1.png"]
     misd("predict", tmp_path / "d", *loose, "--out", page := tmp_path / "review.html")
     shown = json.loads(re.search(r'"command": ?(\[.*?\])', page.read_text("utf-8"))[1])
-    command = shlex.split(" ".join(shown))
+    command = shlex.split(" ".join(shown[:2]))
     batch = [command[at + 1] for at, word in enumerate(command) if word == "--unlabelled"]
     assert batch == [str(more / name) for name in ("blue/0.png", "blue/1.png", "red")]
     assert "36 labelled and 5 unlabelled" in misd("fit", *command).stdout
+    assert misd("predict", *shlex.split(shown[2])).stdout.startswith("5 images")
 
 
 def test_embeddings_and_images_go_together(misd, refusal, tiny_siglip, folders, tmp_path):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 TARGET_MISSED = 3
 """The exit status of `evaluate`. 1 and 2 mean that it could not run."""
-_UNREADABLE_NAMED = 10
+_UNREADABLE_NAMED, _PAGE_SIZE = 10, 500
 _PICKS_PER_CLASS, _FEWEST_PICKS, _MOST_PICKS, _ROWS_PER_BLOCK = 8, 50, 1000, 1024
 _DetectorFile = Annotated[Path, Argument(help="A file from misd fit.")]
 _Method = Annotated[
@@ -144,7 +144,7 @@ def fit(
     details: Annotated[
         bool, Option("--details", help="Also print intervals, errors by class and other targets.")
     ] = False,
-    page_size: _PageSize = 500,
+    page_size: _PageSize = _PAGE_SIZE,
     method: Annotated[
         str | None,
         Option(
@@ -197,8 +197,8 @@ def fit(
     options.choose_workers(jobs, scheduler)
     embedder = LazyEmbedder(backbone, weights, options.precision_name(precision))
     settings, has_embeddings = FitSettings(), any(map(options.is_embeddings, source))
-    if like:
-        earlier = storage.load(like, method=method)
+    earlier = storage.load(like, method=method) if like else None
+    if earlier:
         settings, identity = FitSettings.of(earlier), earlier.model.identity
         if identity.backbone and not backbone:
             embedder = replace(embedder, backbone=identity.backbone, is_users_choice=False)
@@ -222,7 +222,7 @@ def fit(
     tables = [read_split(each, "train", label_column) for each in source]
     tables += _batches(unlabelled)
     held_out = [] if calibration is None else [read_split(calibration, "train", label_column)]
-    fitted, report = fit_detector(tables, held_out, embedder, settings)
+    fitted, report = fit_detector(tables, held_out, embedder, settings, earlier)
     if backbone and has_embeddings:
         require_same("model", anchored(backbone), fitted.model.identity.backbone)
 
@@ -235,7 +235,7 @@ def fit(
         ("--method", method and method not in installed_methods() and _absolute(method)),
     )
     fitted = replace(fitted, arguments=(*map(_absolute, source), *flags))
-    if like and like.resolve() == out.resolve():
+    if like and earlier and like.resolve() == out.resolve():
         _refuse_to_lose_answers(earlier, fitted, out)
 
     lines = [summary.describe_fit(fitted, report.merged.overridden)]
@@ -327,7 +327,7 @@ def predict(
     classes: options.Classes = None,
     prompt: options.Prompt = None,
     method: _Method = None,
-    page_size: _PageSize = 500,
+    page_size: _PageSize = _PAGE_SIZE,
     labelled: Annotated[
         list[Path] | None,
         Option(
@@ -344,7 +344,7 @@ def predict(
 
     It uses the detector's model, prompt and classes. If you name any, it checks that they match.
     """
-    from misd.cli.outputs import page_options, write_predictions
+    from misd.cli.outputs import page_options, unused_beside, write_predictions
     from misd.detector import storage, summary
     from misd.detector.model import LazyEmbedder
     from misd.inputs.archives import is_archive, unpacked
@@ -375,12 +375,27 @@ def predict(
     if files:
         streams.append(fitted.on_images(fitted.model.encoder(embedder), files))
     blocks = _with_progress(fitted, chain(*streams), None if embedded else len(files))
-    page = partial(page_options, detector, fitted, page_size, embedder, labelled or (), images)
+
+    # A review page shows this command again, with a table for the finished batch.
+    pages = [path for path in out if path.suffix.lower() == ".html"]
+    flags = _flags(
+        ("--target-error", target_error),
+        ("--review-budget", review_budget),
+        ("--backbone", backbone and _absolute(backbone)),
+        ("--weights", weights and _absolute(weights)),
+        ("--method", method and _absolute(method)),
+        ("--precision", precision != "auto" and precision),
+        ("--page-size", page_size != _PAGE_SIZE and page_size),
+        ("--out", pages == out and unused_beside(out[0], "predictions.csv")),
+        *(("--out", os.path.abspath(path)) for path in out),
+    )
+    page = partial(
+        page_options, detector, fitted, page_size, embedder, labelled or (), images, flags
+    )
     tally = write_predictions(out, fitted, fitted.judged(blocks), page)
     print(f"{tally} Wrote {', '.join(map(str, out))}.")
-    pages = [path for path in out if path.suffix.lower() == ".html"]
     if tally.to_review and pages:
-        print(f"Label images in {pages[0]} and save. It then shows the command that fits again.")
+        print(f"Label images in {pages[0]} and save. It then shows the commands to run next.")
     elif tally.to_review:
         print("To label those on a page, add --out review.html.")
     elif not tally.unreadable:
@@ -465,12 +480,13 @@ def pick(
     jobs: options.Jobs = None,
 ) -> None:
     """Pick the first images worth labelling, from class names alone."""
-    from misd.cli.outputs import write_predictions
+    from misd.cli.outputs import unused_beside, write_predictions
     from misd.detector.assembly import FitSettings, fit_detector
     from misd.detector.model import LazyEmbedder
     from misd.detector.review.cards import PageOptions
     from misd.detector.review.examples import Examples
     from misd.detector.review.page import Command
+    from misd.inputs.archives import is_archive
     from misd.inputs.sources import read_split
 
     if out.suffix.lower() != ".html":
@@ -491,18 +507,22 @@ def pick(
     count = count or min(max(by_classes, _FEWEST_PICKS), _MOST_PICKS)
     parts = (rows[at : at + _ROWS_PER_BLOCK] for at in range(0, len(rows), _ROWS_PER_BLOCK))
     streams = (fitted.on_features(fitted.model.stacked(p), [r.path for r in p]) for p in parts)
-    shared = fitted.model.identity.shared()
+    shared, detector = fitted.model.identity.shared(), unused_beside(out, "my.detector")
     flags = _flags(
         ("--classes", _absolute(classes) if classes and os.path.isfile(classes) else classes),
         ("--prompt", prompt),
         ("--backbone", backbone and shared.backbone),
         ("--weights", shared.weights),
-        ("--out", "my.detector"),
+        ("--out", detector),
     )
+    predict = []
+    if os.path.isdir(source) or options.is_embeddings(source) or is_archive(Path(source)):
+        outs = (("--out", unused_beside(out, name)) for name in ("predictions.csv", "review.html"))
+        predict = [detector, _absolute(source), *_flags(*outs)]
     if options.is_embeddings(source):
-        command = Command([_absolute(source)], flags)
+        command = Command([_absolute(source)], flags, predict)
     else:
-        command = Command([], ["--unlabelled", _absolute(source), *flags])
+        command = Command([], ["--unlabelled", _absolute(source), *flags], predict)
     page = PageOptions(count, Examples(fitted, embedder), command, {r.path: r.read for r in rows})
     write_predictions([out], fitted, chain.from_iterable(streams), lambda: page)
     print(

@@ -44,10 +44,12 @@ def page_options(
     embedder: LazyEmbedder,
     labelled: Sequence[Path] = (),
     batch: Sequence[Path] = (),
+    predict_flags: Sequence[str] = (),
 ) -> PageOptions:
     """Return options whose command refits this detector, on its sources and the saved table.
 
-    A `batch` takes the place of the unlabelled images that the detector was fitted with.
+    A `batch` takes the place of the unlabelled images that the detector was fitted with. A second
+    command then predicts it again, with `predict_flags`.
     """
     given = fitted.arguments or (*map(os.path.abspath, labelled),) or ("SOURCES",)
     sources = [*takewhile(lambda word: not word.startswith("--"), given)]
@@ -55,11 +57,24 @@ def page_options(
     # Where its sources are not known, the new fit may lack some, so it must not replace this one.
     out = file if fitted.arguments else "-reviewed".join(os.path.splitext(file))
     flags = [*zip(given[len(sources) :: 2], given[len(sources) + 1 :: 2], strict=True)]
+    predict = []
     if batch:
+        images = [os.path.abspath(path) for path in _as_sources(batch)]
+        predict = [out, *images, *predict_flags]
         flags = [flag for flag in flags if flag[0] != "--unlabelled"]
-        flags += [("--unlabelled", os.path.abspath(path)) for path in _as_sources(batch)]
-    command = Command(sources, [*chain(*flags), "--like", file, "--out", out])
+        flags += [("--unlabelled", path) for path in images]
+    command = Command(sources, [*chain(*flags), "--like", file, "--out", out], predict)
     return PageOptions(size, Examples(fitted, embedder, labelled), command)
+
+
+def unused_beside(page: Path, name: str) -> str:
+    """Return a path for a page's command to write: this name, with a number if a file has it."""
+    path = first = Path(os.path.abspath(page)).with_name(name)
+    number = 1
+    while os.path.lexists(path) or path.name == page.name:
+        number += 1
+        path = first.with_stem(f"{first.stem}-{number}")
+    return str(path)
 
 
 def _as_sources(batch: Sequence[Path]) -> list[Path]:

@@ -19,6 +19,7 @@ from misd.datasets.classes import (
 from misd.datasets.table import ImageTable, scales_of
 from misd.detector import cross_validation
 from misd.detector.confidence import SMALLEST_BATCH, Fit
+from misd.detector.finishing import should_keep
 from misd.detector.guarantee import apart_from_fit, calibrate_and_certify
 from misd.detector.labels import (
     LabelledSet,
@@ -103,10 +104,12 @@ def fit_detector(
     calibration: list[ImageTable],
     embedder: LazyEmbedder,
     settings: FitSettings,
+    earlier: FittedDetector | None = None,
 ) -> tuple[FittedDetector, LabelReport]:
     """Fit a detector on the tables, and return it with what the fit found of their labels.
 
-    A later table's label overrides an earlier one's. `calibration` is never trained on.
+    A later table's label overrides an earlier one's. `calibration` is never trained on. If the
+    new labels finish the batch of an `earlier` detector, they flag none of its images again.
     """
     # Settle the model and its classes.
     label_free = settings.method == "label-free"
@@ -142,10 +145,21 @@ def fit_detector(
     fit = Fit(name, task, batch, goal, settings.keep_predictions)
     calibrated = calibrate_and_certify(fit, rows, check)
 
-    trained_on = distinct[~check.suspect[: len(distinct)]]
     has_label = given.roles != Role.SKIPPED
+    names = _class_names_to_keep(settings.class_names, model)
+    detector = FittedDetector(
+        model,
+        calibrated,
+        RememberedImages.of(given[has_label], sources[: has_label.sum()]),
+        FitRequest(settings.method, settings.keep_predictions, settings.seed, names),
+    )
+    if earlier and should_keep(earlier, detector, given, batch):
+        calibrated = earlier.calibrated
+
+    trained_on = distinct[~check.suspect[: len(distinct)]]
     summary = replace(
         calibrated.summary,
+        batch_is_finished=calibrated is not detector.calibrated,
         labelled=len(shots),
         unlabelled=len(merged.unlabelled),
         no_class=int((shots.labels < 0).sum()),
@@ -159,13 +173,7 @@ def fit_detector(
         suspects=int(check[representative].suspect.sum()),
         unlisted_accepted=_unlisted_accepted(calibrated, fit.without_batch().task, trained_on),
     )
-    names = _class_names_to_keep(settings.class_names, model)
-    detector = FittedDetector(
-        model,
-        replace(calibrated, summary=summary),
-        RememberedImages.of(given[has_label], sources[: has_label.sum()]),
-        FitRequest(settings.method, settings.keep_predictions, settings.seed, names),
-    )
+    detector = replace(detector, calibrated=replace(calibrated, summary=summary))
     return detector, LabelReport.of(model.identity.classes, merged, shots, check[representative])
 
 

@@ -127,6 +127,7 @@ def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder
     independent_share = len({row.group or at for at, row in enumerate(rows)}) / len(rows)
     target = goal.target_error if detector.knows_target and goal.review_budget is None else None
     is_fair = not bias and all(row.audit is not False for row in rows)
+    checks = target_checks(goal, decided, correct, classes, independent_share)
     counts = Counter(row.label for row in rows)
     return Evaluation(
         decided.scorecard(labels, "labelled", independent_share),
@@ -134,12 +135,12 @@ def evaluate(detector: FittedDetector, table: ImageTable, embedder: LazyEmbedder
         classes,
         target,
         is_fair,
-        _checks(goal, decided, correct, classes, independent_share) if target and is_fair else [],
+        checks if target and is_fair else [],
         {label: counts[label] for label in others if counts[label]},
     )
 
 
-def _checks(
+def target_checks(
     goal: Goal, decided: Decisions, correct: Flags, classes: list[str], independent_share: float
 ) -> list[TargetCheck]:
     prediction = decided.output.prediction

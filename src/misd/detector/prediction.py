@@ -19,12 +19,13 @@ from misd.detector.labels import Label, RememberedImages
 from misd.detector.model import Model
 from misd.detector.rule import CalibratedMethod, DecisionRule, Decisions
 from misd.detector.threads import map_on_cores
+from misd.detector.thresholds import NEW_LABELS
 from misd.detector.verdicts import REPEATED_STANDARD_ERRORS, RecentImages, Verdict
 from misd.encoders.embedder import Embedder
 from misd.errors import MisdError, naming_errors, warn
 from misd.inputs.embeddings_file import EmbeddingsFile, Vectors
 from misd.inputs.pictures import ImagesLike, named_pictures
-from misd.metrics.selective import warn_if_unreachable
+from misd.metrics.selective import NEXT_TO_NOTHING, warn_if_unreachable
 from misd.runtime.hardware import reuse_freed_memory
 from misd.runtime.parallel import one_blas_thread, worker_count
 
@@ -253,10 +254,18 @@ class FittedDetector:
                     block = block.withholding(decided.accept & ~kept, reason)
                 tally.add(block)
                 yield block
-        if threshold.value < np.inf and not has_warned:
-            warn_if_unreachable(tally.accepted, tally.accepted + tally.to_review, threshold.value)
-        elif threshold.rows_needed and tally.to_review and not tally.accepted:
+        accepts_none = tally.to_review and not tally.accepted
+        if accepts_none and threshold.rows_needed:
             warn(threshold.explanation.replace("It accepts", "this detector accepts", 1))
+        elif has_warned or threshold.value == np.inf:
+            return
+        elif self.calibrated.rule.held_out.is_checked or threshold.coverage >= NEXT_TO_NOTHING:
+            warn_if_unreachable(tally.accepted, tally.accepted + tally.to_review, threshold.value)
+        elif accepts_none:
+            warn(
+                "without labels, this detector is not sure enough to accept any of these images; "
+                f"label about {NEW_LABELS} of them on a review page, and fit again"
+            )
 
     def _verdicts(
         self, blocks: list[Block], standard_errors: float

@@ -172,6 +172,8 @@ class Summary:
     """
     batch_has_drifted: bool = False
     """Whether the unlabelled images went unused, because they are unlike the labelled ones."""
+    batch_is_finished: bool = False
+    """Whether an earlier fit still predicts, because every image that it flagged has a label."""
 
 
 @dataclass(frozen=True, eq=False)

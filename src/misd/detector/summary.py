@@ -20,6 +20,11 @@ _EXAMPLES, _CLASSES_SHOWN, _CONFUSIONS_SHOWN, _UNLISTED_SHARE = 5, 10, 5, 0.1
 _MOST_LABELS_TO_ASK, _AUDIT_SHARE, _FEWEST_FOR_CHANCE = 1500, 0.2, 30
 _LEARNING_EXPONENT = 0.5
 """The number of flagged images falls about as this power of the number of labels."""
+_FINISHED = (
+    "Every flagged image has a label, so the batch is finished. Run misd predict for the table.\n"
+    "The detector remembers your answers, and keeps its other predictions and its threshold. To "
+    "train on those answers too, name another batch or drop --like."
+)
 _VERDICTS = {
     "met": "It meets its target of {} errors{}.",
     "missed": "It misses its target of {} errors{}. Fit it again with these labels.",
@@ -30,6 +35,8 @@ _VERDICTS = {
 def describe_fit(fitted: FittedDetector, overridden: Sequence[tuple[str, str, str]] = ()) -> str:
     """Return what `misd fit` prints: a dozen lines at most, with the answer first."""
     calibrated, classes = fitted.calibrated, fitted.model.identity.labels
+    if calibrated.summary.batch_is_finished:
+        return "\n".join([_FINISHED, *_notes_on_input(fitted, overridden)])
     lines = [
         *_what_it_accepts(fitted),
         *_how_sure(calibrated),
@@ -80,7 +87,7 @@ def _what_it_accepts(fitted: FittedDetector) -> Iterator[str]:
         )
         short = _classes_short_of_labels(fitted)
         first = f", first of {_first_few(short)}" if 0 < len(short) < len(names) else ""
-        is_checked = rule.held_out.error_bound is not None
+        is_checked = rule.held_out.is_checked
         otherwise = ", or set a higher --target-error or a --review-budget" if is_checked else ""
         yield f"Label about {threshold.rows_needed} more images{first}, and fit again{otherwise}."
     elif has_others:
@@ -137,7 +144,7 @@ def _how_sure(calibrated: CalibratedMethod) -> Iterator[str]:
             f"the {len(rows):,} of your random sample."
         )
         return
-    if rows.error_bound is None:
+    if not rows.is_checked:
         yield _without_labels(summary)
     else:
         how = "from your random sample of" if rows.is_random_sample else "by cross-validation on"
@@ -170,25 +177,33 @@ def _what_is_left(calibrated: CalibratedMethod) -> Iterator[str]:
     if not summary.unlabelled or rule.class_thresholds or calibrated.goal.review_budget is not None:
         return
     left = round(summary.unlabelled * (1 - rule.threshold.coverage))
-    # A flagged image needs a label anyway, so a round costs only its audit of accepted images.
-    cost = NEW_LABELS * _AUDIT_SHARE * rule.threshold.coverage
-    saving = _LEARNING_EXPONENT * (left - NEW_LABELS) * NEW_LABELS / (summary.labelled + NEW_LABELS)
     if not left:
         yield "It expects to accept all the unlabelled images. Run misd predict for the table."
         return
-    if saving > cost:
-        advice = (
-            "Another round is likely to save more labels than it costs: run misd predict with "
-            f"--out review.html, label about {rule.threshold.rows_needed or NEW_LABELS}, and fit "
-            "again."
+    yield f"Of the {summary.unlabelled:,} unlabelled images, about {left:,} are left to check."
+    count = labels_before_refit(calibrated, left, summary.unlabelled)
+    if count < left:
+        yield (
+            "A round of review is likely to save more labels than it costs: run misd predict with "
+            f"--out review.html, label the first {count:,}, and fit again."
         )
     else:
-        advice = (
-            "Another round is unlikely to save more labels than it costs: run misd predict with "
-            "--out review.html, label all that it flags, and fit again."
-        )
-    yield f"Of the {summary.unlabelled:,} unlabelled images, about {left:,} are left to check."
-    yield advice
+        yield "To finish, run misd predict with --out review.html, and label all that it flags."
+
+
+def labels_before_refit(calibrated: CalibratedMethod, flagged: int, unlabelled: int) -> int:
+    """Return how many images to label next: a round if that saves labels, or else all flagged."""
+    has_budget = calibrated.goal.review_budget is not None
+    if has_budget or not round_saves_labels(calibrated.summary.labelled, flagged, unlabelled):
+        return flagged
+    return min(calibrated.rule.threshold.rows_needed or NEW_LABELS, flagged)
+
+
+def round_saves_labels(labelled: int, flagged: int, unlabelled: int) -> bool:
+    # A flagged image needs a label anyway, so a round costs only its audit of accepted images.
+    cost = NEW_LABELS * _AUDIT_SHARE * (1 - flagged / unlabelled)
+    saving = _LEARNING_EXPONENT * (flagged - NEW_LABELS) * NEW_LABELS / (labelled + NEW_LABELS)
+    return saving > cost
 
 
 def _could_use_a_batch(calibrated: CalibratedMethod) -> bool:
@@ -255,8 +270,9 @@ def _what_predicts(fitted: FittedDetector) -> str:
 def _at_chance(card: Scorecard | None, classes: int) -> Iterator[str]:
     if card and card.total() >= _FEWEST_FOR_CHANCE and card.accuracy.low <= 1 / classes:
         yield (
-            f"An accuracy of {card.accuracy.value:.0%} is no better than chance. Check that each "
-            "label is beside its own image, and that the classes are numbered in the same order."
+            f"An accuracy of {card.accuracy.value:.0%} on {card.total():,} images is not clearly "
+            "better than chance. Check that each label is beside its own image, and that the "
+            "classes are numbered in the same order."
         )
 
 

@@ -108,15 +108,20 @@ class HeldOut:
             return 1.0 * ~self.correct
         return 1 - self.confidence
 
+    @property
+    def is_checked(self) -> bool:
+        """Tell whether labels have checked the confidence."""
+        return self.error_bound is not None
+
     def can_estimate(self, target: float) -> bool:
         """Tell whether there are enough labels to estimate a threshold for this target."""
-        return self.error_bound is not None and self.labels * target >= _FEWEST_ERRORS
+        return self.is_checked and self.labels * target >= _FEWEST_ERRORS
 
     def threshold_at(self, value: float, explanation: str) -> Threshold:
         """Return this threshold with its share accepted and expected errors, in the first mix."""
         accepted = self.weights[0] * (self.confidence >= value)
         coverage, risk = accepted.sum() / max(self.weights[0].sum(), 1e-300), nan
-        if coverage and self.error_bound is not None:
+        if coverage and self.is_checked:
             risk = accepted @ self.errors / accepted.sum()
         return Threshold(float(value), float(coverage), float(risk), False, explanation)
 
@@ -156,7 +161,7 @@ def _for_budget(rows: HeldOut, budget: float) -> Threshold:
 
 def _for_target(rows: HeldOut, goal: Goal) -> Threshold:
     """Return a certified threshold if the rows allow one, and otherwise an estimate."""
-    if rows.error_bound is None and not rows.labels:
+    if not rows.is_checked and not rows.labels:
         # The less accurate the model is, the more of its sure predictions are wrong too.
         accuracy = rows.confidence.mean() if len(rows) else 1
         value = max(1 - goal.target_error * accuracy**3, LOWEST_THRESHOLD)

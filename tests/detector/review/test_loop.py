@@ -39,6 +39,14 @@ def download(page, folder):
     return path
 
 
+def run_commands(page, misd):
+    """Run what the page shows, and return what each command printed."""
+    lines = page.locator("#saved code").all_text_contents()
+    runs = [misd(*shlex.split(line)[1:]) for line in lines]
+    assert [run.returncode for run in runs] == [0, 0]
+    return [run.stdout for run in runs]
+
+
 def test_label_reload_save_and_refit(desk, page, misd, tiny_siglip, tmp_path, monkeypatch):
     misd("fit", "colours", "--backbone", tiny_siglip, "--out", "d")
     # The stream is noisier than the shots. A budget withholds nothing for that drift.
@@ -93,7 +101,7 @@ def test_a_second_round_asks_for_no_image_again(desk, page, misd, tiny_siglip, t
         assert misd("fit", "colours", *tables, *options, "--out", "d").returncode == 0
         misd("predict", "d", "stream", "--out", "review.html")
         page.goto((tmp_path / "review.html").as_uri())
-        assert text(page, "#progress") == f"0 of {30 - 15 * len(tables)} answered"
+        assert text(page, "#position") == f"1 of {30 - 15 * len(tables)}"
         assert "tomato (red)" in text(page, "#options")
         label_truly(page, 15)
         tables.append(download(page, tmp_path).rename(f"{len(tables)}.csv"))
@@ -115,17 +123,51 @@ def test_a_batch_that_has_drifted_starts_with_a_random_round(page, misd, tmp_pat
     assert page.locator(".tile:nth-child(-n+40).audit").count() == 40
 
 
-def test_starting_from_class_names_alone(desk, page, misd, tiny_siglip, tmp_path):
+@pytest.mark.parametrize(
+    ("test", "of_fit", "of_page"),
+    [
+        (30, "label all that it flags", "Label all the flagged"),
+        (100, "label the first 40", "Label the first 40"),
+    ],
+)
+def test_the_fit_and_its_page_give_the_same_advice(page, misd, tmp_path, test, of_fit, of_page):
+    made_up_embeddings(4, pool=10, test=test, noise=1.8).save(file := tmp_path / "e.npz")
+    assert of_fit in misd("fit", file, "--unlabelled", file, "--out", tmp_path / "d").stdout
+    misd("predict", tmp_path / "d", file, "--out", tmp_path / "p.html")
+    page.goto((tmp_path / "p.html").as_uri())
+    assert of_page in text(page, "#summary")
+
+
+def test_the_pages_commands_finish_the_batch(page, misd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = made_up_embeddings(4, pool=10, test=30, noise=1.6)
+    data.save("e.npz")
+    misd("fit", "e.npz", "--unlabelled", "e.npz", "--out", "d")
+    misd("predict", "d", "e.npz", "--out", "table.csv", "--out", "p.html")
+    page.goto((tmp_path / "p.html").as_uri())
+    while page.locator("#batch-done").is_hidden():
+        press(page, str(data.test_labels[int(text(page, "#path").rpartition("#")[2])]))
+    monkeypatch.chdir(download(page, tmp_path).parent)
+    fit, predict = run_commands(page, misd)
+    assert "the batch is finished" in fit
+    assert "Every image has its label" in predict
+    assert pd.read_csv(tmp_path / "table.csv")["accept"].all()
+
+
+def test_starting_from_class_names_alone(desk, page, misd, tiny_siglip, tmp_path, monkeypatch):
     options = ["--classes", "red,green,blue,black", "--backbone", tiny_siglip]
+    (tmp_path / "predictions.csv").write_text("of another batch")
     picked = misd("pick", "stream", *options, "--count", 15, "--out", "first.html")
     assert "Picked 15 of 30 images" in picked.stdout
     page.goto((tmp_path / "first.html").as_uri())
     label_truly(page, 15)
     saved = download(page, tmp_path)
     assert set(pd.read_csv(saved)["label"]) == {"red", "green", "blue"}
-    shutil.copy(saved, tmp_path)
-    fit = misd(*shlex.split(text(page, "#saved code"))[1:])
-    assert ("4 classes, 15 labelled" in fit.stdout, fit.returncode) == (True, 0)
+    monkeypatch.chdir(saved.parent)
+    assert "4 classes, 15 labelled" in run_commands(page, misd)[0]
+    assert [*saved.parent.iterdir()] == [saved]
+    assert all((tmp_path / name).exists() for name in ("my.detector", "review.html"))
+    assert pd.read_csv(tmp_path / "predictions-2.csv")["labelled"].sum() == 15
 
 
 def test_the_pages_command_fits_the_same_detector(
@@ -140,7 +182,8 @@ def test_the_pages_command_fits_the_same_detector(
     saved = download(page, tmp_path)
     misd("fit", "colours", saved, *options, "--out", "by hand")
     monkeypatch.chdir(saved.parent)
-    assert misd(*shlex.split(text(page, "#saved code"))[1:]).returncode == 0
+    run_commands(page, misd)
+    assert pd.read_csv(tmp_path / "predictions.csv")["labelled"].sum() == 6
     shown, by_hand = (Detector.load(tmp_path / name) for name in ("my d", "by hand"))
     assert (shown.summary_.labelled, shown.threshold_) == (42, by_hand.threshold_)
     assert [*shown.assess(tmp_path / "stream")] == [*by_hand.assess(tmp_path / "stream")]

@@ -395,6 +395,22 @@ def test_the_page_says_when_no_flagged_image_is_left(opened):
     expect(page.locator("#batch-done")).to_be_visible()
 
 
+def test_progress_counts_the_flagged_images_and_the_audit_among_them(opened):
+    page = opened([Card(f"/{n}", "cat", audit=n % 2 == 1, flagged=n in (0, 2)) for n in range(8)])
+
+    def progress():
+        return text(page, "#progress"), text(page, "#audit-progress")
+
+    assert progress() == ("Flagged: 0 of 2 answered", "Audit: 0 of 1 answered")
+    expect(page.locator("#audit-note")).to_be_visible()
+    press(page, "Enter", "Enter", "Enter")
+    assert progress() == ("Flagged: 2 of 2 answered", "Audit: 1 of 1 answered")
+    expect(page.locator("#audit-note")).to_be_hidden()
+    press(page, "ArrowRight")
+    assert text(page, "#audit-progress") == "Audit: 1 of 2 answered, 1 skipped"
+    expect(page.locator("#audit-note")).to_be_visible()
+
+
 def test_each_save_has_its_own_name(opened, cards):
     page, names = opened(cards), set()
     for _ in range(3):

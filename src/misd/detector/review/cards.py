@@ -12,6 +12,7 @@ from misd.detector.prediction import Block, FittedDetector, Tally
 from misd.detector.review.examples import Examples
 from misd.detector.review.page import Card, Command, write_page
 from misd.detector.review.queue import Queued, ReviewQueue
+from misd.detector.summary import labels_before_refit
 from misd.detector.thresholds import NEW_LABELS
 from misd.inputs.paths import absolute
 
@@ -42,20 +43,28 @@ class StreamReview:
 
     def write(self, file: IO[str], tally: Tally) -> None:
         cards = [self._card(queued) for queued in self.queue.in_order()]
+        calibrated = self.fitted.calibrated
         holds_all_flagged = sum(card.flagged for card in cards) == tally.to_review
+        # A fit keeps the accepted predictions only if labels had checked their confidence.
+        can_finish = holds_all_flagged and calibrated.rule.held_out.is_checked
         title, summary, download = "Review", str(tally), "corrections.csv"
         if self.queue.ignores_confidence:
             summary = f"{len(cards):,} of {tally.images:,} images, spread over them all."
             title, download = "First labels", "labels.csv"
-            holds_all_flagged = False
         elif self.queue.has_drifted and tally.to_review > NEW_LABELS:
             summary += (
                 f"\nThe images have changed. Label the first {NEW_LABELS}, save, and fit again."
             )
-        elif tally.to_review > NEW_LABELS:
-            summary += (
-                f"\nLabel the first {NEW_LABELS}, save, and fit again to see how many are left."
+        elif tally.to_review:
+            count = labels_before_refit(
+                calibrated, tally.to_review, tally.to_review + tally.accepted
             )
+            if count < tally.to_review:
+                summary += (
+                    f"\nLabel the first {count:,}, save, and fit again to see how many are left."
+                )
+            else:
+                summary += "\nLabel all the flagged images, which come first, and save."
         identity = self.fitted.model.identity
         write_page(
             file,
@@ -67,7 +76,7 @@ class StreamReview:
             self.options.command,
             identity.words_by_label,
             identity.scales,
-            holds_all_flagged,
+            can_finish,
         )
 
     def _card(self, queued: Queued) -> Card:
@@ -88,7 +97,7 @@ class StreamReview:
             zero_shot=None if row.zero_shot is None else str(row.zero_shot),
             nearest=self.options.examples.nearest(queued.direction, path),
             read=(self.options.first_labels or {}).get(row.path),
-            flagged=not row.accept,
+            flagged=not (row.accept or self.queue.ignores_confidence),
             drawn_before=[
                 (
                     absolute(drawn.row.path),

@@ -53,27 +53,38 @@ function show() {
     showCard(current, answerLog.answers.get(current));
     showOptions();
   }
-  showProgress("progress", "progress-bar", answerable, "");
-  showProgress("audit-progress", "audit-bar", audited, "Audit: ");
   byId("none").disabled = !canAnswer();
   byId("skip").disabled = current === null;
   byId("back").disabled = previous() === undefined;
   byId("undo").disabled = answerLog.history.length === 0;
+  showWorkLeft();
+  showSaved();
+}
+
+/** Counts the flagged images and the audit among them. The accepted ones after those are optional. */
+function showWorkLeft() {
+  const needed = flagged.length > 0 ? flagged : answerable;
+  const end = Math.max(...needed, ...answerLog.answers.keys(), ...answerLog.skipped);
+  const audit = audited.filter((index) => index <= end);
+  showProgress("progress", "progress-bar", needed, flagged.length > 0 ? "Flagged: " : "");
+  showProgress("audit-progress", "audit-bar", audit, "Audit: ");
   const isBatchDone = data.holdsAllFlagged && unanswered(flagged).length === 0;
   byId("batch-done").hidden = !isBatchDone || current === null;
-  showSaved();
+  byId("audit-meter").hidden = audit.length === 0;
+  byId("audit-note").hidden = unanswered(audit).length === 0 || (isBatchDone && !auditGap());
 }
 
 function showSaved() {
   if (!answerLog.savedAs) return;
-  const [before, after] = data.command;
-  const command = ["misd fit", before, answerLog.savedAs, after].filter(Boolean).join(" ");
+  const [before, after, predict] = data.command;
+  const commands = [["misd fit", before, answerLog.savedAs, after].filter(Boolean).join(" ")];
+  if (predict) commands.push(`misd predict ${predict}`);
   byId("saved").classList.toggle("stale", answerLog.unsaved.size > 0);
   fill(
     "saved",
-    `Saved ${answerLog.savedAs} to your downloads. In that folder, run `,
-    element("code", {}, command),
-    before === "SOURCES" && " with the labelled images that you have so far as SOURCES.",
+    `Saved ${answerLog.savedAs} to your downloads. In that folder, run: `,
+    element("span", { id: "commands" }, ...commands.map((line) => element("code", {}, line))),
+    before === "SOURCES" && " Replace SOURCES with the labelled images that you have so far.",
     " ",
     auditGap(),
   );
@@ -369,7 +380,6 @@ addEventListener("storage", (event) => {
 function start() {
   byId("loading").remove();
   document.querySelector("main").hidden = false;
-  byId("audit-meter").hidden = byId("audit-note").hidden = audited.length === 0;
   byId("digits-pick").hidden = classes.areNumbers;
   byId("digits-type").hidden = !classes.areNumbers;
   if (/Mac|iPhone|iPad/.test(navigator.platform)) {

@@ -38,10 +38,11 @@ class Example(NamedTuple):
 
 
 class Command(NamedTuple):
-    """The words of `misd fit`, before and after the saved table."""
+    """The words of `misd fit` before and after the saved table, and any of `misd predict`."""
 
     before: Sequence[str] = ("SOURCES",)
     after: Sequence[str] = ("--out", "DETECTOR")
+    predict: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
