@@ -10,17 +10,23 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from misd import Assessment, Detector, Embeddings
+from misd import Assessment, Embeddings
 from misd.arrays import Flags, Floats, Ints, unit
 from misd.datasets.table import ImageRow, ImageTable
-from misd.detector.review.queue import ReviewQueue
+from misd.detector.assembly import FitSettings, fit_detector
+from misd.detector.model import LazyEmbedder
+from misd.detector.prediction import FittedDetector
+from misd.detector.review.queue import Queued, ReviewQueue
+from misd.detector.summary import labels_before_refit, round_saves_labels
 from misd.detector.thresholds import NEW_LABELS
+from misd.inputs.embeddings_file import Vectors
+from misd.inputs.sources import read_split
 from misd.views import INNER
 from studies.common import TARGET, Record, run, with_pool, with_ranks
 
 DATASETS = ["aptos", "blood-cells", "eurosat", "mnist", "resisc45-part"]
 ORDERS = ["page", "random", "cleanlab", "cleanlab-probe"]
-_SHOTS, _BATCH, _ROUNDS = 4, 600, 3
+_SHOTS, _BATCH = 4, 600
 _PROBE_C = 1.0
 """It left the fewest images to label, among 0.01, 0.1, 1 and 100, on three other draws."""
 Labelled = dict[int, bool]
@@ -41,7 +47,9 @@ def unlabelled(data: Embeddings, labelled: Labelled) -> Ints:
     return np.setdiff1d(np.arange(len(data.test_labels)), [*labelled])
 
 
-def fit_detector(data: Embeddings, labelled: Labelled, seed: int) -> Detector:
+def fit(
+    data: Embeddings, labelled: Labelled, seed: int, like: FittedDetector | None
+) -> FittedDetector:
     """Fit as the page's command does: on the shots, the answers and the whole batch."""
     vectors = zip(data.test_features, data.views[INNER][1], strict=True)
     batch = [
@@ -52,29 +60,42 @@ def fit_detector(data: Embeddings, labelled: Labelled, seed: int) -> Detector:
         batch[at]._replace(label=data.class_names[data.test_labels[at]], audit=audit)
         for at, audit in labelled.items()
     ]
-    return Detector(seed=seed).fit_sources(data, ImageTable("batch", batch + answers))
+    tables = [read_split(data, "train"), ImageTable("batch", batch + answers)]
+    return fit_detector(tables, [], LazyEmbedder(None, None, "auto"), FitSettings(seed=seed), like)[
+        0
+    ]
 
 
-def page_picks(data: Embeddings, detector: Detector, rows: list[Assessment]) -> Labelled:
-    """Return the rows that the review page saves after one round."""
-    queue = ReviewQueue(_BATCH, detector.fitted_.remembered)
+def predict(data: Embeddings, detector: FittedDetector) -> tuple[list[Assessment], Floats]:
+    """Return the batch's rows, and its probabilities of the classes."""
+    vectors = Vectors(data.test_features, None, data.views[INNER][1])
+    blocks = [*detector.judged(detector.on_features(vectors))]
+    probabilities = [block.decisions.probabilities() for block in blocks if block.decisions]
+    return [row for block in blocks for row in block], np.concatenate(probabilities)
+
+
+def page(data: Embeddings, detector: FittedDetector, rows: list[Assessment]) -> list[Queued]:
+    queue = ReviewQueue(_BATCH, detector.remembered)
     queue.add(rows, data.test_features)
-    return {
-        int(saved.row.path): card.audit
-        for card in queue.in_order()[:NEW_LABELS]
-        for saved in (*card.drawn_before, card)
-    }
+    return queue.in_order()
 
 
-def random_picks(data: Embeddings, labelled: Labelled) -> Labelled:
-    return dict.fromkeys(unlabelled(data, labelled)[:NEW_LABELS].tolist(), True)
+def saved(cards: list[Queued]) -> Labelled:
+    """Return the rows that the review page saves once these cards are answered."""
+    return {int(each.row.path): card.audit for card in cards for each in (*card.drawn_before, card)}
 
 
-def cleanlab_picks(data: Embeddings, labelled: Labelled, probabilities: Floats) -> Labelled:
+def random_picks(data: Embeddings, labelled: Labelled, count: int) -> Labelled:
+    return dict.fromkeys(unlabelled(data, labelled)[:count].tolist(), True)
+
+
+def cleanlab_picks(
+    data: Embeddings, labelled: Labelled, probabilities: Floats, count: int
+) -> Labelled:
     """Return the rows with ActiveLab's lowest scores. Labels are true, so none is asked twice."""
     left = unlabelled(data, labelled)
     _, scores = get_active_learning_scores(pred_probs_unlabeled=probabilities[left])
-    return dict.fromkeys(left[scores.argsort()[:NEW_LABELS]].tolist(), False)
+    return dict.fromkeys(left[scores.argsort()[:count]].tolist(), False)
 
 
 def probe_probabilities(data: Embeddings, labelled: Labelled) -> Floats:
@@ -103,49 +124,59 @@ def within_target(confidence: Floats) -> Flags:
     return np.isin(np.arange(len(order)), order[expected <= TARGET])
 
 
-def outcome(data: Embeddings, number: int, accepted_are_right: Flags) -> Record:
+def outcome(data: Embeddings, fits: int, accepted_are_right: Flags) -> Record:
     accepted = len(accepted_are_right)
     return {
-        "labels": number * NEW_LABELS,
+        "fits": fits,
         "by_hand": 1 - accepted / len(data.test_labels),
         "errors": 1 - accepted_are_right.mean() if accepted else np.nan,
     }
 
 
-def with_detector(data: Embeddings, order: str, first: Detector) -> Iterator[Record]:
-    """Label in this order, and yield after each round what the detector makes of the rest."""
+def with_detector(data: Embeddings, order: str, first: FittedDetector) -> Record:
+    """Label in this order as many images as each fit advises, until a fit flags none."""
     labelled, truth = Labelled(), np.array(data.class_names)[data.test_labels]
-    for number in range(_ROUNDS + 1):
-        detector = fit_detector(data, labelled, first.seed) if labelled else first
-        rows = [*detector.assess(data)]
-        accepted = [at for at in unlabelled(data, labelled) if rows[at].accept]
-        yield outcome(data, number, np.array([rows[at].prediction == truth[at] for at in accepted]))
+    detector, fits = first, 1
+    while True:
+        (rows, probabilities), left = predict(data, detector), unlabelled(data, labelled)
+        flagged = [at for at in left.tolist() if not rows[at].accept]
+        if not flagged:
+            return outcome(data, fits, np.array([rows[at].prediction == truth[at] for at in left]))
+        count = labels_before_refit(detector.calibrated, len(flagged), len(left))
+        is_last = count == len(flagged)
         if order == "page":
-            labelled |= page_picks(data, detector, rows)
+            cards = page(data, detector, rows)
+            if is_last:  # The audit images among the flagged ones are answered too.
+                count = 1 + max(at for at, card in enumerate(cards) if not card.row.accept)
+            labelled |= saved(cards[:count])
+        elif is_last:
+            labelled |= dict.fromkeys(flagged, False)
         elif order == "random":
-            labelled |= random_picks(data, labelled)
+            labelled |= random_picks(data, labelled, count)
         else:
-            labelled |= cleanlab_picks(data, labelled, detector.predict_proba(data))
+            labelled |= cleanlab_picks(data, labelled, probabilities, count)
+        detector, fits = fit(data, labelled, first.request.seed, detector), fits + 1
 
 
-def with_probe(data: Embeddings) -> Iterator[Record]:
-    """Label in cleanlab's order, and yield after each round what the probe makes of the rest."""
-    labelled = Labelled()
-    for number in range(_ROUNDS + 1):
+def with_probe(data: Embeddings) -> Record:
+    """Label in cleanlab's order while a round saves labels, and then all that is not accepted."""
+    labelled, fits = Labelled(), 1
+    while True:
         probabilities, left = probe_probabilities(data, labelled), unlabelled(data, labelled)
         accepted = left[within_target(probabilities[left].max(1))]
-        yield outcome(data, number, (probabilities.argmax(1) == data.test_labels)[accepted])
-        labelled |= cleanlab_picks(data, labelled, probabilities)
+        labels = len(data.train_labels) + len(labelled)
+        if not round_saves_labels(labels, len(left) - len(accepted), len(left)):
+            return outcome(data, fits, (probabilities.argmax(1) == data.test_labels)[accepted])
+        labelled |= cleanlab_picks(data, labelled, probabilities, NEW_LABELS)
+        fits += 1
 
 
 def measure(name: str, seed: int, given: argparse.Namespace) -> Iterator[Record]:
     data = draw(name, seed, given.without_test)
-    first = fit_detector(data, {}, seed)
+    first = fit(data, {}, seed, None)
     for order in given.orders:
-        rounds = (
-            with_probe(data) if order == "cleanlab-probe" else with_detector(data, order, first)
-        )
-        yield from ({"order": order} | each for each in rounds)
+        found = with_probe(data) if order == "cleanlab-probe" else with_detector(data, order, first)
+        yield {"order": order} | found
 
 
 if __name__ == "__main__":

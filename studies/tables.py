@@ -96,8 +96,8 @@ def design() -> str:
 
 
 def review_loop() -> str:
-    last = pd.read_csv(HERE / "results/review_loop.csv").query("labels == labels.max()")
-    by_hand, errors = (last.pivot_table(each, "dataset", "order") for each in ("by_hand", "errors"))
+    runs = pd.read_csv(HERE / "results/review_loop.csv")
+    by_hand, errors = (runs.pivot_table(each, "dataset", "order") for each in ("by_hand", "errors"))
     columns = {
         "Labelled by hand": by_hand.mean(),
         "Most on one dataset": by_hand.max(),
