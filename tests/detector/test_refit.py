@@ -12,6 +12,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from misd import Detector, MisdWarning
+from misd.detector import storage
 from tests.support.made_up import colour_folders, made_up_embeddings, noisy
 
 
@@ -255,3 +256,19 @@ def test_folders_that_are_no_classes_stay_unlabelled_beside_labels(misd, tiny_si
     assert (
         "3 classes, 1 labelled and 35 unlabelled" in misd("fit", folders, labels, *options).stdout
     )
+
+
+def test_evaluate_knows_a_fitted_image_by_its_file_if_its_embedding_is_rounded_otherwise(
+    misd, tiny_siglip, folders, tmp_path
+):
+    fitted = Detector(str(tiny_siglip)).fit(folders).fitted_
+    stored = fitted.remembered.directions
+    rounded = stored + np.float16(0.002) * np.random.default_rng(0).choice([-1, 1], stored.shape)
+    remembered = replace(fitted.remembered, directions=rounded.astype(stored.dtype))
+    assert (remembered.index.find(stored) < 0).all()
+    storage.save(replace(fitted, remembered=remembered), tmp_path / "d")
+    new = colour_folders(tmp_path / "new", 3, seed=1)
+    shutil.copy(folders / "red/0.png", new / "red/renamed.png")
+    run = misd("evaluate", tmp_path / "d", new, "--json")
+    assert "1 image(s) that the detector was fitted on are left out" in run.stderr
+    assert json.loads(run.stdout)["images"] == 9
