@@ -157,7 +157,7 @@ class FittedDetector:
 
     @property
     def threads(self) -> int:
-        """The number of blocks to work on at once."""
+        """Return the number of blocks to work on at once."""
         has_many_classes = len(self.model.identity.classes) > _MANY_CLASSES
         return 1 if has_many_classes else min(worker_count(), _MOST_THREADS)
 

@@ -7,7 +7,7 @@ from misd.storage.written import from_earlier_release, listed_in
 
 
 def report_files(folder: Path) -> list[Path]:
-    """Return its pages, and the tables and figures that belong to them."""
+    """Return the report's pages, and the tables and figures that belong to them."""
     pages, listed = [folder / "report.md", folder / "report.html"], listed_in(folder)
     own = [path for path in _held_in(folder) if path.relative_to(folder).as_posix() in listed]
     earlier = earlier_tables_and_figures(folder) if from_earlier_release(pages) else []
@@ -15,7 +15,7 @@ def report_files(folder: Path) -> list[Path]:
 
 
 def earlier_tables_and_figures(folder: Path) -> list[Path]:
-    """Return those that a release without checksums may have written.
+    """Return the tables and figures that a release without checksums may have written.
 
     It wrote each in several formats, so a file that stands alone is the user's.
     """
