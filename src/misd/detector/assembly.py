@@ -155,8 +155,11 @@ def fit_detector(
     )
     if earlier and should_keep(earlier, detector, given, batch):
         calibrated = earlier.calibrated
+        unlisted_accepted = calibrated.summary.unlisted_accepted
+    else:
+        trained_on = distinct[~check.suspect[: len(distinct)]]
+        unlisted_accepted = _unlisted_accepted(calibrated, fit.without_batch().task, trained_on)
 
-    trained_on = distinct[~check.suspect[: len(distinct)]]
     summary = replace(
         calibrated.summary,
         batch_is_finished=calibrated is not detector.calibrated,
@@ -171,7 +174,7 @@ def fit_detector(
         overridden=len(merged.overridden),
         near_copies=len(shots) - len(distinct),
         suspects=int(check[representative].suspect.sum()),
-        unlisted_accepted=_unlisted_accepted(calibrated, fit.without_batch().task, trained_on),
+        unlisted_accepted=unlisted_accepted,
     )
     detector = replace(detector, calibrated=replace(calibrated, summary=summary))
     return detector, LabelReport.of(model.identity.classes, merged, shots, check[representative])

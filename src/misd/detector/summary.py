@@ -66,6 +66,8 @@ def describe_details(
             f"For embeddings files without the inner vector, a second threshold accepts "
             f"{without_inner.threshold.coverage:.0%}."
         )
+    if calibrated.summary.batch_is_finished:
+        parts.insert(0, ["These figures are from the earlier fit, before your latest answers."])
     if card := calibrated.scorecard:
         parts += [_outcome_lines(card), _class_lines(card, fitted.model.identity.labels)]
     parts.append(_operating_points(calibrated))
