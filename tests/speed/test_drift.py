@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
 from misd import run_benchmark
 from misd.arrays import rows_by_value
@@ -16,6 +18,7 @@ from misd.datasets.table import in_memory
 from misd.encoders.embed import embed
 from misd.encoders.embedder import Embedder
 from misd.encoders.preprocessing import Resizing
+from misd.encoders.prompt_tuning.prompts import TextPrompt, with_half_text
 from misd.runtime import hardware
 from tests.support.half_precision import emulated_half_precision
 from tests.support.made_up import saved
@@ -51,6 +54,26 @@ def test_drift_from_fp32(benchmark, images, precision, monkeypatch, tmp_path):
     assert cosines.min() >= 0.999
     if len(cosines) >= 2000:  # among a few hundred, one changed prediction moves it further
         assert moved <= 0.002
+
+
+def test_drift_of_a_text_prompts_gradient(benchmark, shipped, siglip):
+    """A GPU takes these steps in fp16."""
+    data = shipped("eurosat")
+    rows = np.random.default_rng(0).choice(len(data.train_labels), 32)
+    images, labels = torch.tensor(data.train.unit[rows]), torch.tensor(data.train_labels[rows])
+
+    def gradient(encoder):
+        prompt = TextPrompt(encoder, torch.Generator().manual_seed(0))
+        logits = data.classifier.logit_scale * images @ normalize(prompt(data.class_names)).cpu().T
+        cross_entropy(logits, labels.long()).backward()
+        return prompt.vectors.grad.flatten()
+
+    full = gradient(siglip.encoder)
+    with emulated_half_precision() if siglip.device == "cpu" else nullcontext():
+        half = benchmark.pedantic(gradient, [with_half_text(siglip.encoder)])
+    cosine = cosine_similarity(full, half, 0)
+    print(f"\nThe gradient in fp16 has a cosine of {cosine:.4f} with that in fp32")
+    assert cosine >= 0.999
 
 
 AS_CLIP = Resizing(224, 224, 224, "bicubic", "open_clip")
