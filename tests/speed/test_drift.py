@@ -60,12 +60,13 @@ def test_drift_of_a_text_prompts_gradient(benchmark, shipped, siglip):
     """A GPU takes these steps in fp16."""
     data = shipped("eurosat")
     rows = np.random.default_rng(0).choice(len(data.train_labels), 32)
-    images, labels = torch.tensor(data.train.unit[rows]), torch.tensor(data.train_labels[rows])
+    images = torch.tensor(data.train.unit[rows]).float()
+    labels = torch.tensor(data.train_labels[rows]).long()
 
     def gradient(encoder):
         prompt = TextPrompt(encoder, torch.Generator().manual_seed(0))
         logits = data.classifier.logit_scale * images @ normalize(prompt(data.class_names)).cpu().T
-        cross_entropy(logits, labels.long()).backward()
+        cross_entropy(logits, labels).backward()
         return prompt.vectors.grad.flatten()
 
     full = gradient(siglip.encoder)
