@@ -15,7 +15,6 @@ from sklearn.datasets import load_sample_images
 
 from misd import MisdError, MisdWarning
 from misd.encoders import embedder as embedder_module
-from misd.encoders.batches import resized_by_workers
 from misd.encoders.embedder import Embedder
 from misd.encoders.preprocessing import Resizing
 from misd.runtime import hardware
@@ -89,14 +88,6 @@ def test_rows_keep_their_order_and_odd_files_take_the_usual_path(make, kind):
     again = make(kind)
     assert_alike(again.stream(plain), [*found[:30], *found[38:-1]], 1e-5)
     assert "encoder" not in vars(again)
-
-
-def test_workers_never_overwrite_the_pixels_of_the_chunk_in_use():
-    resizing, files = Resizing(8, 8, None, "bicubic", "open_clip"), plain_files(500)
-    chunks = [files[start : start + 32] for start in [*range(0, 460, 20)] * 2]
-    for chunk, pixels in zip(chunks, resized_by_workers(resizing, chunks, 32, 2), strict=True):
-        expected = [*map(resizing.decode, chunk)]  # Meanwhile, the workers get ahead.
-        assert np.array_equal(pixels, expected)
 
 
 def test_the_resizings_are_within_a_level_of_pillows():

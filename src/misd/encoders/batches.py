@@ -1,6 +1,5 @@
 """Run pictures through an encoder, in batches that keep every core, or the GPU, busy."""
 
-import mmap
 import multiprocessing
 import signal
 import sys
@@ -10,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import cycle, islice
-from math import ceil, prod
+from itertools import islice
+from math import ceil
 from types import FrameType
 from typing import TypeVar
 
@@ -29,7 +28,6 @@ from misd.runtime.parallel import worker_count
 
 Result = Vector | MisdError
 Resized = list[Bytes | MisdError]
-Place = tuple[int, int]
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 _PICTURES_PER_JOB, _JOBS_AHEAD, _MAX_WORKERS = 16, 32, 32
@@ -78,21 +76,12 @@ def start_on_gpu(resized: Resized, encoder: Encoder, size: int) -> Callable[[], 
     """Queue the work on the GPU, and return a function that waits for the results."""
     assert encoder.preprocessing is not None
     readable = [each for each in resized if not isinstance(each, MisdError)]
-    running = []
-    for start in range(0, len(readable), size):
-        batch = _stacked_on(encoder.device, readable[start : start + size])
-        running.append(encoder.encode_images(encoder.preprocessing.normalise(batch)))
+    batches = (np.stack(readable[at : at + size]) for at in range(0, len(readable), size))
+    normalise = encoder.preprocessing.normalise
+    running = [encoder.encode_images(normalise(to_device(b, encoder.device))) for b in batches]
     return lambda: _with_errors_in_place(
         resized, (row for each in running for row in each.cpu().numpy())
     )
-
-
-def _stacked_on(device: str, images: list[Bytes]) -> Tensor:
-    """Stack the images straight into pinned memory, which spares a copy."""
-    shape = (len(images), *images[0].shape)
-    batch = torch.empty(shape, dtype=torch.uint8, pin_memory=device == "cuda")
-    np.stack(images, out=batch.numpy())
-    return to_device(batch, device)
 
 
 def can_start_workers() -> bool:
@@ -101,16 +90,10 @@ def can_start_workers() -> bool:
 
 
 def resized_by_workers(
-    resizing: Resizing, chunks: Iterable[Sequence[Picture]], chunk_size: int, cores: int
+    resizing: Resizing, chunks: Iterable[Sequence[Picture]], cores: int
 ) -> Iterator[Resized]:
-    """Yield each chunk as resized pixels, while worker processes decode the next ones.
-
-    A chunk's pixels are valid only until the next chunk is asked for.
-    """
+    """Yield each chunk as resized pixels, while worker processes decode the next ones."""
     job_counts, workers = deque[int](), min(cores, _MAX_WORKERS)
-    jobs_ahead = max(2, ceil(_JOBS_AHEAD / workers))
-    slots = workers * jobs_ahead + ceil(chunk_size / _PICTURES_PER_JOB)
-    decoder = _Decoder(resizing, slots)
 
     def jobs() -> Iterator[Sequence[Picture]]:
         for chunk in chunks:
@@ -118,13 +101,14 @@ def resized_by_workers(
             job_counts.append(len(starts))
             yield from (chunk[start : start + _PICTURES_PER_JOB] for start in starts)
 
+    # Arrays come back through a pipe. Tensors would need more shared memory than a container has.
     loader = DataLoader(
-        decoder,
+        _Decoder(resizing),
         batch_size=None,
-        sampler=zip(cycle(range(slots)), jobs()),
+        sampler=jobs(),
         num_workers=workers,
         collate_fn=list,
-        prefetch_factor=jobs_ahead,
+        prefetch_factor=max(2, ceil(_JOBS_AHEAD / workers)),
         multiprocessing_context="fork",
         generator=torch.Generator(),  # This leaves the caller's random state alone.
     )
@@ -133,8 +117,7 @@ def resized_by_workers(
         with _reporting_dead_workers():
             for first in done:
                 jobs_done = (first, *islice(done, job_counts.popleft() - 1))
-                places = (place for job in jobs_done for place in job)
-                yield [at if isinstance(at, MisdError) else decoder.pixels[at] for at in places]
+                yield [image for job in jobs_done for image in job]
     except RuntimeError as error:
         raise _decoding_stopped(error) from error
 
@@ -164,29 +147,14 @@ def _reporting_dead_workers() -> Iterator[None]:
         signal.signal(signal.SIGCHLD, pytorchs)
 
 
-class _Decoder(Dataset[list[Place | MisdError]]):
-    """A dataset that is indexed by the pictures themselves, so that it can serve any stream.
+class _Decoder(Dataset[Resized]):
+    """A dataset that is indexed by the pictures themselves, so that it can serve any stream."""
 
-    Each job writes to its own slot of `pixels`, which forked workers share with their parent. A
-    pipe would be slower, and shared tensors would need more of /dev/shm than a container has.
-    """
-
-    def __init__(self, resizing: Resizing, slots: int) -> None:
-        shape = (slots, _PICTURES_PER_JOB, resizing.height, resizing.width, 3)
+    def __init__(self, resizing: Resizing) -> None:
         self.resizing = resizing
-        self.pixels = np.frombuffer(mmap.mmap(-1, prod(shape)), np.uint8).reshape(shape)
 
-    def __getitem__(self, job: tuple[int, Sequence[Picture]]) -> list[Place | MisdError]:
-        """Return each picture's place in `pixels`, or the reason why it cannot be read."""
-        slot, pictures = job
-        places: list[Place | MisdError] = []
-        for row, image in enumerate(map(self.resizing.decode, pictures)):
-            if isinstance(image, MisdError):
-                places.append(image)
-            else:
-                self.pixels[slot, row] = image
-                places.append((slot, row))
-        return places
+    def __getitem__(self, pictures: Sequence[Picture]) -> Resized:
+        return [self.resizing.decode(picture) for picture in pictures]
 
 
 def usable_cores() -> int:

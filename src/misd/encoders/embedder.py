@@ -184,7 +184,7 @@ class Embedder:
             return chunk
 
         running = None
-        for resized in resized_by_workers(resizing, new_pictures(), _CHUNK_AHEAD, worker_count()):
+        for resized in resized_by_workers(resizing, new_pictures(), worker_count()):
             finished = running() if running else None
             running = self._within_memory(partial(start_on_gpu, resized))
             if finished is not None:
