@@ -7,8 +7,8 @@ rounds differently, gives other rows for the same seeds. Compare the distributio
 It takes about half an hour on one core.
 
 At the authors' learning rate of 0.1, spikes in the gradient make the prompt about ten times as
-long. The loss then sits at chance for about 15 of the 100 epochs, or for over 70 in a failure, with
-either recipe. Clipping the gradient, which the authors do not, cuts that to about 3 epochs.
+long. With either recipe, the loss then sits at chance for 15 to 20 of the 100 epochs, and a few
+prompts never recover. Clipping the gradient, which the authors do not, cuts that to about 2 epochs.
 """
 
 import argparse
