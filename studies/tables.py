@@ -15,6 +15,7 @@ from misd.datasets.catalog import family_of
 from misd.metrics.names import METRIC_TITLES
 from misd.paper.published import published_numbers
 from studies.common import HERE
+from studies.speed.gpu.table import speed_on_a_gpu
 from studies.speed.table import speed
 from studies.thresholds import CASES, LATER, PAIR
 
@@ -188,6 +189,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "design": design,
     "rivals": rivals,
     "speed": speed,
+    "speed on a GPU": speed_on_a_gpu,
     "detection": partial(
         excerpt,
         "detection_clip-b32",

@@ -71,7 +71,7 @@ def test_the_row_of_embedding_reaches_the_table(model, tmp_path, monkeypatch):
     monkeypatch.setattr(gpu_table, "RESULTS", tmp_path / "speed_gpu.csv")
     gpu_table.keep([row._replace(ours=3000, plain=1200, model_alone=4000)], "one GPU")
     line = gpu_table.speed_on_a_gpu().splitlines()[2]
-    assert line == "| Embedding JPEG files | `clip-b32` | 3,000 | 1,200 | 2.5× | 4,000 |"
+    assert line == "| Embedding JPEG files | `clip-b32` | 3,000 | 1,200 | 2.5× | 4,000 |  |"
 
 
 @pytest.mark.parametrize("kind", ["text-prompt", "visual-prompt"])

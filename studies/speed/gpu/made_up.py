@@ -9,7 +9,7 @@ import numpy as np
 import open_clip
 import transformers
 from safetensors.torch import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from misd.datasets.catalog import classes_of
 from misd.datasets.table import ImageRow, ImageTable
@@ -38,21 +38,14 @@ def _save_model(name: str, folder: Path) -> None:
     if name == "siglip-b16":
         transformers.SiglipModel(transformers.SiglipConfig()).save_pretrained(folder)
         transformers.SiglipImageProcessor().save_pretrained(folder)
-        _siglip_tokenizer().save_pretrained(folder)
+        words = Tokenizer(models.WordLevel({"<pad>": 0, "<unk>": 1, "the": 2, "and": 3}, "<unk>"))
+        words.pre_tokenizer = pre_tokenizers.Whitespace()  # SigLIP's texts all take the same time
+        fast = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>")
+        fast.save_pretrained(folder)
     else:
         settings = open_clip.get_model_config(ARCHITECTURES[name])
         save_file(open_clip.CLIP(**settings).state_dict(), folder / "open_clip_model.safetensors")
         (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": settings}))
-
-
-def _siglip_tokenizer() -> transformers.PreTrainedTokenizerFast:
-    """Return one that knows the class names, whose gradients would cancel if they read alike."""
-    names = [name.lower() for dataset in TUNED_ON.values() for name in classes_of(dataset).names]
-    words = Tokenizer(models.WordLevel(unk_token="<unk>"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    trainer = trainers.WordLevelTrainer(special_tokens=["<pad>", "<unk>"], show_progress=False)
-    words.train_from_iterator(["the and", *names], trainer)
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>")
 
 
 def cell(dataset: str, model: Embedder, files: list[Path]) -> tuple[ImageTable, Embeddings]:

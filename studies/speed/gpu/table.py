@@ -31,16 +31,15 @@ def keep(rows: Sequence[Row], machine: str) -> None:
 def speed_on_a_gpu() -> str:
     rows = pd.read_csv(RESULTS)
     lines = [
-        "| Work | Model | misd<br>per second | Plain code<br>per second | Ratio "
-        "| The model alone<br>per second |",
-        "|:--|:--|--:|--:|--:|--:|",
+        "| Work | Model | misd | Plain code | Ratio | Model alone | Gradient's cosine |",
+        "|:--|:--|--:|--:|--:|--:|--:|",
     ]
     for row in rows.itertuples():
-        alone = f"{row.model_alone:,.0f}" if row.work == EMBEDDING else ""
-        speeds = f"{row.ours:,.0f} | {row.plain:,.0f} | {row.ours / row.plain:.1f}× | {alone}"
-        lines.append(f"| {row.work} | `{row.model}` | {speeds} |")
-    caption = (
-        f"Measured on {rows['machine'].iloc[0]}, with random weights. The lowest cosine between "
-        f"the two first gradients is {rows['gradient_cosine'].min():.4f}."
-    )
-    return "\n".join([*lines, "", caption])
+        cells = [row.work, f"`{row.model}`", f"{row.ours:,.0f}", f"{row.plain:,.0f}"]
+        cells.append(f"{row.ours / row.plain:.1f}×")
+        if row.work == EMBEDDING:
+            cells += [f"{row.model_alone:,.0f}", ""]
+        else:
+            cells += ["", f"{row.gradient_cosine:.3f}"]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join([*lines, "", f"Measured on {rows['machine'].iloc[0]}, with random weights."])
